@@ -1,0 +1,13 @@
+/*
+ * Waking workers when a writer commits.
+ */
+#ifndef STREAMING_WAKE_H
+#define STREAMING_WAKE_H
+
+/*
+ * Wakes this database's workers that read the table.  Safe after commit: it
+ * raises no error, waits for no lock, and does nothing without the preload.
+ */
+extern void wake_source_readers(Oid relid);
+
+#endif

@@ -1,0 +1,69 @@
+/*
+ * Sinks: how a batch's output reaches an ordinary table.
+ *
+ * Everything here runs as the query's owner, whose rights on the table are
+ * checked, and inside a transaction with an active snapshot.
+ */
+#ifndef STREAMING_SINK_H
+#define STREAMING_SINK_H
+
+#include "nodes/primnodes.h"
+
+#include "vector/vector.h"
+
+typedef enum SinkMethod
+{
+	/* Each row is inserted. */
+	SINK_APPEND,
+
+	/* A key that the batch writes or removes ends up with just the rows written for it. */
+	SINK_BY_KEY,
+
+	/* The table ends up with just the rows written; only the difference is applied. */
+	SINK_REPLACE
+} SinkMethod;
+
+typedef struct SinkSpec
+{
+	SinkMethod method;
+	TupleDesc columns; /* with distinct names */
+
+	/* For SINK_BY_KEY.  With no key column, all rows have the same key. */
+	int nkeys;
+	int *keys;			   /* positions in "columns", from 0 */
+	bool one_row_per_key; /* a batch writes at most one row for a key */
+} SinkSpec;
+
+typedef struct Sink Sink;
+
+struct Sink
+{
+	/* Takes rows of spec->columns. */
+	RowConsumer write;
+
+	/* For SINK_BY_KEY: takes rows of just the key columns, before or after any write of that key. */
+	RowConsumer remove;
+
+	/* Starts a batch, and locks the table. */
+	void (*begin)(Sink *sink);
+
+	/* Applies what is still buffered; returns how many rows were pushed to "write". */
+	int64 (*finish)(Sink *sink);
+};
+
+/* Creates a table that suits the spec, with the index that its method needs. */
+extern Oid sink_table_create(RangeVar *name, const SinkSpec *spec);
+
+/*
+ * Makes sure that an existing table can serve, or raises an error that says
+ * why not.  Columns are matched by name; further ones take their defaults.
+ */
+extern void sink_table_adopt(Oid relid, const SinkSpec *spec);
+
+/*
+ * A sink that lives in the current context, across transactions, until the
+ * table's definition changes.  Column i of the spec goes to column attnums[i].
+ */
+extern Sink *sink_table_open(Oid relid, const SinkSpec *spec, const AttrNumber *attnums);
+
+#endif

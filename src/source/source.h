@@ -1,0 +1,105 @@
+/*
+ * Sources: reading a stream by offsets.
+ *
+ * An offset stands for all the rows consumed so far.  Reading between two
+ * offsets gives the same rows in the same order every time, until the earlier
+ * one is released.  All calls need a transaction with an active snapshot, and
+ * return their results in the current context.
+ */
+#ifndef STREAMING_SOURCE_H
+#define STREAMING_SOURCE_H
+
+#include "datatype/timestamp.h"
+#include "nodes/bitmapset.h"
+#include "nodes/primnodes.h"
+
+#include "vector/vector.h"
+
+typedef struct SourceOffset
+{
+	char *position; /* one line of text, with a version, that only the source reads */
+	int64 rows;		/* how many rows that is */
+} SourceOffset;
+
+/* What the user asked of a source. */
+typedef struct SourceSpec
+{
+	Oid relid;
+	Expr *event_time;	  /* timestamptz or timestamp, over Vars with varno 1; or NULL */
+	Interval *delay;	  /* NULL without an event time */
+	Interval *max_future; /* NULL for no bound */
+	bool with_history;
+	int64 max_rows_per_batch; /* 0 for no limit */
+} SourceSpec;
+
+/*
+ * Event times are in the source's own type.  Those that are NULL, infinite or
+ * too far in the future are left out.
+ */
+typedef struct SourceStats
+{
+	int64 rows;
+	int64 future_rows;
+	int64 timed_rows; /* how many the next three cover */
+	Timestamp least_time;
+	Timestamp greatest_time;
+	Timestamp mean_time;
+} SourceStats;
+
+typedef struct SourceBacklog
+{
+	int64 rows;
+	int64 bytes;
+	TimestampTz oldest; /* when the oldest of them was written, if there are any */
+} SourceBacklog;
+
+typedef struct Source Source;
+
+typedef struct SourceMethods
+{
+	/* The offset before the first batch.  Valid once the history is there. */
+	SourceOffset (*initial_offset)(Source *source);
+
+	/*
+	 * The offset of all that the active snapshot shows.  It writes nothing, and
+	 * its cost follows what is new since the last call, not the backlog.  With
+	 * no new rows, the position may still differ from that of "start".
+	 */
+	SourceOffset (*latest_offset)(Source *source, SourceOffset start);
+
+	/* Where the next batch ends: within the row limit, and within "bound", an earlier latest_offset(). */
+	SourceOffset (*next_offset)(Source *source, SourceOffset start, SourceOffset bound);
+
+	/* Has "offset" consumed every row that "goal" has? */
+	bool (*covers)(Source *source, SourceOffset offset, SourceOffset goal);
+
+	/*
+	 * Pushes the rows between two offsets.  Column i is the table's attribute
+	 * i + 1, and only captured ones are filled.  Rows that are missing raise
+	 * ERRCODE_DATA_CORRUPTED.
+	 */
+	void (*read)(Source *source, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats);
+
+	/* At most the least event time of the history after "offset"; DT_NOEND if none is left. */
+	Timestamp (*unread_history_time)(Source *source, SourceOffset offset);
+
+	/*
+	 * Says that nothing before a committed offset will be read again, and
+	 * deletes what no query needs.  Not meant for every batch.  Waits for no
+	 * other query, and writes nothing if the offset is as before.
+	 */
+	void (*release)(Source *source, SourceOffset committed);
+
+	/* What the active snapshot shows after an offset, or with NULL, all there is to read. */
+	SourceBacklog (*backlog)(Source *source, const SourceOffset *committed);
+} SourceMethods;
+
+struct Source
+{
+	const SourceMethods *methods;
+	SourceSpec spec;
+	Bitmapset *columns; /* attribute numbers of the captured columns */
+	int16 *column_ids;	/* by attribute number - 1: an identity that renames and restores keep */
+};
+
+#endif

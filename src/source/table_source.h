@@ -1,0 +1,52 @@
+/*
+ * Tables as sources: registering them for a query, and opening them.
+ */
+#ifndef STREAMING_TABLE_SOURCE_H
+#define STREAMING_TABLE_SOURCE_H
+
+#include "nodes/pg_list.h"
+
+#include "source/source.h"
+
+/*
+ * Raises an error unless the current user may stream from this relation: its
+ * kind, the SELECT and TRIGGER rights, and row security.
+ */
+extern void table_source_check(Oid relid);
+
+/* Parses an event_time argument; raises an error with a hint if it cannot serve. */
+extern Expr *table_source_parse_event_time(Oid relid, const char *text);
+
+/*
+ * Starts capture for a query owned by the current user: waits for the tables'
+ * open writers, and blocks new ones until the transaction ends.  columns[i]
+ * holds the attribute numbers that the query reads from source i; those of the
+ * event time are added here.  The history of small tables is copied at once.
+ */
+extern void table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns, int count);
+
+/*
+ * Undoes that, also when a table or view is already gone.  The last query of a
+ * table takes its trigger and change log along.
+ */
+extern void table_sources_unregister(int32 query);
+
+/*
+ * A query's sources in order, as Source pointers that live in the current
+ * context, across transactions.  Checks no rights.
+ */
+extern List *table_sources_open(int32 query, bool use_kernels);
+
+/*
+ * Copies the history that registration left for the worker, under one new
+ * snapshot.  Returns false if there was none.  Commit before reading on.
+ */
+extern bool table_sources_copy_history(List *sources);
+
+/* The queries, as an integer list, that have this relation as a source or as a source's view. */
+extern List *table_source_queries(Oid relid);
+
+/* The queries, as an integer list, of which a source's table or view no longer exists. */
+extern List *table_source_broken_queries(void);
+
+#endif

@@ -1,0 +1,73 @@
+/*
+ * Column vectors: the form in which rows move between all stages.
+ *
+ * Vectors are dense: a filter copies the rows that pass.  A varlena in a
+ * vector is never compressed, external or expanded, but it may have a short
+ * header.  The value of a NULL is 0.
+ */
+#ifndef STREAMING_VECTOR_H
+#define STREAMING_VECTOR_H
+
+#include "access/tupdesc.h"
+
+#define VECTOR_ROWS 1024
+
+typedef struct Vector
+{
+	Datum *values; /* NULL for a column that nothing reads */
+	bool *nulls;   /* may be NULL when no value is NULL */
+} Vector;
+
+typedef struct Rows
+{
+	int count; /* at most VECTOR_ROWS */
+	int ncolumns;
+	Vector *columns;
+} Rows;
+
+/* Embedded in whatever takes rows.  They are valid only during the call. */
+typedef struct RowConsumer
+{
+	void (*push)(struct RowConsumer *self, const Rows *rows);
+} RowConsumer;
+
+static inline bool
+vector_is_null(const Vector *vector, int row)
+{
+	return vector->nulls != NULL && vector->nulls[row];
+}
+
+/* Passes rows on, unless there are none. */
+static inline void
+rows_push(RowConsumer *consumer, const Rows *rows)
+{
+	if (rows->count > 0)
+		consumer->push(consumer, rows);
+}
+
+/* Room for VECTOR_ROWS values and nulls, in the current context. */
+extern Vector vector_create(void);
+
+/* No rows yet, and a vector_create() for each column. */
+extern Rows *rows_create(int ncolumns);
+
+/*
+ * Copies the given rows of "from" into "room", which came from vector_create(),
+ * and returns a view of the result.  What the values point to is not copied.
+ */
+extern Vector vector_gather(const Vector *from, const uint16 *rows, int count, const Vector *room);
+
+/* A datum in the form that vectors hold; a copy only if it had another. */
+extern Datum vector_flatten(Datum value, int16 typlen);
+
+/*
+ * Collects single rows, with copies of their values, and pushes them on as
+ * vectors.  Wide rows make shorter vectors, which bounds its memory.
+ */
+typedef struct RowBuffer RowBuffer;
+
+extern RowBuffer *row_buffer_create(TupleDesc desc, RowConsumer *consumer);
+extern void row_buffer_add(RowBuffer *buffer, const Datum *values, const bool *nulls);
+extern void row_buffer_flush(RowBuffer *buffer);
+
+#endif
