@@ -1,0 +1,86 @@
+# The usual PGXS targets (all, install, installcheck, clean) build in place.
+# Those in SCRATCH_GOALS build in $(BUILD_DIR), install the Debian packages
+# they lack, and need no installed extension and no running server.
+
+SCRATCH_GOALS = build test lint demo shell bench
+
+# PGXS may not be there until one of the scripts has installed it.
+ifneq ($(filter-out $(SCRATCH_GOALS),$(or $(MAKECMDGOALS),all)),)
+
+top := $(dir $(firstword $(MAKEFILE_LIST)))
+find = $(sort $(patsubst $(top)%,%,$(wildcard $(addprefix $(top),$(1)))))
+names = $(basename $(notdir $(call find,$(1))))
+
+EXTENSION = streaming
+MODULE_big = streaming
+OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c))
+DATA = sql/streaming--1.0.sql
+
+PG_CPPFLAGS = -I$(top)src
+PG_CFLAGS = -Wno-declaration-after-statement
+ifeq ($(WERROR),1)
+PG_CFLAGS += -Werror
+endif
+
+REGRESS := $(filter-out streaming--%,$(call names,sql/*.sql))
+REGRESS_OPTS = --load-extension=streaming
+ISOLATION := $(call names,test/specs/*.spec)
+ISOLATION_OPTS = --inputdir=$(top)test --load-extension=streaming
+PROVE_TESTS := $(call find,test/t/*.pl)
+PROVE_FLAGS = -j2 -I test/lib
+TAP_TESTS := $(if $(PROVE_TESTS),1)
+
+EXTRA_CLEAN = $(OBJS:.o=.d) compile.stamp link.stamp build
+
+# The JIT has nothing of ours to inline, and bitcode doubles the build time.
+override with_llvm = no
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PGXS not found: install postgresql-server-dev-15, or set PG_CONFIG)
+endif
+include $(PGXS)
+
+# Search for sources only: VPATH would also find objects built in place.
+VPATH =
+vpath %.c $(top)
+vpath %.control $(top)
+
+$(OBJS): %.o: %.c compile.stamp
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+$(shlib): link.stamp
+
+# A stamp changes with its text, so that new flags or a removed file rebuild.
+compile.stamp: text := $(CC) $(CFLAGS) $(CPPFLAGS)
+link.stamp: text := $(OBJS)
+compile.stamp link.stamp: FORCE
+	@echo '$(text)' | cmp -s - $@ || echo '$(text)' >$@
+
+.PHONY: FORCE
+
+-include $(OBJS:.o=.d)
+
+endif
+
+.PHONY: $(SCRATCH_GOALS)
+
+build:
+	@test/build
+
+test:
+	@test/run
+
+lint:
+	@test/lint
+
+demo:
+	@test/server test/demo
+
+shell:
+	@test/server sh -c 'psql -Xqc "CREATE EXTENSION streaming" && exec psql'
+
+bench:
+	@test/bench/run $(BENCH_ARGS)

@@ -1,0 +1,38 @@
+# Shared by the scripts beside this file.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+BUILD_DIR=$(realpath -m "${BUILD_DIR:-$root/build}")
+export BUILD_DIR
+
+# Debian's unversioned pg_config answers for the newest major installed.
+debian_pg_config=/usr/lib/postgresql/15/bin/pg_config
+PG_CONFIG=${PG_CONFIG:-$debian_pg_config}
+
+# A prefix for commands that PostgreSQL refuses to run as root.
+as_server_user=()
+if ((EUID == 0)); then
+	as_server_user=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
+fi
+
+die() {
+	echo "${0##*/}: $*" >&2
+	exit 2
+}
+
+give_to_server_user() {
+	if ((EUID == 0)); then
+		chown -R nobody: "$@"
+	fi
+}
+
+# Installs what a scratch server needs, and the packages named.
+need_packages() {
+	local packages=(gcc libc6-dev make procps "$@")
+
+	if [[ $PG_CONFIG == "$debian_pg_config" ]]; then
+		packages+=(postgresql-15 postgresql-server-dev-15)
+	fi
+	"$root/test/packages" "${packages[@]}"
+}
