@@ -13,6 +13,7 @@ PG_CONFIG=${PG_CONFIG:-$debian_pg_config}
 # A prefix for commands that PostgreSQL refuses to run as root.
 as_server_user=()
 if ((EUID == 0)); then
+	# shellcheck disable=SC2034 # The scripts use it.
 	as_server_user=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
 fi
 
