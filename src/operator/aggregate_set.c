@@ -1,0 +1,470 @@
+/*
+ * A set of aggregates: picks each one's tier, lays out their states, and gives
+ * each the rows that pass its filter.
+ *
+ * A stored state is a byte that names its format, and then each aggregate's
+ * own stored form, in order.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/memutils.h"
+
+#include "operator/aggregate_set.h"
+#include "operator/aggregates/encoding.h"
+#include "operator/aggregates/support.h"
+
+#define FORMAT_NATIVE 1
+#define FORMAT_GENERAL 2
+
+/* Stored states share a buffer until it is this long, so none nears the limit of an allocation. */
+#define STORE_BUFFER_BYTES (1024 * 1024)
+
+#if PG_VERSION_NUM >= 170000
+#define current_local_transaction() (MyProc->vxid.lxid)
+#else
+#define current_local_transaction() (MyProc->lxid)
+#endif
+
+/* Where an argument or a filter comes from. */
+typedef struct Operand
+{
+	int column; /* -1 for a constant */
+	Vector constant;
+} Operand;
+
+typedef struct Member
+{
+	Aggregate *aggregate;
+	SupportFunctions *support;
+	int narguments; /* with the sort keys that are not arguments, which come last */
+	int ndirect;
+	Operand *arguments;
+	Operand *direct;
+	Operand *filter; /* or NULL */
+} Member;
+
+struct AggregateSet
+{
+	MemoryContext context;
+	int nmembers;
+	Member *members;
+	Size live_size;
+	uint8 format;
+
+	AggregateMemory memory;
+	MemoryContext stored_memory;
+	MemoryContext result_memory;
+
+	/* Where support functions last ran, and so took what their callbacks release. */
+	LocalTransactionId transaction;
+	SubTransactionId subtransaction;
+
+	/* Scratch space for one member's rows. */
+	Vector *views;
+	Vector *rooms;
+	uint16 selection[VECTOR_ROWS];
+	char *selected_live[VECTOR_ROWS];
+};
+
+static Operand *
+operands_create(List *expressions)
+{
+	Operand *operands = palloc0(list_length(expressions) * sizeof(Operand));
+	ListCell *cell;
+
+	foreach(cell, expressions)
+	{
+		Operand *operand = &operands[foreach_current_index(cell)];
+		Node *node = lfirst(cell);
+
+		if (IsA(node, TargetEntry))
+			node = (Node *) ((TargetEntry *) node)->expr;
+		if (IsA(node, Var))
+			operand->column = ((Var *) node)->varattno - 1;
+		else if (IsA(node, Const))
+		{
+			Const *constant = (Const *) node;
+			Datum value = constant->constisnull ? 0 : vector_flatten(constant->constvalue, constant->constlen);
+
+			operand->column = -1;
+			operand->constant = vector_create();
+			for (int i = 0; i < VECTOR_ROWS; i++)
+				operand->constant.values[i] = value;
+			memset(operand->constant.nulls, constant->constisnull, VECTOR_ROWS);
+		}
+		else
+			elog(ERROR, "unexpected node type %d in an aggregate", (int) nodeTag(node));
+	}
+	return operands;
+}
+
+static inline Vector
+operand_vector(const Operand *operand, const Rows *rows)
+{
+	return operand->column < 0 ? operand->constant : rows->columns[operand->column];
+}
+
+static Aggregate *
+choose_tier(SupportFunctions *support, bool use_native)
+{
+	const Aggref *aggref = support->aggref;
+	Aggregate *aggregate = NULL;
+
+	if (use_native && aggref->aggdistinct == NIL && aggref->aggorder == NIL)
+	{
+		aggregate = integer_aggregate_create(aggref->aggfnoid);
+		if (aggregate == NULL)
+			aggregate = float_aggregate_create(aggref->aggfnoid);
+		if (aggregate == NULL)
+			aggregate = numeric_aggregate_create(aggref->aggfnoid);
+	}
+	if (aggregate == NULL)
+		aggregate = transition_aggregate_create(support);
+	return aggregate != NULL ? aggregate : inputs_aggregate_create(support);
+}
+
+static void
+member_init(Member *member, Aggref *original, AggregateMemory *memory, bool use_native)
+{
+	Aggref *aggref;
+
+	member->support = support_create(original, memory);
+	member->aggregate = choose_tier(member->support, use_native);
+	aggref = member->support->aggref;
+	member->narguments = list_length(aggref->args);
+	member->arguments = operands_create(aggref->args);
+	member->ndirect = list_length(aggref->aggdirectargs);
+	member->direct = operands_create(aggref->aggdirectargs);
+	if (aggref->aggfilter != NULL)
+		member->filter = operands_create(list_make1(aggref->aggfilter));
+}
+
+static void
+lay_out_states(AggregateSet *set)
+{
+	set->live_size = 0;
+	for (int i = 0; i < set->nmembers; i++)
+	{
+		Aggregate *aggregate = set->members[i].aggregate;
+
+		aggregate->function = set->members[i].support->aggref->aggfnoid;
+		aggregate->memory = &set->memory;
+		aggregate->offset = set->live_size;
+		set->live_size += MAXALIGN(aggregate->methods->state_size);
+	}
+}
+
+AggregateSet *
+aggregate_set_create(List *aggrefs, bool use_native)
+{
+	AggregateSet *set = palloc0(sizeof(AggregateSet));
+	int widest = 0;
+
+	set->context = CurrentMemoryContext;
+	set->format = use_native ? FORMAT_NATIVE : FORMAT_GENERAL;
+	set->memory.executor = CreateExecutorState();
+	set->memory.batch = CreateStandaloneExprContext();
+	set->memory.replay = CreateStandaloneExprContext();
+	set->memory.call = CreateStandaloneExprContext();
+	set->stored_memory = AllocSetContextCreate(set->context, "streaming stored aggregates", ALLOCSET_DEFAULT_SIZES);
+	set->result_memory = AllocSetContextCreate(set->context, "streaming aggregate results", ALLOCSET_DEFAULT_SIZES);
+
+	set->nmembers = list_length(aggrefs);
+	set->members = palloc0(set->nmembers * sizeof(Member));
+	for (int i = 0; i < set->nmembers; i++)
+	{
+		Member *member = &set->members[i];
+
+		member_init(member, list_nth_node(Aggref, aggrefs, i), &set->memory, use_native);
+		widest = Max(widest, Max(member->narguments, member->ndirect));
+	}
+	lay_out_states(set);
+
+	set->views = palloc(widest * sizeof(Vector));
+	set->rooms = palloc(widest * sizeof(Vector));
+	for (int i = 0; i < widest; i++)
+		set->rooms[i] = vector_create();
+	return set;
+}
+
+Size
+aggregate_set_live_size(const AggregateSet *set)
+{
+	return set->live_size;
+}
+
+const char *
+aggregate_set_tier(const AggregateSet *set, int index)
+{
+	return set->members[index].aggregate->methods->tier;
+}
+
+bool
+aggregate_set_can_merge(const AggregateSet *set)
+{
+	for (int i = 0; i < set->nmembers; i++)
+		if (!set->members[i].aggregate->can_merge)
+			return false;
+	return true;
+}
+
+bool
+aggregate_set_suits_panes(const AggregateSet *set)
+{
+	for (int i = 0; i < set->nmembers; i++)
+		if (!set->members[i].aggregate->suits_panes)
+			return false;
+	return true;
+}
+
+void
+aggregate_set_need_merge(AggregateSet *set)
+{
+	MemoryContext caller = MemoryContextSwitchTo(set->context);
+
+	for (int i = 0; i < set->nmembers; i++)
+		if (!set->members[i].aggregate->can_merge)
+			set->members[i].aggregate = inputs_aggregate_create(set->members[i].support);
+	lay_out_states(set);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Switches to the call memory, and returns the caller's. */
+static MemoryContext
+enter(AggregateSet *set)
+{
+	CHECK_FOR_INTERRUPTS();
+	set->transaction = current_local_transaction();
+	set->subtransaction = GetCurrentSubTransactionId();
+	ResetExprContext(set->memory.call);
+	return MemoryContextSwitchTo(set->memory.call->ecxt_per_tuple_memory);
+}
+
+static void
+check_format(const AggregateSet *set, uint8 format)
+{
+	if (unlikely(format != set->format))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("stored aggregate state has format %d, but format %d was expected", format, set->format),
+				 errhint("Start the query over with streaming.alter_query(name, reset => true).")));
+}
+
+void
+aggregate_set_load(AggregateSet *set, char **live, const Bytes *stored, int count)
+{
+	MemoryContext caller = enter(set);
+
+	for (int i = 0; i < count; i++)
+	{
+		StringInfoData in;
+
+		if (stored[i].data == NULL)
+			continue;
+		in = reader_of(stored[i].data, stored[i].length);
+		check_format(set, *get_bytes(&in, 1));
+		for (int j = 0; j < set->nmembers; j++)
+		{
+			Aggregate *aggregate = set->members[j].aggregate;
+
+			aggregate->methods->read(aggregate, aggregate_state(aggregate, live[i]), &in);
+		}
+		if (in.cursor != in.len)
+			report_damaged_state();
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static inline bool
+has_nulls(const Vector *vector, int count)
+{
+	return vector->nulls != NULL && memchr(vector->nulls, true, count) != NULL;
+}
+
+/* Lists the rows that the member takes, unless it takes all, and returns how many. */
+static int
+select_rows(AggregateSet *set, const Member *member, const Rows *rows)
+{
+	int nchecked = member->aggregate->skips_nulls ? member->support->ninputs : 0;
+	bool skipped[VECTOR_ROWS];
+	bool takes_all = member->filter == NULL;
+	int count = 0;
+
+	for (int j = 0; j < nchecked && takes_all; j++)
+		takes_all = !has_nulls(&set->views[j], rows->count);
+	if (takes_all)
+		return rows->count;
+
+	if (member->filter != NULL)
+	{
+		/* The value of a NULL is false. */
+		const Datum *passes = operand_vector(member->filter, rows).values;
+
+		for (int i = 0; i < rows->count; i++)
+			skipped[i] = !DatumGetBool(passes[i]);
+	}
+	else
+		memset(skipped, false, rows->count);
+
+	for (int j = 0; j < nchecked; j++)
+		if (set->views[j].nulls != NULL)
+			for (int i = 0; i < rows->count; i++)
+				skipped[i] |= set->views[j].nulls[i];
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		set->selection[count] = i;
+		count += !skipped[i];
+	}
+	return count;
+}
+
+static void
+member_accumulate(AggregateSet *set, const Member *member, char **live, const Rows *rows)
+{
+	Aggregate *aggregate = member->aggregate;
+	int count;
+
+	if (member->ndirect > 0)
+	{
+		for (int j = 0; j < member->ndirect; j++)
+			set->views[j] = operand_vector(&member->direct[j], rows);
+		aggregate->methods->note_direct(aggregate, live, set->views, rows->count);
+	}
+
+	for (int j = 0; j < member->narguments; j++)
+		set->views[j] = operand_vector(&member->arguments[j], rows);
+	count = select_rows(set, member, rows);
+	if (count < rows->count)
+	{
+		for (int j = 0; j < member->narguments; j++)
+			set->views[j] = vector_gather(&set->views[j], set->selection, count, &set->rooms[j]);
+		for (int i = 0; i < count; i++)
+			set->selected_live[i] = live[set->selection[i]];
+		live = set->selected_live;
+	}
+	aggregate->methods->accumulate(aggregate, live, set->views, count);
+}
+
+void
+aggregate_set_accumulate(AggregateSet *set, char **live, const Rows *rows)
+{
+	MemoryContext caller = enter(set);
+
+	for (int i = 0; i < set->nmembers; i++)
+		member_accumulate(set, &set->members[i], live, rows);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+aggregate_set_merge(AggregateSet *set, char **into, char **from, int count)
+{
+	MemoryContext caller = enter(set);
+
+	for (int i = 0; i < set->nmembers; i++)
+	{
+		Aggregate *aggregate = set->members[i].aggregate;
+
+		if (!aggregate->can_merge)
+			elog(ERROR, "aggregate %u cannot be merged", aggregate->function);
+		aggregate->methods->merge(aggregate, into, from, count);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Returns the length of what it appended. */
+static inline uint32
+write_group(AggregateSet *set, char *live, StringInfo out)
+{
+	int start = out->len;
+
+	put_unsigned(out, set->format);
+	for (int i = 0; i < set->nmembers; i++)
+	{
+		Aggregate *aggregate = set->members[i].aggregate;
+
+		aggregate->methods->write(aggregate, aggregate_state(aggregate, live), out);
+		if (unlikely((Size) (out->len - start) > AGGREGATE_MAX_GROUP_BYTES))
+			report_oversized_state(aggregate->function);
+	}
+	return out->len - start;
+}
+
+void
+aggregate_set_store(AggregateSet *set, char **live, int count, Bytes *stored)
+{
+	MemoryContext caller = enter(set);
+
+	MemoryContextReset(set->stored_memory);
+	for (int first = 0, end = 0; first < count; first = end)
+	{
+		StringInfoData buffer;
+		const char *next;
+
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextSwitchTo(set->stored_memory);
+		initStringInfo(&buffer);
+		MemoryContextSwitchTo(set->memory.call->ecxt_per_tuple_memory);
+		for (; end < count && buffer.len < STORE_BUFFER_BYTES; end++)
+			stored[end].length = write_group(set, live[end], &buffer);
+
+		/* Only now has the buffer stopped moving. */
+		next = buffer.data;
+		for (int i = first; i < end; i++)
+		{
+			stored[i].data = next;
+			next += stored[i].length;
+		}
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+void
+aggregate_set_finalize(AggregateSet *set, char **live, int count, Vector *results)
+{
+	MemoryContext caller = enter(set);
+
+	MemoryContextReset(set->result_memory);
+	MemoryContextSwitchTo(set->result_memory);
+	for (int i = 0; i < set->nmembers; i++)
+	{
+		Aggregate *aggregate = set->members[i].aggregate;
+
+		aggregate->methods->finalize(aggregate, live, count, &results[i]);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* As in the executor, callbacks do not run once an abort has released their resources. */
+static void
+drop_callbacks(ExprContext *context)
+{
+	while (context->ecxt_callbacks != NULL)
+	{
+		ExprContext_CB *callback = context->ecxt_callbacks;
+
+		context->ecxt_callbacks = callback->next;
+		pfree(callback);
+	}
+}
+
+void
+aggregate_set_reset(AggregateSet *set)
+{
+	/* Only an error leaves a replay unfinished. */
+	drop_callbacks(set->memory.replay);
+	if (set->transaction != current_local_transaction() || !SubTransactionIsActive(set->subtransaction))
+		drop_callbacks(set->memory.batch);
+
+	ReScanExprContext(set->memory.batch);
+	ResetExprContext(set->memory.replay);
+	ResetExprContext(set->memory.call);
+	MemoryContextReset(set->stored_memory);
+	MemoryContextReset(set->result_memory);
+	for (int i = 0; i < set->nmembers; i++)
+		support_forget_caches(set->members[i].support);
+}
