@@ -1,0 +1,112 @@
+"""Take the chosen measures one at a time, ours and then the peers', on the server that PG* names."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import psycopg
+
+import latency
+import memory
+import options
+import peers
+import report
+import throughput
+import writers
+from profiler import Profiler
+from stage import Failure, NotBuilt, connect
+from workloads import Json
+
+STARTED = time.monotonic()
+DURABLE = ["fsync", "synchronous_commit", "full_page_writes"]
+
+
+def say(message: str) -> None:
+    print(f"[{time.monotonic() - STARTED:4.0f} s] {message}", file=sys.stderr, flush=True)
+
+
+def prepare_server() -> Json:
+    with connect() as db:
+        db.execute("CREATE EXTENSION IF NOT EXISTS streaming")
+        settings = dict(db.execute(
+            "SELECT name, current_setting(name) FROM pg_settings"
+            " WHERE source IN ('configuration file', 'command line') OR name = ANY (%s)",
+            [[*DURABLE, "server_version"]],
+        ).fetchall())
+    for name in DURABLE:
+        if settings[name] != "on":
+            say(f"warning: {name} is {settings[name]}, so these figures are not those of a durable server")
+    return settings
+
+
+def our_measures(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Json]]]:
+    profiler = Profiler(args.perf, args.perf_options)
+    for name in args.workloads:
+        if args.throughput or ("memory" in args.measures and name in memory.WORKLOADS):
+            yield name, partial(throughput.measure, name, args, profiler)
+    if "latency" in args.measures:
+        yield "latency", partial(latency.measure, profiler)
+    if "writers" in args.measures:
+        yield "writers", partial(writers.measure, profiler)
+
+
+def attempt(measure: Callable[[], Json]) -> Json:
+    """One failure should not cost the other measures."""
+    try:
+        return measure()
+    except NotBuilt as refusal:
+        return {"not_built": str(refusal)}
+    except (Failure, psycopg.Error) as error:
+        return {"error": str(error)}
+
+
+def outcome(result: Json) -> str:
+    if "not_built" in result:
+        return "not built"
+    if "error" in result:
+        return f"FAILED: {result['error']}"
+    if "seconds" in result:
+        return f"{result['seconds']:.2f} s"
+    timed = [f"{start} {result[start]['seconds']:.2f} s" for start in ("backlog", "table") if start in result]
+    return ", ".join(timed) or "done"
+
+
+def main() -> None:
+    args = options.parse()
+    results: Json = {"scale": args.scale, "cores": os.cpu_count(), "server": prepare_server()}
+    results |= {"ours": {}, "spark": {}, "flink": {}}
+    args.json.parent.mkdir(parents=True, exist_ok=True)
+
+    def record(engine: str, name: str, result: Json) -> None:
+        """Saved each time, so that an interrupted run keeps what it has."""
+        say(f"{engine}, {name}: {outcome(result)}")
+        results[engine][name] = result
+        args.json.write_text(json.dumps(results, indent=2) + "\n")
+
+    for name, measure in our_measures(args):
+        record("ours", name, attempt(measure))
+
+    expected = {
+        name: result["reference"]["checksum"]
+        for name, result in results["ours"].items()
+        if "backlog" in result or "table" in result
+    }
+    for peer in args.peers:
+        try:
+            for result in peers.spark(expected, args) if peer == "spark" else peers.flink(list(expected), args):
+                record(peer, result["workload"], result)
+        except (Failure, psycopg.Error) as error:
+            record(peer, "run", {"error": str(error)})
+
+    print(f"\n{report.render(results)}\n\nThe results are in {args.json}.")
+    sys.exit(1 if report.notes(results, "error") else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The worker's peak private memory while it drains a backlog."""
+
+from __future__ import annotations
+
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from stage import Failure, Stage, compare, staged
+from workloads import streams
+
+WORKLOADS = ["yahoo", "session", "dedup", "join"]
+FRACTION = 0.1
+INTERVAL_S = 0.002
+
+
+def create_query(stage: Stage, scale: float) -> str:
+    """To be called before the load. The trigger keeps the worker alive, so that its pid can be read."""
+    table = streams(stage.name)[0]
+    # Both sizes use one batch size, small enough that the smaller still fills two batches.
+    batch_scale = min(1, scale, table["rows"] * scale * FRACTION / (2 * table["batch_rows"]))
+    return stage.create_query("memory", start=False, trigger="on_commit", batch_scale=batch_scale)
+
+
+def private_mb(pid: int) -> float:
+    try:
+        found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    except (FileNotFoundError, ProcessLookupError):
+        found = None
+    if found is None:
+        raise Failure(f"worker {pid} exited while its memory was being read")
+    return int(found[1]) / 1024
+
+
+def peak_mb(stage: Stage, query: str) -> float:
+    """The kernel keeps no high-water mark for RssAnon, so it is sampled, in a run that is not timed."""
+    stage.start(query)
+    pid = stage.value("SELECT pid FROM streaming.queries WHERE name = %s", query)
+    with ThreadPoolExecutor(1) as pool:
+        drained = pool.submit(stage.catch_up, query)
+        try:
+            peak = private_mb(pid)
+            while not drained.done():
+                time.sleep(INTERVAL_S)
+                peak = max(peak, private_mb(pid))
+        finally:
+            drained.result()  # the query's own error says more than a missing process does
+    return peak
+
+
+def peak_mb_at_fraction(name: str, scale: float) -> float:
+    with staged(name, "fraction") as stage:
+        query = create_query(stage, scale)
+        stage.load(scale * FRACTION)
+        peak = peak_mb(stage, query)
+        compare(query, stage.checksum(query), stage.reference()["checksum"])
+        return peak

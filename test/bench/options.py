@@ -1,0 +1,38 @@
+"""The benchmark's command line."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from environments import CACHE
+from workloads import WORKLOADS
+
+MEASURES = ["backlog", "table", "memory", "latency", "writers"]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="test/bench/run", description="Time the extension beside Spark and Flink, on a scratch server."
+    )
+    add = parser.add_argument
+    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
+    add("--measures", nargs="+", choices=MEASURES, default=MEASURES, help="default: all")
+    add("--peers", nargs="+", choices=["spark", "flink", "none"], default=["spark", "flink"], help="default: both")
+    add("--runs", type=int, default=1, help="timed runs of each workload; the median is reported (default: 1)")
+    add("--scale", type=float, default=1.0, help="multiplies the workloads' row counts (default: 1)")
+    add("--json", type=Path, default=CACHE / "results.json", metavar="FILE", help="default: %(default)s")
+    add("--perf", type=Path, metavar="DIR", help="profile the server during each timed part, into DIR")
+    add("--perf-options", default="", metavar="TEXT", help="for perf record, as in --perf-options='-g -F 499'")
+    add("-c", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
+    args = parser.parse_args()
+
+    if args.runs < 1 or not args.scale > 0:
+        parser.error("--runs and --scale must be above zero")
+    if "none" in args.peers and len(args.peers) > 1:
+        parser.error("--peers none goes with no other peer")
+    args.workloads = list(dict.fromkeys(args.workloads))
+    args.throughput = "backlog" in args.measures or "table" in args.measures
+    compared = {"spark": args.throughput or "latency" in args.measures, "flink": args.throughput}
+    args.peers = [peer for peer in compared if peer in args.peers and compared[peer]]
+    return args

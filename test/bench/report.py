@@ -1,0 +1,122 @@
+"""The results as Markdown tables, with each target and whether it was met."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from workloads import Json
+
+Row = list[str]
+
+# How many times as fast as a peer we must be, by workload and by where our run starts.
+SPEED_TARGETS = {
+    ("yahoo", "backlog"): {"spark": 10},
+    ("yahoo", "table"): {"spark": 2},
+    ("keyed", "backlog"): {"spark": 4},
+    ("hop", "backlog"): {"spark": 8},
+    ("session", "backlog"): {"spark": 5, "flink": 1},
+    ("dedup", "backlog"): {"spark": 3, "flink": 1},
+    ("join", "backlog"): {"spark": 10, "flink": 1},
+}
+LATENCY_TARGET = 100
+WRITER_TARGETS = {"copy": 1.40, "commit": 1.10}
+MEMORY_TARGETS_MB = {"yahoo": 100}
+LEVEL = 1.25  # the most that memory may grow at ten times the rows
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else 'MISSED'}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}x" + (" (a loss)" if ratio < 1 else "")
+
+
+def speed(rows: int, seconds: float) -> str:
+    return f"{seconds:.2f} ({rows / seconds / 1e6:.2f})"
+
+
+def throughput(results: Json) -> Iterator[Row]:
+    yield ["workload", "from", "ours, s (M rows/s)", "Spark", "Flink", "one-shot SQL", "vs Spark", "vs Flink", "target"]
+    for name, ours in results["ours"].items():
+        for start in (start for start in ("backlog", "table") if start in ours):
+            seconds, rows = ours[start]["seconds"], ours["rows"]
+            peers = {peer: results[peer].get(name, {}).get("seconds") for peer in ("spark", "flink")}
+            targets = [
+                verdict(f"{least}x {peer.title()}", peers[peer] / seconds >= least)
+                for peer, least in SPEED_TARGETS.get((name, start), {}).items()
+                if peers[peer]
+            ]
+            yield [
+                name,
+                start,
+                speed(rows, seconds),
+                *(speed(rows, theirs) if theirs else "" for theirs in peers.values()),
+                speed(rows, ours["reference"]["seconds"]),
+                *(times(theirs / seconds) if theirs else "" for theirs in peers.values()),
+                "; ".join(targets),
+            ]
+
+
+def latency(results: Json) -> Iterator[Row]:
+    yield ["commit to visible result", "median, ms", "p99, ms", "vs Spark's median", "target"]
+    spark = results["spark"].get("latency")
+    for ours in results["ours"].get("latency", {}).get("states", []):
+        against = ["", ""]
+        if spark:
+            ratio = spark["p50_ms"] / ours["p50_ms"]
+            against = [times(ratio), verdict(f"{LATENCY_TARGET}x", ratio >= LATENCY_TARGET)]
+        yield [f"ours, {ours['keys']:,} keys in state", f"{ours['p50_ms']:.2f}", f"{ours['p99_ms']:.2f}", *against]
+    if spark:
+        yield ["Spark, small state, no sink", str(spark["p50_ms"]), str(spark["p99_ms"]), "", ""]
+
+
+def writers(results: Json) -> Iterator[Row]:
+    yield ["cost to writers", "no trigger", "query stopped", "query running", "target, stopped"]
+    ours = results["ours"].get("writers", {})
+    for kind, most in WRITER_TARGETS.items():
+        if kind not in ours:
+            continue
+        plain, stopped, running = (ours[kind][variant] for variant in ("plain", "stopped", "running"))
+        if kind == "copy":
+            baseline = ["COPY", f"{ours['rows_per_round'] / plain['seconds'] / 1e6:.2f} M rows/s"]
+        else:
+            baseline = ["single-row commits", f"{plain['seconds'] * 1000:.3f} ms"]
+        extra = [f"{variant['ratio'] - 1:+.1%}" for variant in (stopped, running)]
+        yield [*baseline, *extra, verdict(f"{most - 1:+.0%}", stopped["ratio"] <= most)]
+
+
+def memory(results: Json) -> Iterator[Row]:
+    yield ["worker's peak private memory", "a tenth of the rows, MB", "all rows, MB", "target"]
+    for name, ours in results["ours"].items():
+        if "memory" not in ours:
+            continue
+        tenth, whole = ours["memory"]["tenth_mb"], ours["memory"]["all_mb"]
+        targets = [verdict(f"level, within {LEVEL - 1:.0%}", whole <= LEVEL * tenth)]
+        if most := MEMORY_TARGETS_MB.get(name):
+            targets.append(verdict(f"under {most} MB", max(tenth, whole) < most))
+        yield [name, f"{tenth:.1f}", f"{whole:.1f}", "; ".join(targets)]
+
+
+def table(rows: list[Row]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
+
+
+def notes(results: Json, key: str) -> list[str]:
+    return [
+        f"{engine}, {name}: {result[key]}"
+        for engine in ("ours", "spark", "flink")
+        for name, result in results[engine].items()
+        if key in result
+    ]
+
+
+def render(results: Json) -> str:
+    tables = [list(section(results)) for section in (throughput, latency, writers, memory)]
+    lines = [f"not built: {note}" for note in notes(results, "not_built")]
+    lines += [f"FAILED: {note}" for note in notes(results, "error")]
+    if results["scale"] != 1:
+        lines.append(f"The scale is {results['scale']}; the targets are meant for scale 1.")
+    return "\n\n".join([*(table(rows) for rows in tables if len(rows) > 1), "\n".join(lines)]).strip()
