@@ -13,7 +13,7 @@ names = $(basename $(notdir $(call find,$(1))))
 
 EXTENSION = streaming
 MODULE_big = streaming
-OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c))
+OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
 DATA = sql/streaming--1.0.sql
 
 PG_CPPFLAGS = -I$(top)src
