@@ -17,6 +17,9 @@ extern StoredType *stored_type_create(Oid type, int32 typmod);
 /* Are values stored as the bytes of their datums? */
 extern bool stored_type_is_raw(const StoredType *type);
 
+/* A number that a restore keeps, and that differs between types whose stored forms do. */
+extern uint32 stored_type_tag(const StoredType *type);
+
 /* Appends a value that is not NULL, in any toasted form, and its length. */
 extern void stored_value_write(StoredType *type, Datum value, StringInfo out);
 

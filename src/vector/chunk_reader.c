@@ -1,0 +1,331 @@
+/*
+ * Decoding chunks into vectors.
+ *
+ * No length, count or code in a chunk is trusted, even once its checksum has
+ * passed.  Items are handed out in place, unless they need an alignment that
+ * they lack or have to be unwrapped.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/memutils.h"
+
+#include "vector/chunk_format.h"
+#include "vector/simd.h"
+
+typedef struct ReaderColumn
+{
+	ChunkType type;
+	int16 id;
+	int position;
+	Vector room;
+	bool found; /* in the chunk that is being read */
+} ReaderColumn;
+
+struct ChunkReader
+{
+	MemoryContext values; /* copies, until the next chunk */
+	Rows rows;
+	int ncolumns;
+	ReaderColumn columns[FLEXIBLE_ARRAY_MEMBER];
+};
+
+/* Bytes that are yet to be read. */
+typedef struct Cursor
+{
+	const char *next;
+	const char *end;
+} Cursor;
+
+/* Which of a chunk's rows are wanted. */
+typedef struct Slice
+{
+	int total;
+	int first;
+	int count;
+} Slice;
+
+static void report_damage(const char *detail) pg_attribute_noreturn();
+
+static void
+report_damage(const char *detail)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_DATA_CORRUPTED),
+			 errmsg("chunk of stored rows is damaged"),
+			 errdetail_internal("%s", detail)));
+}
+
+static inline const char *
+take(Cursor *cursor, Size length)
+{
+	const char *start = cursor->next;
+
+	if (unlikely(length > (Size) (cursor->end - start)))
+		report_damage("It ends too soon.");
+	cursor->next += length;
+	return start;
+}
+
+ChunkReader *
+chunk_reader_create(const ChunkColumn *columns, int ncolumns, int width)
+{
+	ChunkReader *reader = palloc0(offsetof(ChunkReader, columns) + ncolumns * sizeof(ReaderColumn));
+
+	reader->values = AllocSetContextCreate(CurrentMemoryContext, "streaming chunk values", ALLOCSET_DEFAULT_SIZES);
+	reader->rows.ncolumns = width;
+	reader->rows.columns = palloc0(width * sizeof(Vector));
+	reader->ncolumns = ncolumns;
+	for (int i = 0; i < ncolumns; i++)
+	{
+		ReaderColumn *column = &reader->columns[i];
+
+		Assert(columns[i].position >= 0 && columns[i].position < width);
+		column->type = chunk_type_describe(&columns[i]);
+		column->id = columns[i].id;
+		column->position = columns[i].position;
+		column->room = vector_create();
+	}
+	return reader;
+}
+
+#define GET_DISTANCES(type)                                            \
+	for (int i = 0; i < count; i++)                                    \
+	{                                                                  \
+		type distance;                                                 \
+                                                                       \
+		memcpy(&distance, distances + i * sizeof(type), sizeof(type)); \
+		values[i] = base + distance;                                   \
+	}
+
+static SIMD_FUNCTION void
+widen(const char *restrict distances, int width, uint64 base, int count, Datum *restrict values)
+{
+	switch (width)
+	{
+		case CHUNK_NUMBERS_1:
+			GET_DISTANCES(uint8);
+			break;
+		case CHUNK_NUMBERS_2:
+			GET_DISTANCES(uint16);
+			break;
+		case CHUNK_NUMBERS_4:
+			GET_DISTANCES(uint32);
+			break;
+		case CHUNK_NUMBERS_8:
+			GET_DISTANCES(uint64);
+			break;
+		default:
+			for (int i = 0; i < count; i++)
+				values[i] = base;
+			break;
+	}
+}
+
+static void
+decode_numbers(Cursor *data, int width, Slice slice, Datum *values)
+{
+	const char *distances;
+	uint64 base;
+
+	if (width > CHUNK_NUMBERS_8 || (width & (width - 1)) != 0)
+		report_damage("A column has an unknown encoding.");
+	memcpy(&base, take(data, sizeof(base)), sizeof(base));
+	distances = take(data, (Size) slice.total * width);
+	widen(distances + (Size) slice.first * width, width, base, slice.count, values);
+}
+
+/* Steps over an item; returns its length. */
+static inline Size
+skip_item(const ChunkType *type, Cursor *data)
+{
+	const char *item = data->next;
+	Size length;
+
+	if (type->form == CHUNK_FORM_FIXED)
+		length = type->typlen;
+	else if (likely(item < data->end && VARATT_IS_SHORT(item)))
+	{
+		if (unlikely(VARATT_IS_EXTERNAL(item) || !type->packable))
+			report_damage("A value has an invalid header.");
+		length = VARSIZE_SHORT(item);
+	}
+	else
+	{
+		Cursor peek = *data;
+		varattrib_4b header;
+
+		memcpy(&header, take(&peek, VARHDRSZ), VARHDRSZ);
+		length = VARSIZE(&header);
+		if (!VARATT_IS_4B_U(&header) || length < VARHDRSZ)
+			report_damage("A value has an invalid header.");
+	}
+	take(data, length);
+	return length;
+}
+
+static Datum
+unwrap(const ChunkType *type, const char *item, Size length)
+{
+	StringInfoData in = {.data = unconstify(char *, item), .len = (int) length};
+
+	in.cursor = VARATT_IS_SHORT(item) ? VARHDRSZ_SHORT : VARHDRSZ;
+	return stored_value_read(type->stored, &in);
+}
+
+/* Reads an item for each of "count" values that is not NULL. */
+static void
+decode_items(const ChunkType *type, Cursor data, const bool *nulls, int count, Datum *values)
+{
+	char *copies = NULL;
+
+	for (int i = 0; i < count; i++)
+	{
+		const char *item = data.next;
+		Size length;
+
+		if (nulls != NULL && nulls[i])
+			continue;
+		length = skip_item(type, &data);
+
+		if (type->form == CHUNK_FORM_WRAPPED)
+			values[i] = unwrap(type, item, length);
+		else if ((type->form == CHUNK_FORM_VARLENA && VARATT_IS_SHORT(item)) ||
+				 ((uintptr_t) item & (type->alignment - 1)) == 0)
+			values[i] = PointerGetDatum(item);
+		else
+		{
+			if (copies == NULL)
+				copies = palloc_extended((data.end - item) + (Size) count * MAXIMUM_ALIGNOF, MCXT_ALLOC_HUGE);
+			values[i] = PointerGetDatum(memcpy(copies, item, length));
+			copies += MAXALIGN(length);
+		}
+	}
+}
+
+static void
+decode_dictionary(const ChunkType *type, Cursor *data, Slice slice, Datum *restrict values)
+{
+	Datum entries[CHUNK_DICTIONARY_MAX];
+	const uint8 *codes;
+	uint16 nentries;
+
+	memcpy(&nentries, take(data, sizeof(nentries)), sizeof(nentries));
+	if (nentries > CHUNK_DICTIONARY_MAX)
+		report_damage("A dictionary is too large.");
+	codes = (const uint8 *) take(data, slice.total) + slice.first;
+	decode_items(type, *data, NULL, nentries, entries);
+
+	for (int i = 0; i < slice.count; i++)
+	{
+		if (unlikely(codes[i] >= nentries))
+			report_damage("A code is not in its dictionary.");
+		values[i] = entries[codes[i]];
+	}
+}
+
+static inline bool
+bit_is_set(const char *bitmap, uint32 bit)
+{
+	return ((uint8) bitmap[bit / 8] >> (bit % 8)) & 1;
+}
+
+static Vector
+decode_column(const ReaderColumn *column, const ChunkColumnHeader *header, Cursor data, Slice slice)
+{
+	const ChunkType *type = &column->type;
+	Vector vector = {.values = column->room.values};
+	const char *bitmap = NULL;
+
+	if (header->tag != type->tag)
+		report_damage("A column is of another type than expected.");
+	if (header->has_nulls)
+	{
+		bitmap = take(&data, chunk_bitmap_size(slice.total));
+		vector.nulls = column->room.nulls;
+		for (int i = 0; i < slice.count; i++)
+			vector.nulls[i] = bit_is_set(bitmap, slice.first + i);
+	}
+
+	if (type->form == CHUNK_FORM_NUMBER)
+		decode_numbers(&data, header->encoding, slice, vector.values);
+	else if (header->encoding == CHUNK_DICTIONARY)
+		decode_dictionary(type, &data, slice, vector.values);
+	else if (header->encoding == CHUNK_ITEMS)
+	{
+		for (int i = 0; i < slice.first; i++)
+			if (bitmap == NULL || !bit_is_set(bitmap, i))
+				skip_item(type, &data);
+		decode_items(type, data, vector.nulls, slice.count, vector.values);
+	}
+	else
+		report_damage("A column has an unknown encoding.");
+
+	if (vector.nulls != NULL)
+		simd_zero_nulls(vector.values, vector.nulls, slice.count);
+	return vector;
+}
+
+static ChunkHeader
+read_header(Cursor *chunk)
+{
+	const char *start = chunk->next;
+	ChunkHeader header;
+
+	memcpy(&header, take(chunk, sizeof(header)), sizeof(header));
+	if (!EQ_CRC32C(header.checksum, chunk_checksum(start, chunk->end - start)))
+		report_damage("Its checksum is wrong.");
+	if (header.version != CHUNK_VERSION)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("chunk of stored rows has format version %d, but this library reads version %d",
+						header.version, CHUNK_VERSION),
+				 errhint("Install the release of the extension that wrote it, or a later one.")));
+	if (header.rows > VECTOR_ROWS)
+		report_damage("It has too many rows.");
+	return header;
+}
+
+const Rows *
+chunk_read(ChunkReader *reader, const char *data, Size size, int first, int count)
+{
+	Cursor chunk = {data, data + size};
+	ChunkHeader header = read_header(&chunk);
+	Slice slice = {header.rows, first, count};
+	int missing = reader->ncolumns;
+	MemoryContext caller;
+
+	if (first < 0 || count < 0 || count > header.rows - first)
+		report_damage("It has fewer rows than expected.");
+	for (int i = 0; i < reader->ncolumns; i++)
+		reader->columns[i].found = false;
+
+	MemoryContextReset(reader->values);
+	caller = MemoryContextSwitchTo(reader->values);
+	for (uint32 n = 0; n < header.ncolumns && missing > 0; n++)
+	{
+		ChunkColumnHeader column_header;
+		Cursor column_data;
+
+		memcpy(&column_header, take(&chunk, sizeof(column_header)), sizeof(column_header));
+		column_data.next = take(&chunk, column_header.size);
+		column_data.end = chunk.next;
+
+		for (int i = 0; i < reader->ncolumns; i++)
+		{
+			ReaderColumn *column = &reader->columns[i];
+
+			if (column->id != column_header.id || column->found)
+				continue;
+			reader->rows.columns[column->position] = decode_column(column, &column_header, column_data, slice);
+			column->found = true;
+			missing--;
+		}
+	}
+	MemoryContextSwitchTo(caller);
+
+	if (missing > 0)
+		report_damage("It lacks a column.");
+	reader->rows.count = count;
+	return &reader->rows;
+}

@@ -1,0 +1,539 @@
+/*
+ * Collecting rows and encoding them as a chunk.
+ *
+ * This runs inside a source's writers, often for a single row, so buffers start
+ * small and are kept.  Each column has a 64-bit cell per row: the value itself,
+ * or the place of its item in a heap that all columns share.  A row counts only
+ * once all of it is there, so an error leaves nothing to undo.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "fmgr.h"
+#include "utils/memutils.h"
+
+#include "vector/chunk_format.h"
+#include "vector/simd.h"
+
+#define FULL_BYTES ((Size) 256 * 1024)
+#define INITIAL_ROWS 4
+#define INITIAL_HEAP 256
+
+/* Bytes past the last item, so that any item can be read as a whole word. */
+#define HEAP_SLACK sizeof(uint64)
+
+#define DICTIONARY_MIN_ROWS 8
+#define DICTIONARY_MAX_ITEM 2048
+#define DICTIONARY_SLOT_BITS 10
+#define DICTIONARY_SLOTS (1 << DICTIONARY_SLOT_BITS)
+
+typedef struct WriterColumn
+{
+	ChunkType type;
+	int16 id;
+	int position;
+	uint64 *cells; /* 0 for NULL */
+	bool *nulls;
+} WriterColumn;
+
+struct ChunkWriter
+{
+	MemoryContext context;
+	MemoryContext scratch; /* for detoasting and converting; made when first needed */
+	int count;
+	int capacity;
+	Size *heap_used; /* by the first so many rows; heads the block that holds the cells */
+	char *heap;
+	Size heap_size;
+	Size number_bytes; /* that a row's numbers can take */
+	int ncolumns;
+	WriterColumn columns[FLEXIBLE_ARRAY_MEMBER];
+};
+
+static inline uint64
+make_cell(Size offset, Size length)
+{
+	return ((uint64) offset << 32) | length;
+}
+
+static inline Size
+cell_length(uint64 cell)
+{
+	return (uint32) cell;
+}
+
+static inline const char *
+cell_item(const char *heap, uint64 cell)
+{
+	return heap + (cell >> 32);
+}
+
+static void
+report_too_wide(void)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			 errmsg("row is too wide for a streaming query"),
+			 errdetail("The columns that streaming queries read must take less than 1 GB together, uncompressed.")));
+}
+
+static void
+set_capacity(ChunkWriter *writer, int capacity)
+{
+	Size cells = (Size) capacity * writer->ncolumns;
+	Size *heap_used = MemoryContextAlloc(writer->context,
+										 (capacity + 1) * sizeof(Size) + cells * (sizeof(uint64) + sizeof(bool)));
+	uint64 *all_cells = (uint64 *) (heap_used + capacity + 1);
+	bool *all_nulls = (bool *) (all_cells + cells);
+
+	for (int i = 0; i < writer->ncolumns; i++)
+	{
+		WriterColumn *column = &writer->columns[i];
+		Size start = (Size) i * capacity;
+
+		if (writer->count > 0)
+		{
+			memcpy(all_cells + start, column->cells, writer->count * sizeof(uint64));
+			memcpy(all_nulls + start, column->nulls, writer->count * sizeof(bool));
+		}
+		column->cells = all_cells + start;
+		column->nulls = all_nulls + start;
+	}
+
+	heap_used[0] = 0;
+	if (writer->heap_used != NULL)
+	{
+		memcpy(heap_used, writer->heap_used, (writer->count + 1) * sizeof(Size));
+		pfree(writer->heap_used);
+	}
+	writer->heap_used = heap_used;
+	writer->capacity = capacity;
+}
+
+ChunkWriter *
+chunk_writer_create(const ChunkColumn *columns, int ncolumns)
+{
+	ChunkWriter *writer = palloc0(offsetof(ChunkWriter, columns) + ncolumns * sizeof(WriterColumn));
+
+	writer->context = CurrentMemoryContext;
+	writer->ncolumns = ncolumns;
+	for (int i = 0; i < ncolumns; i++)
+	{
+		WriterColumn *column = &writer->columns[i];
+
+		column->type = chunk_type_describe(&columns[i]);
+		column->id = columns[i].id;
+		column->position = columns[i].position;
+		if (column->type.form == CHUNK_FORM_NUMBER)
+			writer->number_bytes += column->type.typlen;
+	}
+	writer->heap = palloc(INITIAL_HEAP);
+	writer->heap_size = INITIAL_HEAP;
+	set_capacity(writer, INITIAL_ROWS);
+	return writer;
+}
+
+static pg_noinline void
+grow_heap(ChunkWriter *writer, Size needed)
+{
+	Size size = Max(needed + HEAP_SLACK, Min(writer->heap_size * 2, MaxAllocSize));
+
+	if (!AllocSizeIsValid(size))
+		report_too_wide();
+	writer->heap = repalloc(writer->heap, size);
+	writer->heap_size = size;
+}
+
+static inline char *
+reserve_item(ChunkWriter *writer, Size offset, Size length)
+{
+	if (unlikely(offset + length + HEAP_SLACK > writer->heap_size))
+		grow_heap(writer, offset + length);
+	return writer->heap + offset;
+}
+
+/* Most items are a few bytes long, for which a call of memcpy() costs more than the copy. */
+static inline void
+copy_bytes(char *to, const char *from, Size length)
+{
+	if (length > 16 || length < 4)
+		memcpy(to, from, length);
+	else if (length >= 8)
+	{
+		memcpy(to, from, 8);
+		memcpy(to + length - 8, from + length - 8, 8);
+	}
+	else
+	{
+		memcpy(to, from, 4);
+		memcpy(to + length - 4, from + length - 4, 4);
+	}
+}
+
+/* Puts bytes in the heap under a varlena header; returns the item's length. */
+static inline Size
+put_varlena(ChunkWriter *writer, Size offset, const char *bytes, Size length, bool packable)
+{
+	char *item = reserve_item(writer, offset, VARHDRSZ + length);
+	varattrib_4b header;
+
+	if (packable && VARHDRSZ_SHORT + length <= VARATT_SHORT_MAX)
+	{
+		SET_VARSIZE_SHORT(item, VARHDRSZ_SHORT + length);
+		copy_bytes(item + VARHDRSZ_SHORT, bytes, length);
+		return VARHDRSZ_SHORT + length;
+	}
+	SET_VARSIZE(&header, VARHDRSZ + length);
+	memcpy(item, &header, VARHDRSZ);
+	memcpy(item + VARHDRSZ, bytes, length);
+	return VARHDRSZ + length;
+}
+
+/* The same for a value that has to be detoasted or wrapped first. */
+static pg_noinline Size
+put_converted(ChunkWriter *writer, Size offset, const ChunkType *type, Datum value)
+{
+	MemoryContext caller;
+	Size length;
+
+	if (writer->scratch == NULL)
+		writer->scratch = AllocSetContextCreate(writer->context, "streaming chunk value", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(writer->scratch);
+	if (type->form == CHUNK_FORM_WRAPPED)
+	{
+		StringInfoData stored;
+
+		initStringInfo(&stored);
+		stored_value_write(type->stored, value, &stored);
+		length = put_varlena(writer, offset, stored.data, stored.len, type->packable);
+	}
+	else
+	{
+		struct varlena *flat = PG_DETOAST_DATUM_PACKED(value);
+
+		length = put_varlena(writer, offset, VARDATA_ANY(flat), VARSIZE_ANY_EXHDR(flat), type->packable);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(writer->scratch);
+	return length;
+}
+
+static inline Size
+put_item(ChunkWriter *writer, Size offset, const ChunkType *type, Datum value)
+{
+	const char *bytes = DatumGetPointer(value);
+
+	if (type->form == CHUNK_FORM_FIXED)
+	{
+		copy_bytes(reserve_item(writer, offset, type->typlen), bytes, type->typlen);
+		return type->typlen;
+	}
+	if (type->form == CHUNK_FORM_WRAPPED || VARATT_IS_EXTERNAL(bytes) || VARATT_IS_COMPRESSED(bytes))
+		return put_converted(writer, offset, type, value);
+	return put_varlena(writer, offset, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes), type->packable);
+}
+
+bool
+chunk_writer_add(ChunkWriter *writer, const Datum *values, const bool *nulls)
+{
+	int row = writer->count;
+	WriterColumn *end = writer->columns + writer->ncolumns;
+	Size used = writer->heap_used[row];
+
+	if (unlikely(row == writer->capacity))
+	{
+		if (row == VECTOR_ROWS)
+			elog(ERROR, "chunk writer is full");
+		set_capacity(writer, Min(row * 4, VECTOR_ROWS));
+	}
+
+	for (WriterColumn *column = writer->columns; column < end; column++)
+	{
+		bool isnull = nulls[column->position];
+		uint64 cell = 0;
+
+		if (!isnull && column->type.form == CHUNK_FORM_NUMBER)
+			cell = values[column->position];
+		else if (!isnull)
+		{
+			cell = make_cell(used, put_item(writer, used, &column->type, values[column->position]));
+			used += cell_length(cell);
+		}
+		column->cells[row] = cell;
+		column->nulls[row] = isnull;
+	}
+
+	writer->count = ++row;
+	writer->heap_used[row] = used;
+	return row == VECTOR_ROWS || used + row * writer->number_bytes >= FULL_BYTES;
+}
+
+int
+chunk_writer_count(const ChunkWriter *writer)
+{
+	return writer->count;
+}
+
+void
+chunk_writer_truncate(ChunkWriter *writer, int count)
+{
+	Size kept;
+
+	Assert(count >= 0 && count <= writer->count);
+	writer->count = count;
+
+	/* Give back what a huge value took. */
+	kept = Max(writer->heap_used[count] + HEAP_SLACK, 2 * FULL_BYTES);
+	if (writer->heap_size > 2 * kept)
+	{
+		writer->heap = repalloc(writer->heap, kept);
+		writer->heap_size = kept;
+	}
+}
+
+static char *
+encode_nulls(const bool *nulls, int count, char *out)
+{
+	memset(out, 0, chunk_bitmap_size(count));
+	for (int i = 0; i < count; i++)
+		out[i / 8] = (char) (out[i / 8] | (nulls[i] << (i % 8)));
+	return out + chunk_bitmap_size(count);
+}
+
+#define PUT_DISTANCES(type)                                      \
+	for (int i = 0; i < count; i++)                              \
+	{                                                            \
+		type distance = (type) (cells[i] - (uint64) least);      \
+                                                                 \
+		memcpy(out + i * sizeof(type), &distance, sizeof(type)); \
+	}
+
+/* The distance of a NULL is arbitrary.  "nulls" is NULL if there are none. */
+static SIMD_FUNCTION char *
+encode_numbers(const uint64 *restrict cells, const bool *nulls, int count, char *restrict out, uint8 *encoding)
+{
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+	uint64 span;
+
+	if (nulls == NULL)
+		for (int i = 0; i < count; i++)
+		{
+			least = Min(least, (int64) cells[i]);
+			greatest = Max(greatest, (int64) cells[i]);
+		}
+	else
+		for (int i = 0; i < count; i++)
+		{
+			least = Min(least, nulls[i] ? PG_INT64_MAX : (int64) cells[i]);
+			greatest = Max(greatest, nulls[i] ? PG_INT64_MIN : (int64) cells[i]);
+		}
+	span = greatest > least ? (uint64) greatest - (uint64) least : 0;
+	memcpy(out, &least, sizeof(least));
+	out += sizeof(least);
+
+	if (span == 0)
+		*encoding = CHUNK_NUMBERS_0;
+	else if (span <= PG_UINT8_MAX)
+	{
+		PUT_DISTANCES(uint8);
+		*encoding = CHUNK_NUMBERS_1;
+	}
+	else if (span <= PG_UINT16_MAX)
+	{
+		PUT_DISTANCES(uint16);
+		*encoding = CHUNK_NUMBERS_2;
+	}
+	else if (span <= PG_UINT32_MAX)
+	{
+		PUT_DISTANCES(uint32);
+		*encoding = CHUNK_NUMBERS_4;
+	}
+	else
+	{
+		PUT_DISTANCES(uint64);
+		*encoding = CHUNK_NUMBERS_8;
+	}
+	return out + (Size) count * *encoding;
+}
+
+static char *
+encode_items(const char *heap, const uint64 *cells, int count, char *out)
+{
+	for (int i = 0; i < count; i++)
+	{
+		copy_bytes(out, cell_item(heap, cells[i]), cell_length(cells[i]));
+		out += cell_length(cells[i]);
+	}
+	return out;
+}
+
+/* Up to eight bytes as a number, which takes no branch on their length. */
+static inline uint64
+load_word(const char *bytes, Size length)
+{
+	int excess = 8 * (int) (sizeof(uint64) - Min(length, sizeof(uint64)));
+	uint64 word;
+
+	memcpy(&word, bytes, sizeof(word));
+#ifdef WORDS_BIGENDIAN
+	return word >> excess;
+#else
+	return word << excess;
+#endif
+}
+
+/* Identifies an item of up to 16 bytes, and narrows down a longer one. */
+typedef struct ItemKey
+{
+	uint64 head;
+	uint64 tail;
+	Size length;
+} ItemKey;
+
+static inline ItemKey
+make_key(const char *item, Size length)
+{
+	ItemKey key = {.head = load_word(item, length), .length = length};
+
+	if (length > 2 * sizeof(uint64))
+		key.tail = hash_bytes((const unsigned char *) item, (int) length);
+	else
+		key.tail = load_word(item + length - Min(length, sizeof(uint64)), length);
+	return key;
+}
+
+static inline uint32
+key_slot(ItemKey key)
+{
+	const uint64 multiplier = UINT64CONST(0x9E3779B97F4A7C15);
+	uint64 hash = key.head * multiplier + key.tail;
+
+	return ((hash ^ (hash >> 32)) * multiplier) >> (64 - DICTIONARY_SLOT_BITS);
+}
+
+/* Returns NULL as soon as it is clear that a dictionary does not pay. */
+static char *
+encode_dictionary(const char *heap, const uint64 *cells, int count, char *out)
+{
+	uint16 slots[DICTIONARY_SLOTS] = {0}; /* code + 1 */
+	ItemKey keys[CHUNK_DICTIONARY_MAX];
+	uint64 entries[CHUNK_DICTIONARY_MAX];
+	uint8 *codes = (uint8 *) out + sizeof(uint16);
+	int limit = Min(CHUNK_DICTIONARY_MAX, count / 2);
+	uint16 nentries = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		const char *item = cell_item(heap, cells[i]);
+		Size length = cell_length(cells[i]);
+		ItemKey key;
+		uint32 slot;
+
+		codes[i] = 0;
+		if (length == 0)
+			continue;
+		if (length > DICTIONARY_MAX_ITEM)
+			return NULL;
+
+		key = make_key(item, length);
+		for (slot = key_slot(key); slots[slot] != 0; slot = (slot + 1) % DICTIONARY_SLOTS)
+		{
+			int code = slots[slot] - 1;
+
+			if (keys[code].head == key.head && keys[code].tail == key.tail && keys[code].length == length &&
+				(length <= 2 * sizeof(uint64) || memcmp(cell_item(heap, entries[code]), item, length) == 0))
+				break;
+		}
+		if (slots[slot] == 0)
+		{
+			if (nentries == limit)
+				return NULL;
+			keys[nentries] = key;
+			entries[nentries] = cells[i];
+			slots[slot] = ++nentries;
+		}
+		codes[i] = slots[slot] - 1;
+	}
+
+	if (nentries == 0)
+		return NULL;
+	memcpy(out, &nentries, sizeof(nentries));
+	return encode_items(heap, entries, nentries, (char *) codes + count);
+}
+
+static char *
+encode_column(const ChunkWriter *writer, const WriterColumn *column, int first, int count, char *out)
+{
+	const uint64 *cells = column->cells + first;
+	const bool *nulls = column->nulls + first;
+	ChunkColumnHeader header = {.id = column->id, .tag = column->type.tag};
+	char *start = out + sizeof(header);
+	char *data = start;
+	char *end = NULL;
+
+	header.has_nulls = memchr(nulls, true, count) != NULL;
+	if (header.has_nulls)
+		data = encode_nulls(nulls, count, data);
+
+	if (column->type.form == CHUNK_FORM_NUMBER)
+		end = encode_numbers(cells, header.has_nulls ? nulls : NULL, count, data, &header.encoding);
+	else if (count >= DICTIONARY_MIN_ROWS)
+	{
+		header.encoding = CHUNK_DICTIONARY;
+		end = encode_dictionary(writer->heap, cells, count, data);
+	}
+	if (end == NULL)
+	{
+		header.encoding = CHUNK_ITEMS;
+		end = encode_items(writer->heap, cells, count, data);
+	}
+
+	header.size = end - start;
+	memcpy(out, &header, sizeof(header));
+	return end;
+}
+
+/* What any encoding of these rows fits in. */
+static Size
+size_bound(const ChunkWriter *writer, int first, int count)
+{
+	Size size = sizeof(ChunkHeader) + writer->heap_used[first + count] - writer->heap_used[first];
+
+	for (int i = 0; i < writer->ncolumns; i++)
+	{
+		size += sizeof(ChunkColumnHeader) + chunk_bitmap_size(count);
+		if (writer->columns[i].type.form == CHUNK_FORM_NUMBER)
+			size += (count + 1) * sizeof(uint64);
+		else
+			size += sizeof(uint16) + count;
+	}
+	return size;
+}
+
+bytea *
+chunk_writer_encode(ChunkWriter *writer, int first, int count)
+{
+	ChunkHeader header = {.version = CHUNK_VERSION, .rows = count, .ncolumns = writer->ncolumns};
+	Size bound;
+	bytea *chunk;
+	char *start;
+	char *end;
+
+	Assert(first >= 0 && count >= 0 && first + count <= writer->count);
+	bound = VARHDRSZ + size_bound(writer, first, count);
+	if (!AllocSizeIsValid(bound))
+		report_too_wide();
+	chunk = palloc(bound);
+	start = (char *) chunk + VARHDRSZ;
+
+	end = start + sizeof(header);
+	for (int i = 0; i < writer->ncolumns; i++)
+		end = encode_column(writer, &writer->columns[i], first, count, end);
+
+	memcpy(start, &header, sizeof(header));
+	header.checksum = chunk_checksum(start, end - start);
+	memcpy(start, &header.checksum, sizeof(header.checksum));
+	SET_VARSIZE(chunk, end - (char *) chunk);
+	return chunk;
+}
