@@ -14,15 +14,19 @@ names = $(basename $(notdir $(call find,$(1))))
 EXTENSION = streaming
 MODULE_big = streaming
 OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
-DATA = sql/streaming--1.0.sql
+DATA_built = streaming--1.0.sql
 
 PG_CPPFLAGS = -I$(top)src
-PG_CFLAGS = -Wno-declaration-after-statement
+PG_CFLAGS = -Wno-declaration-after-statement -ftree-vectorize
+
+# The server loads all libraries into one namespace; export only entry points.
+PG_CFLAGS += -fvisibility=hidden
+PG_CPPFLAGS += -DPGDLLEXPORT='__attribute__((visibility("default")))'
 ifeq ($(WERROR),1)
 PG_CFLAGS += -Werror
 endif
 
-REGRESS := $(filter-out streaming--%,$(call names,sql/*.sql))
+REGRESS := $(call names,sql/*.sql)
 REGRESS_OPTS = --load-extension=streaming
 ISOLATION := $(call names,test/specs/*.spec)
 ISOLATION_OPTS = --inputdir=$(top)test --load-extension=streaming
@@ -53,11 +57,14 @@ $(OBJS): %.o: %.c compile.stamp
 
 $(shlib): link.stamp
 
+$(DATA_built): $(addprefix $(top),$(call find,sql/install/*.sql))
+	cat $^ >$@
+
 # A stamp changes with its text, so that new flags or a removed file rebuild.
 compile.stamp: text := $(CC) $(CFLAGS) $(CPPFLAGS)
 link.stamp: text := $(OBJS)
 compile.stamp link.stamp: FORCE
-	@echo '$(text)' | cmp -s - $@ || echo '$(text)' >$@
+	@echo '$(subst ',,$(text))' | cmp -s - $@ || echo '$(subst ',,$(text))' >$@
 
 .PHONY: FORCE
 

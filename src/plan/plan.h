@@ -34,12 +34,14 @@ typedef struct QueryPlan
 {
 	OutputMode mode;
 	SinkSpec sink;
-	Bitmapset **source_columns; /* for each source, the attribute numbers that are read */
+	Bitmapset **source_columns;	 /* for each source, the attribute numbers that are read */
 	RowConsumer **source_inputs; /* for each source, where its rows go */
 	List *states;				 /* OperatorState pointers; the position is the operator's id */
 	bool evicts;				 /* does a higher watermark call for a batch with no data? */
 	List *relations;			 /* OIDs of all tables and views it reads */
 	List *warnings;				 /* PlanWarning pointers, for create_query to raise */
+	bool has_initial_rows;		 /* can it give rows before there is any input? */
+	struct Planner *planner;
 	struct PlanNode *root;
 	List *operators;
 	struct PlanOutput *output;

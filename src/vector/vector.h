@@ -37,6 +37,17 @@ vector_is_null(const Vector *vector, int row)
 	return vector->nulls != NULL && vector->nulls[row];
 }
 
+static inline bool
+vectors_have_null(const Vector *vectors, int count, int row)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (vector_is_null(&vectors[i], row))
+			return true;
+	}
+	return false;
+}
+
 /* Passes rows on, unless there are none. */
 static inline void
 rows_push(RowConsumer *consumer, const Rows *rows)

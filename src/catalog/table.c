@@ -1,0 +1,178 @@
+/*
+ * Direct access to the extension's own tables, by their primary keys.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/table.h"
+
+Oid
+catalog_relid(const char *name)
+{
+	Oid schema = get_namespace_oid(STREAMING_SCHEMA, true);
+
+	return OidIsValid(schema) ? get_relname_relid(name, schema) : InvalidOid;
+}
+
+Relation
+catalog_open(const char *name, LOCKMODE lockmode)
+{
+	Oid relid = catalog_relid(name);
+	Relation relation = OidIsValid(relid) ? try_table_open(relid, lockmode) : NULL;
+
+	if (relation == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_TABLE),
+				 errmsg("table \"%s.%s\" does not exist", STREAMING_SCHEMA, name),
+				 errhint("Check that extension \"streaming\" is installed in this database.")));
+	return relation;
+}
+
+Oid
+catalog_owner(void)
+{
+	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyData key;
+	Oid owner = InvalidOid;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum("streaming"));
+
+	SysScanDesc scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
+	HeapTuple tuple = systable_getnext(scan);
+
+	if (tuple != NULL)
+		owner = ((Form_pg_extension) GETSTRUCT(tuple))->extowner;
+	systable_endscan(scan);
+	table_close(extensions, AccessShareLock);
+	if (!OidIsValid(owner))
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT),
+				 errmsg("extension \"streaming\" does not exist")));
+	return owner;
+}
+
+void
+catalog_insert(Relation relation, Datum *values, bool *nulls)
+{
+	TupleDesc desc = RelationGetDescr(relation);
+	bool *none = nulls == NULL ? palloc0(desc->natts * sizeof(bool)) : NULL;
+	HeapTuple tuple = heap_form_tuple(desc, values, nulls != NULL ? nulls : none);
+
+	CatalogTupleInsert(relation, tuple);
+	heap_freetuple(tuple);
+	if (none != NULL)
+		pfree(none);
+}
+
+void
+catalog_update(Relation relation, HeapTuple old, Datum *values, bool *nulls, bool *replace)
+{
+	TupleDesc desc = RelationGetDescr(relation);
+	bool *none = palloc0(desc->natts * sizeof(bool));
+	HeapTuple tuple = heap_modify_tuple(old, desc, values, nulls != NULL ? nulls : none, replace);
+
+	CatalogTupleUpdate(relation, &old->t_self, tuple);
+	heap_freetuple(tuple);
+	pfree(none);
+}
+
+void
+catalog_delete(Relation relation, HeapTuple tuple)
+{
+	CatalogTupleDelete(relation, &tuple->t_self);
+}
+
+static RegProcedure
+comparison(Oid type, StrategyNumber strategy)
+{
+	static const RegProcedure int4s[] = {F_INT4LT, F_INT4LE, F_INT4EQ, F_INT4GE, F_INT4GT};
+	static const RegProcedure int8s[] = {F_INT8LT, F_INT8LE, F_INT8EQ, F_INT8GE, F_INT8GT};
+	static const RegProcedure oids[] = {F_OIDLT, F_OIDLE, F_OIDEQ, F_OIDGE, F_OIDGT};
+	static const RegProcedure texts[] = {F_TEXT_LT, F_TEXT_LE, F_TEXTEQ, F_TEXT_GE, F_TEXT_GT};
+
+	switch (type)
+	{
+		case INT4OID:
+			return int4s[strategy - 1];
+		case INT8OID:
+			return int8s[strategy - 1];
+		case OIDOID:
+		case REGCLASSOID:
+			return oids[strategy - 1];
+		case TEXTOID:
+			return texts[strategy - 1];
+		default:
+			elog(ERROR, "unexpected key type %u", type);
+	}
+}
+
+void
+catalog_key(CatalogKeys *keys, Relation relation, AttrNumber column, StrategyNumber strategy, Datum value)
+{
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), column - 1);
+
+	Assert(keys->count < CATALOG_MAX_KEYS);
+	ScanKeyEntryInitialize(&keys->keys[keys->count++], 0, column, strategy, InvalidOid,
+						   attribute->attcollation, comparison(attribute->atttypid, strategy), value);
+}
+
+CatalogScan
+catalog_scan_begin(Relation relation, const CatalogKeys *keys, Snapshot snapshot)
+{
+	Oid primary_key = RelationGetPrimaryKeyIndex(relation);
+	CatalogKeys copy = *keys; /* the scan renumbers their columns */
+	CatalogScan scan;
+
+	if (!OidIsValid(primary_key))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("table \"%s.%s\" has no primary key", STREAMING_SCHEMA, RelationGetRelationName(relation)),
+				 errhint("If the database is being restored, wait until that has finished.")));
+	if (snapshot == NULL)
+		snapshot = GetLatestSnapshot();
+	scan.snapshot = IsMVCCSnapshot(snapshot) ? RegisterSnapshot(snapshot) : snapshot;
+	scan.index = index_open(primary_key, AccessShareLock);
+	scan.scan = systable_beginscan_ordered(relation, scan.index, scan.snapshot, copy.count, copy.keys);
+	return scan;
+}
+
+HeapTuple
+catalog_scan_next(CatalogScan *scan, ScanDirection direction)
+{
+	CHECK_FOR_INTERRUPTS();
+	return systable_getnext_ordered(scan->scan, direction);
+}
+
+void
+catalog_scan_end(CatalogScan *scan)
+{
+	systable_endscan_ordered(scan->scan);
+	index_close(scan->index, NoLock);
+	if (IsMVCCSnapshot(scan->snapshot))
+		UnregisterSnapshot(scan->snapshot);
+}
+
+int64
+catalog_delete_matching(Relation relation, const CatalogKeys *keys)
+{
+	CatalogScan scan = catalog_scan_begin(relation, keys, NULL);
+	HeapTuple tuple;
+	int64 count = 0;
+
+	while ((tuple = catalog_scan_next(&scan, ForwardScanDirection)) != NULL)
+	{
+		catalog_delete(relation, tuple);
+		count++;
+	}
+	catalog_scan_end(&scan);
+	return count;
+}

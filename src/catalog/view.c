@@ -1,0 +1,101 @@
+/*
+ * Storing and reading definitions as views.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
+#include "commands/tablecmds.h"
+#include "commands/view.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/table.h"
+#include "catalog/view.h"
+
+static List *
+column_definitions(const Query *query)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+		Node *expr = (Node *) entry->expr;
+
+		if (entry->resjunk)
+			continue;
+		if (type_is_collatable(exprType(expr)) && !OidIsValid(exprCollation(expr)))
+			ereport(ERROR,
+					(errcode(ERRCODE_INDETERMINATE_COLLATION),
+					 errmsg("column \"%s\" has no single collation", entry->resname),
+					 errhint("Give it one with COLLATE.")));
+		columns = lappend(columns, makeColumnDef(entry->resname, exprType(expr), exprTypmod(expr), exprCollation(expr)));
+	}
+	return columns;
+}
+
+Oid
+view_create(const char *name, Query *query)
+{
+	CreateStmt *statement = makeNode(CreateStmt);
+	ObjectAddress extension;
+	Oid user;
+	int security;
+
+	statement->relation = makeRangeVar(STREAMING_SCHEMA, pstrdup(name), -1);
+	statement->tableElts = column_definitions(query);
+
+	/* Users have no right to create in our schema.  An abort restores the user. */
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE);
+
+	ObjectAddress view = DefineRelation(statement, RELKIND_VIEW, user, NULL, NULL);
+
+	CommandCounterIncrement();
+	SetUserIdAndSecContext(user, security);
+
+	StoreViewQuery(view.objectId, copyObject(query), false);
+	ObjectAddressSet(extension, ExtensionRelationId, get_extension_oid("streaming", false));
+	recordDependencyOn(&view, &extension, DEPENDENCY_NORMAL);
+	CommandCounterIncrement();
+	return view.objectId;
+}
+
+Query *
+view_read(Oid view)
+{
+	Relation relation = relation_open(view, AccessShareLock);
+
+	if (relation->rd_rel->relkind != RELKIND_VIEW)
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("\"%s\" is not a view", RelationGetRelationName(relation))));
+
+	Query *query = copyObject(get_view_query(relation));
+
+	relation_close(relation, NoLock);
+	return query;
+}
+
+void
+relation_drop_if_exists(Oid relid)
+{
+	ObjectAddress relation;
+
+	LockRelationOid(relid, AccessExclusiveLock);
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+		return;
+	ObjectAddressSet(relation, RelationRelationId, relid);
+	performDeletion(&relation, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}

@@ -1,0 +1,54 @@
+/*
+ * GROUP BY.
+ *
+ * Input rows are the keys, then the aggregates' arguments.  Output rows are the
+ * keys, then the aggregates' results.
+ */
+#ifndef STREAMING_AGGREGATE_H
+#define STREAMING_AGGREGATE_H
+
+#include "operator/aggregate_set.h"
+#include "operator/expiry.h"
+#include "operator/window_shape.h"
+
+/* When a group is output. */
+typedef enum Emission
+{
+	EMIT_FINAL,	  /* once, as it is evicted */
+	EMIT_CHANGED, /* in each batch that changes it */
+	EMIT_ALL	  /* in each batch */
+} Emission;
+
+typedef struct AggregateSpec
+{
+	TupleDesc key;
+	int input_width;
+	AggregateSet *set;
+	int naggregates;
+	Emission emission;
+	Expiry expiry;
+
+	/*
+	 * With EMIT_CHANGED, or NULL: gets the key of each group that changes, for
+	 * a fragment that may not pass its new row on.
+	 */
+	RowConsumer *superseded;
+
+	/*
+	 * For grouping sets, a Bitmapset of the keys that each one uses.  The last
+	 * key is then the set's number, which the operator fills in.
+	 */
+	List *grouping_sets;
+
+	/*
+	 * If not NULL, the input's windows are the panes of this shape, and are
+	 * folded into its windows.  One of the two key positions may be -1.
+	 */
+	const WindowShape *folded;
+	int window_start_key;
+	int window_end_key;
+} AggregateSpec;
+
+extern Operator *aggregate_create(const AggregateSpec *spec, RowConsumer *output);
+
+#endif

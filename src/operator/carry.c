@@ -1,0 +1,50 @@
+/*
+ * Carrying columns through a step that drops or repeats rows.
+ */
+#include "postgres.h"
+
+#include "operator/carry.h"
+
+void
+carry_init(Carry *carry, const Bitmapset *columns, int output_width)
+{
+	int column = -1;
+
+	carry->rows = (Rows){.ncolumns = output_width, .columns = palloc0(output_width * sizeof(Vector))};
+	carry->carried = palloc(bms_num_members(columns) * sizeof(int));
+	carry->rooms = palloc(bms_num_members(columns) * sizeof(Vector));
+	carry->ncarried = 0;
+	while ((column = bms_next_member(columns, column)) >= 0)
+	{
+		carry->carried[carry->ncarried] = column;
+		carry->rooms[carry->ncarried++] = vector_create();
+	}
+}
+
+void
+carry_init_all(Carry *carry, int width)
+{
+	carry_init(carry, bms_add_range(NULL, 0, width - 1), width);
+}
+
+Rows *
+carry_all(Carry *carry, const Rows *input)
+{
+	for (int i = 0; i < carry->ncarried; i++)
+		carry->rows.columns[carry->carried[i]] = input->columns[carry->carried[i]];
+	carry->rows.count = input->count;
+	return &carry->rows;
+}
+
+Rows *
+carry_rows(Carry *carry, const Rows *input, const uint16 *rows, int count)
+{
+	for (int i = 0; i < carry->ncarried; i++)
+	{
+		int column = carry->carried[i];
+
+		carry->rows.columns[column] = vector_gather(&input->columns[column], rows, count, &carry->rooms[i]);
+	}
+	carry->rows.count = count;
+	return &carry->rows;
+}

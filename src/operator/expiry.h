@@ -1,0 +1,70 @@
+/*
+ * When rows are late and state expires.  Equality counts as both.
+ */
+#ifndef STREAMING_EXPIRY_H
+#define STREAMING_EXPIRY_H
+
+#include "common/int.h"
+#include "utils/timestamp.h"
+
+#include "operator/operator.h"
+
+/* Only an infinite watermark reaches this. */
+#define EXPIRES_LAST (STATE_NEVER_EXPIRES - 1)
+
+/* A row expires when the watermark reaches its time in "column", plus "lag". */
+typedef struct Expiry
+{
+	int column; /* -1 if rows never expire */
+	int64 lag;
+} Expiry;
+
+#define NO_EXPIRY ((Expiry){.column = -1})
+
+/* Infinite times stay as they are, and others stop short of infinity. */
+static inline Timestamp
+time_plus(Timestamp time, int64 length)
+{
+	Timestamp result;
+
+	if (unlikely(TIMESTAMP_NOT_FINITE(time)))
+		return time;
+	if (unlikely(pg_add_s64_overflow(time, length, &result)))
+		return length > 0 ? DT_NOEND - 1 : DT_NOBEGIN + 1;
+	return result;
+}
+
+static inline int64
+expiry_of(const Expiry *expiry, const Vector *columns, int row)
+{
+	if (expiry->column < 0)
+		return STATE_NEVER_EXPIRES;
+	if (vector_is_null(&columns[expiry->column], row))
+		return EXPIRES_LAST;
+
+	Timestamp time = time_plus(DatumGetTimestamp(columns[expiry->column].values[row]), expiry->lag);
+
+	return Min(time, EXPIRES_LAST);
+}
+
+static inline bool
+is_expired(int64 expires, Timestamp watermark)
+{
+	return expires <= watermark && watermark != NO_WATERMARK;
+}
+
+/* Lists the rows that the watermark has not expired; returns how many. */
+static inline int
+select_unexpired(const Expiry *expiry, const Rows *rows, Timestamp watermark, uint16 *selected)
+{
+	int count = 0;
+
+	for (int row = 0; row < rows->count; row++)
+	{
+		selected[count] = row;
+		count += !is_expired(expiry_of(expiry, rows->columns, row), watermark);
+	}
+	return count;
+}
+
+#endif

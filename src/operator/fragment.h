@@ -1,0 +1,35 @@
+/*
+ * A fragment: the stateless SQL between sources, stateful operators and the sink.
+ *
+ * It runs as vector steps if it has them and their lookups suit the batch.
+ * Otherwise its input is collected, and PostgreSQL runs its SELECT over that.
+ */
+#ifndef STREAMING_FRAGMENT_H
+#define STREAMING_FRAGMENT_H
+
+#include "nodes/parsenodes.h"
+
+#include "operator/operator.h"
+
+typedef struct FragmentInput
+{
+	const char *name; /* of the named tuplestore that the query reads */
+	TupleDesc columns;
+	Bitmapset *used; /* positions from 0 */
+} FragmentInput;
+
+typedef struct FragmentSpec
+{
+	Query *query;
+	TupleDesc columns;
+	int ninputs;
+	FragmentInput *inputs;
+	bool runs_without_rows; /* can it give rows for empty inputs? */
+	RowConsumer *steps;		/* for a single input; or NULL */
+	List *lookups;			/* those among the steps */
+} FragmentSpec;
+
+extern Operator *fragment_create(const FragmentSpec *spec, RowConsumer *output);
+extern RowConsumer *fragment_input(Operator *fragment, int index);
+
+#endif

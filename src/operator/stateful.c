@@ -1,0 +1,55 @@
+/*
+ * What all stateful operators do alike.
+ */
+#include "postgres.h"
+
+#include "operator/stateful.h"
+
+OperatorState *
+operator_state_create(const char *name, StateSchema schema)
+{
+	OperatorState *state = palloc0(sizeof(OperatorState));
+
+	state->name = name;
+	state->nstores = 1;
+	state->store_names[0] = "default";
+	state->schemas[0] = schema;
+	return state;
+}
+
+const Rows *
+drop_late_rows(OperatorState *state, const Expiry *expiry, Timestamp late_watermark, const Rows *rows, Carry *carry)
+{
+	uint16 selected[VECTOR_ROWS];
+
+	if (expiry->column < 0 || late_watermark == NO_WATERMARK)
+		return rows;
+
+	int count = select_unexpired(expiry, rows, late_watermark, selected);
+
+	state->metrics.rows_dropped_by_watermark += rows->count - count;
+	return carry_selected(carry, rows, selected, count);
+}
+
+void
+evict_expired(OperatorState *state, StateStore *store, Timestamp watermark, StateVisitor visitor, void *arg)
+{
+	if (watermark == NO_WATERMARK)
+		return;
+
+	instr_time start = stopwatch_start();
+
+	state->metrics.rows_removed += store->provider->expire(store, Min(watermark, EXPIRES_LAST), visitor, arg);
+	state->metrics.removals_ms += stopwatch_ms(start);
+}
+
+void
+records_select(const Records *records, const uint16 *selected, int count, Records *subset)
+{
+	for (int i = 0; i < count; i++)
+	{
+		subset->items[i] = records->items[selected[i]];
+		subset->hashes[i] = records->hashes[selected[i]];
+	}
+	subset->count = count;
+}

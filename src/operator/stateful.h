@@ -1,0 +1,44 @@
+/*
+ * What all stateful operators do alike: dropping late rows, evicting, and
+ * measuring both.
+ */
+#ifndef STREAMING_STATEFUL_H
+#define STREAMING_STATEFUL_H
+
+#include "portability/instr_time.h"
+
+#include "operator/carry.h"
+#include "operator/expiry.h"
+
+/* The state of an operator with one store. */
+extern OperatorState *operator_state_create(const char *name, StateSchema schema);
+
+/* The rows that are not late, through "carry" if some are. */
+extern const Rows *drop_late_rows(OperatorState *state, const Expiry *expiry, Timestamp late_watermark,
+								  const Rows *rows, Carry *carry);
+
+/* Removes from a store what the watermark has expired, showing it to the visitor, if any. */
+extern void evict_expired(OperatorState *state, StateStore *store, Timestamp watermark, StateVisitor visitor, void *arg);
+
+/* A copy of the listed records' references, in the room that "subset" has. */
+extern void records_select(const Records *records, const uint16 *selected, int count, Records *subset);
+
+static inline instr_time
+stopwatch_start(void)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return now;
+}
+
+static inline double
+stopwatch_ms(instr_time start)
+{
+	instr_time now = stopwatch_start();
+
+	INSTR_TIME_SUBTRACT(now, start);
+	return INSTR_TIME_GET_MILLISEC(now);
+}
+
+#endif

@@ -1,0 +1,189 @@
+/*
+ * The node for a GROUP BY.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "plan/planner.h"
+#include "plan/query_tree.h"
+#include "plan/window_call.h"
+
+/* The keys that are a window's bounds, if nothing else in the fragment reads those. */
+static bool
+find_window_keys(Query *query, int index, AggregateSpec *spec)
+{
+	int uses = 0;
+	ListCell *cell;
+
+	spec->window_start_key = -1;
+	spec->window_end_key = -1;
+	for (int key = 0; key < spec->key->natts; key++)
+	{
+		Var *var = (Var *) list_nth_node(TargetEntry, query->targetList, key)->expr;
+
+		if (IsA(var, Var) && var->varno == index && var->varattno > 0)
+			*(var->varattno == WINDOW_START_COLUMN ? &spec->window_start_key : &spec->window_end_key) = key;
+	}
+	foreach(cell, own_vars((Node *) query))
+		uses += lfirst_node(Var, cell)->varno == index;
+	return uses > 0 && uses == (spec->window_start_key >= 0) + (spec->window_end_key >= 0);
+}
+
+/* Has the input give each row its pane, where a hop would give it all its windows. */
+static void
+try_panes(FragmentNode *input, AggregateSpec *spec)
+{
+	ListCell *cell;
+
+	if (spec->grouping_sets != NIL || !aggregate_set_suits_panes(spec->set))
+		return;
+	foreach(cell, inner_items((Node *) input->query->jointree, NULL))
+	{
+		if (!IsA(lfirst(cell), RangeTblRef))
+			continue;
+
+		int index = lfirst_node(RangeTblRef, cell)->rtindex;
+		WindowCall window = window_call_of(rt_fetch(index, input->query->rtable));
+
+		if (window.kind == WINDOW_FIXED && window.shape.size > window.shape.slide && find_window_keys(input->query, index, spec))
+		{
+			WindowShape *folded = palloc(sizeof(WindowShape));
+			WindowShape panes = window_panes(&window.shape);
+
+			*folded = window.shape;
+			spec->folded = folded;
+			input->variant = copyObject(input->query);
+			window_call_make_tumble(rt_fetch(index, input->variant->rtable), &panes);
+			return;
+		}
+	}
+}
+
+void
+explain_aggregates(PlanNode *node, const char *heading, int nkeys, List *aggrefs, const AggregateSet *set)
+{
+	TupleDesc input = ((PlanNode *) linitial(node->inputs))->columns;
+	List *keys = NIL;
+	ListCell *cell;
+
+	for (int key = 0; key < nkeys; key++)
+		keys = lappend(keys, column_var(node->columns, key));
+	node_add_line(node, "%s by %s", heading, keys == NIL ? "nothing" : expr_text((Node *) keys, column_names(node->columns)));
+	foreach(cell, aggrefs)
+		node_add_line(node, "%s: %s", expr_text(lfirst(cell), column_names(input)), aggregate_set_tier(set, foreach_current_index(cell)));
+}
+
+static void
+aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	static const char *const emissions[] = {
+		[EMIT_FINAL] = "each group once, when it is evicted",
+		[EMIT_CHANGED] = "the groups that change",
+		[EMIT_ALL] = "all groups, in each batch",
+	};
+	const AggregateNode *aggregate = (const AggregateNode *) node;
+	PlanNode *input = linitial(node->inputs);
+	AggregateSpec spec = {
+		.key = leading_columns(node->columns, aggregate->nkeys),
+		.input_width = input->columns->natts,
+		.set = aggregate_set_create(aggregate->aggrefs, planner->request->native_aggregates),
+		.naggregates = list_length(aggregate->aggrefs),
+		.emission = aggregate->emission,
+		.expiry = aggregate->expiry,
+		.superseded = aggregate->superseded,
+		.grouping_sets = aggregate->grouping_sets,
+	};
+
+	if (planner->request->vectorize)
+		try_panes((FragmentNode *) input, &spec);
+
+	Operator *operator= aggregate_create(&spec, output);
+
+	explain_aggregates(node, "Aggregate", aggregate->nkeys, aggregate->aggrefs, spec.set);
+	if (spec.folded != NULL)
+		node_add_line(node, "Panes: folded into windows of '%s' every '%s'", length_text(spec.folded->size), length_text(spec.folded->slide));
+	node_add_line(node, "Output: %s", emissions[aggregate->emission]);
+	node_add_operator(node, planner, operator);
+	node_add_line(node, "Eviction: %s", expiry_text(node->columns, &aggregate->expiry));
+
+	if (aggregate->expiry.column >= 0)
+		planner->plan->evicts = true;
+	else if (aggregate->nkeys > 0 && planner->request->mode != OUTPUT_COMPLETE)
+		plan_warn_unbounded(planner, "The aggregate keeps every group that it has seen, which is fine while their number is bounded.",
+							"To evict groups, give the source an event_time and a delay, and group by a window of that time.");
+	input->methods->build(input, planner, &operator->input);
+}
+
+void
+fingerprint_aggregates(Fingerprint *fingerprint, List *aggrefs)
+{
+	ListCell *cell;
+
+	foreach(cell, aggrefs)
+		fingerprint_add_expr(fingerprint, NULL, lfirst(cell));
+}
+
+static void
+aggregate_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	const AggregateNode *aggregate = (const AggregateNode *) node;
+	ListCell *cell;
+
+	fingerprint_add(fingerprint, "aggregate of %d keys expiring by %d " INT64_FORMAT, aggregate->nkeys, aggregate->expiry.column, aggregate->expiry.lag);
+	foreach(cell, aggregate->grouping_sets)
+	{
+		int key = -1;
+
+		fingerprint_add(fingerprint, "set");
+		while ((key = bms_next_member(lfirst(cell), key)) >= 0)
+			fingerprint_add(fingerprint, "%d", key);
+	}
+	fingerprint_aggregates(fingerprint, aggregate->aggrefs);
+}
+
+static const PlanNodeMethods aggregate_methods = {aggregate_build, aggregate_fingerprint};
+
+AggregateNode *
+aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggrefs, List *grouping_sets)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(nkeys + list_length(aggrefs));
+	ListCell *cell;
+
+	for (AttrNumber number = 1; number <= nkeys; number++)
+		TupleDescCopyEntry(columns, number, input->columns, number);
+	foreach(cell, aggrefs)
+	{
+		const Aggref *aggref = lfirst(cell);
+		AttrNumber number = (AttrNumber) (nkeys + foreach_current_index(cell) + 1);
+
+		TupleDescInitEntry(columns, number, get_func_name(aggref->aggfnoid), aggref->aggtype, -1, 0);
+		TupleDescInitEntryCollation(columns, number, aggref->aggcollid);
+	}
+
+	AggregateNode *aggregate = (AggregateNode *) node_create(sizeof(AggregateNode), NODE_AGGREGATE, &aggregate_methods, columns, list_make1(input));
+
+	aggregate->nkeys = nkeys;
+	aggregate->aggrefs = aggrefs;
+	aggregate->grouping_sets = grouping_sets;
+	aggregate->emission = EMIT_CHANGED;
+	aggregate->expiry = expiry_among(input->times, nkeys);
+	aggregate->all_groups_close = aggregate->expiry.column >= 0;
+	foreach(cell, grouping_sets)
+	{
+		if (aggregate->all_groups_close && !bms_is_member(aggregate->expiry.column, lfirst(cell)))
+			aggregate->all_groups_close = false;
+		planner->plan->has_initial_rows |= bms_is_empty(lfirst(cell));
+	}
+	planner->plan->has_initial_rows |= nkeys == 0;
+
+	/* Groups come out as the watermark passes the evicting key, and its window's other bound with it. */
+	for (int key = 0; key < nkeys; key++)
+	{
+		if (key == aggregate->expiry.column || (aggregate->expiry.column >= 0 && is_other_bound(&input->times[key], &input->times[aggregate->expiry.column])))
+			aggregate->node.times[key] = input->times[key];
+	}
+	return aggregate;
+}

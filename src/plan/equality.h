@@ -1,0 +1,16 @@
+/*
+ * Finding the conditions of a join that a hash table can answer.
+ */
+#ifndef STREAMING_EQUALITY_H
+#define STREAMING_EQUALITY_H
+
+#include "nodes/primnodes.h"
+
+/*
+ * Is this an equality between an expression over "left" and one over "right"?
+ * If so, gives the two in one type and collation, as keys that are equal just
+ * when it is true.
+ */
+extern bool equality_keys(Node *condition, const Bitmapset *left, const Bitmapset *right, Expr **left_key, Expr **right_key);
+
+#endif

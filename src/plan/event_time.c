@@ -1,0 +1,115 @@
+/*
+ * Following the watermark from a source's event time to the expressions that
+ * it bounds.
+ *
+ * There is one watermark for the whole query.  An operator that holds rows back
+ * does not lower it for those that follow, but adds to its columns' lags.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+
+#include "plan/planner.h"
+#include "plan/query_tree.h"
+#include "plan/window_call.h"
+
+static const TimeBound unbounded = {.known = false};
+
+static Node *
+without_relabeling(Node *node, void *context)
+{
+	while (node != NULL && IsA(node, RelabelType))
+		node = (Node *) ((RelabelType *) node)->arg;
+	return expression_tree_mutator(node, without_relabeling, context);
+}
+
+static TimeBound
+placeholder_bound(const Planner *planner, const RangeTblEntry *rte, int index, Node *expr)
+{
+	const PlanNode *node = placeholder_node(planner, rte);
+
+	expr = without_relabeling(expr, NULL);
+	if (node->kind != NODE_SOURCE)
+		return IsA(expr, Var) && ((Var *) expr)->varattno > 0 ? node->times[((Var *) expr)->varattno - 1] : unbounded;
+
+	/* Complete mode drops and evicts nothing. */
+	if (planner->request->mode == OUTPUT_COMPLETE)
+		return unbounded;
+
+	Node *event_time = (Node *) planner->request->sources[((const SourceNode *) node)->index].event_time;
+
+	ChangeVarNodes(expr, index, 1, 0);
+	return (TimeBound){.known = equal(expr, without_relabeling(event_time, NULL))};
+}
+
+static TimeBound
+window_bound(const Planner *planner, Query *query, const RangeTblEntry *rte, Node *expr)
+{
+	WindowCall window = window_call_of(rte);
+
+	if (window.kind != WINDOW_FIXED || !IsA(expr, Var) || ((Var *) expr)->varattno <= 0)
+		return unbounded;
+
+	const WindowShape *shape = &window.shape;
+	TimeBound time = time_bound_of(planner, query, window.time);
+	TimeBound bound = {.known = time.known, .lag = time.lag, .step = shape->slide, .phase = shape->phase, .window = rte};
+
+	/* Where the ends are on the input's grid, the last value inside a window is a step before its end. */
+	if (time.step > 0 && shape->size % time.step == 0 && shape->slide % time.step == 0 && shape->phase % time.step == time.phase)
+		bound.lag = Max(time.lag - time.step, 0);
+
+	if (((Var *) expr)->varattno == WINDOW_START_COLUMN)
+		bound.lag = time_plus(bound.lag, shape->size);
+	else
+		bound.phase = (bound.phase + shape->size) % shape->slide;
+	return bound;
+}
+
+TimeBound
+time_bound_of(const Planner *planner, Query *query, Expr *expr)
+{
+	Node *node = (Node *) expr;
+	int index;
+
+	check_stack_depth();
+	if (checkExprHasSubLink(node) || contain_volatile_functions(node) || !bms_get_singleton_member(own_relids(node), &index))
+		return unbounded;
+
+	RangeTblEntry *rte = rt_fetch(index, query->rtable);
+
+	if (rte->rtekind == RTE_NAMEDTUPLESTORE)
+		return placeholder_bound(planner, rte, index, node);
+	if (rte->rtekind == RTE_FUNCTION)
+		return window_bound(planner, query, rte, node);
+	if (rte->rtekind != RTE_SUBQUERY || !reads_stream(rte) || is_correlated(rte->subquery) || rte->subquery->setOperations != NULL)
+		return unbounded;
+
+	bool has_sublinks = false;
+	Node *inner = ReplaceVarsFromTargetList(node, index, 0, rte, rte->subquery->targetList, REPLACEVARS_REPORT_ERROR, 0, &has_sublinks);
+
+	return time_bound_of(planner, rte->subquery, (Expr *) inner);
+}
+
+/* Prefers a window's bound to a bare time, as Spark does, and its end to its start. */
+Expiry
+expiry_among(const TimeBound *times, int ncolumns)
+{
+	Expiry expiry = NO_EXPIRY;
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		if (!times[i].known)
+			continue;
+
+		bool is_window = times[i].step > 0;
+		bool best_is_window = expiry.column >= 0 && times[expiry.column].step > 0;
+
+		if (expiry.column < 0 || is_window > best_is_window || (is_window == best_is_window && times[i].lag < expiry.lag))
+			expiry = (Expiry){.column = i, .lag = times[i].lag};
+	}
+	return expiry;
+}

@@ -1,0 +1,129 @@
+/*
+ * The node for a stateless SELECT over placeholders.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "plan/pipeline.h"
+#include "plan/query_tree.h"
+
+/* The columns of a placeholder that the query reads, from 0. */
+static Bitmapset *
+columns_used(Query *query, const RangeTblEntry *placeholder)
+{
+	Bitmapset *used = NULL;
+	ListCell *level;
+	ListCell *cell;
+
+	foreach(level, all_queries(query))
+	{
+		foreach(cell, own_vars(lfirst(level)))
+		{
+			const Var *var = lfirst(cell);
+
+			if (list_nth(lfirst_node(Query, level)->rtable, var->varno - 1) != placeholder)
+				continue;
+			used = var->varattno > 0 ? bms_add_member(used, var->varattno - 1) : bms_add_range(used, 0, list_length(placeholder->coltypes) - 1);
+		}
+	}
+	return used;
+}
+
+static void
+note_source_columns(Planner *planner, const SourceNode *source, const Bitmapset *used)
+{
+	Bitmapset **columns = &planner->plan->source_columns[source->index];
+	int column = -1;
+
+	while ((column = bms_next_member(used, column)) >= 0)
+		*columns = bms_add_member(*columns, column + 1);
+}
+
+static Pipeline *
+pipeline_of(const Planner *planner, const FragmentNode *fragment, Query *query)
+{
+	Pipeline *none = palloc0(sizeof(Pipeline));
+
+	if (!planner->request->vectorize)
+		none->obstacle = "streaming.vectorize is off";
+	else if (fragment->whole)
+		none->obstacle = "it is computed from the whole state in each batch";
+	return none->obstacle != NULL ? none : pipeline_from_query(query);
+}
+
+static void
+fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	const FragmentNode *fragment = (const FragmentNode *) node;
+	Query *query = fragment->variant != NULL ? fragment->variant : fragment->query;
+	List *placeholders = placeholders_in((Node *) query);
+	Pipeline *pipeline = pipeline_of(planner, fragment, query);
+	FragmentSpec spec = {
+		.query = query,
+		.columns = node->columns,
+		.ninputs = list_length(placeholders),
+		.inputs = palloc(list_length(placeholders) * sizeof(FragmentInput)),
+		.runs_without_rows = fragment->whole,
+	};
+
+	for (int i = 0; i < spec.ninputs; i++)
+	{
+		const RangeTblEntry *placeholder = list_nth(placeholders, i);
+		const PlanNode *input = placeholder_node(planner, placeholder);
+
+		spec.inputs[i] = (FragmentInput){placeholder->enrname, input->columns, columns_used(query, placeholder)};
+		if (input->kind == NODE_SOURCE)
+			note_source_columns(planner, (const SourceNode *) input, spec.inputs[i].used);
+	}
+	if (pipeline->obstacle != NULL)
+		node_add_line(node, "Fragment run by PostgreSQL: %s", pipeline->obstacle);
+	else
+	{
+		node_add_line(node, "Fragment");
+		pipeline_build(pipeline, node, &spec, output);
+	}
+
+	Operator *operator= fragment_create(&spec, output);
+
+	node_add_operator(node, planner, operator);
+	for (int i = 0; i < spec.ninputs; i++)
+	{
+		PlanNode *input = placeholder_node(planner, list_nth(placeholders, i));
+
+		input->methods->build(input, planner, fragment_input(operator, i));
+	}
+}
+
+static void
+fragment_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	Query *query = ((const FragmentNode *) node)->query;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+		fingerprint_add_expr(fingerprint, query, (Node *) lfirst_node(TargetEntry, cell)->expr);
+}
+
+static const PlanNodeMethods fragment_methods = {fragment_build, fragment_fingerprint};
+
+PlanNode *
+fragment_node_create(Planner *planner, Query *query, bool whole)
+{
+	List *inputs = NIL;
+	ListCell *cell;
+
+	/* A whole fragment may have a stream on the nullable side of a join, where a row of NULLs is not NULL. */
+	if (!whole)
+		expand_whole_rows(query);
+	foreach(cell, placeholders_in((Node *) query))
+		inputs = lappend(inputs, placeholder_node(planner, lfirst(cell)));
+
+	PlanNode *node = node_create(sizeof(FragmentNode), NODE_FRAGMENT, &fragment_methods, ExecCleanTypeFromTL(query->targetList), inputs);
+
+	((FragmentNode *) node)->query = query;
+	((FragmentNode *) node)->whole = whole;
+	for (int i = 0; i < node->columns->natts && !whole; i++)
+		node->times[i] = time_bound_of(planner, query, list_nth_node(TargetEntry, query->targetList, i)->expr);
+	return node;
+}

@@ -1,0 +1,119 @@
+/*
+ * What all plan nodes share: placeholders, explain lines, warnings and refusals.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "plan/planner.h"
+#include "plan/query_tree.h"
+
+#define PLACEHOLDER_PREFIX "stream_"
+
+PlanNode *
+node_create(Size size, PlanNodeKind kind, const PlanNodeMethods *methods, TupleDesc columns, List *inputs)
+{
+	PlanNode *node = palloc0(size);
+
+	node->kind = kind;
+	node->methods = methods;
+	node->inputs = inputs;
+	node->columns = columns;
+	node->times = palloc0(columns->natts * sizeof(TimeBound));
+	return node;
+}
+
+RangeTblEntry *
+node_placeholder(Planner *planner, PlanNode *node)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_NAMEDTUPLESTORE;
+	rte->enrname = psprintf(PLACEHOLDER_PREFIX "%d", list_length(planner->nodes));
+	rte->eref = makeAlias(rte->enrname, column_names(node->columns));
+	rte->inFromCl = true;
+	for (int i = 0; i < node->columns->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(node->columns, i);
+
+		rte->coltypes = lappend_oid(rte->coltypes, attribute->attisdropped ? InvalidOid : attribute->atttypid);
+		rte->coltypmods = lappend_int(rte->coltypmods, attribute->atttypmod);
+		rte->colcollations = lappend_oid(rte->colcollations, attribute->attcollation);
+	}
+	planner->nodes = lappend(planner->nodes, node);
+	return rte;
+}
+
+PlanNode *
+placeholder_node(const Planner *planner, const RangeTblEntry *rte)
+{
+	return list_nth(planner->nodes, pg_strtoint32(rte->enrname + strlen(PLACEHOLDER_PREFIX)));
+}
+
+void
+node_add_line(PlanNode *node, const char *format, ...)
+{
+	StringInfoData line;
+
+	initStringInfo(&line);
+	APPEND_FORMATTED(&line, format);
+	node->lines = lappend(node->lines, line.data);
+}
+
+/* Nodes are built from the sink down, so each goes before those that it feeds. */
+void
+node_add_operator(PlanNode *node, Planner *planner, Operator *operator)
+{
+	QueryPlan *plan = planner->plan;
+
+	plan->operators = lcons(operator, plan->operators);
+	if (operator->state != NULL)
+	{
+		node_add_line(node, "State: operator %d, %s", list_length(plan->states), operator->state->name);
+		plan->states = lappend(plan->states, operator->state);
+	}
+}
+
+char *
+length_text(int64 microseconds)
+{
+	Interval length = {.day = (int32) (microseconds / USECS_PER_DAY), .time = microseconds % USECS_PER_DAY};
+
+	return DatumGetCString(DirectFunctionCall1(interval_out, IntervalPGetDatum(&length)));
+}
+
+char *
+expiry_text(TupleDesc columns, const Expiry *expiry)
+{
+	if (expiry->column < 0)
+		return "never";
+
+	const char *column = quote_identifier(NameStr(TupleDescAttr(columns, expiry->column)->attname));
+
+	if (expiry->lag == 0)
+		return psprintf("when the watermark reaches %s", column);
+	return psprintf("when the watermark reaches %s %c '%s'", column, expiry->lag > 0 ? '+' : '-', length_text(Abs(expiry->lag)));
+}
+
+void
+plan_warn_unbounded(Planner *planner, const char *detail, const char *hint)
+{
+	PlanWarning *warning = palloc(sizeof(PlanWarning));
+
+	warning->message = psprintf("the state of streaming query \"%s\" is never evicted", planner->request->name);
+	warning->detail = detail;
+	warning->hint = hint;
+	planner->plan->warnings = lappend(planner->plan->warnings, warning);
+}
+
+void
+plan_refuse(const Planner *planner, const char *detail, const char *hint)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot run this SELECT as streaming query \"%s\"", planner->request->name),
+			 errdetail("%s", detail),
+			 errhint("%s", hint)));
+}

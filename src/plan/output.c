@@ -1,0 +1,208 @@
+/*
+ * Choosing the output mode, and how the result reaches the sink.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "plan/output.h"
+#include "plan/query_tree.h"
+
+/* The stream's FROM item at one level of a row-wise query. */
+static RangeTblEntry *
+stream_entry(Query *query, int *index)
+{
+	*index = bms_singleton_member(stream_relids(query));
+	return rt_fetch(*index, query->rtable);
+}
+
+static bool
+has_column_named(const Query *query, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		const char *other = lfirst_node(TargetEntry, cell)->resname;
+
+		if (other != NULL && strcmp(other, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+static char *
+unused_name(const Query *query, const char *wanted)
+{
+	char *name = pstrdup(wanted);
+
+	for (int number = 2; has_column_named(query, name); number++)
+	{
+		char *suffix = psprintf("_%d", number);
+
+		name = psprintf("%.*s%s", pg_mbcliplen(wanted, (int) strlen(wanted), NAMEDATALEN - 1 - (int) strlen(suffix)), wanted, suffix);
+	}
+	return name;
+}
+
+/* The entry that selects a column of the placeholder unchanged, added if there is none. */
+static TargetEntry *
+select_input_column(Query *query, TupleDesc columns, int column)
+{
+	int index;
+	RangeTblEntry *rte = stream_entry(query, &index);
+	Var *var = column_var(columns, column);
+	ListCell *cell;
+
+	check_stack_depth();
+	var->varno = index;
+	var->varnosyn = index;
+	if (rte->rtekind == RTE_SUBQUERY)
+	{
+		TargetEntry *inner = select_input_column(rte->subquery, columns, column);
+
+		if (inner->resno > list_length(rte->eref->colnames))
+			rte->eref->colnames = lappend(rte->eref->colnames, makeString(inner->resname));
+		var = makeVarFromTargetEntry(index, inner);
+	}
+	foreach(cell, query->targetList)
+	{
+		if (equal(lfirst_node(TargetEntry, cell)->expr, var))
+			return lfirst(cell);
+	}
+
+	TargetEntry *entry = makeTargetEntry((Expr *) var, (AttrNumber) (list_length(query->targetList) + 1),
+										 unused_name(query, NameStr(TupleDescAttr(columns, column)->attname)), false);
+
+	query->targetList = lappend(query->targetList, entry);
+	return entry;
+}
+
+typedef struct RowCounts
+{
+	bool may_drop;
+	bool may_repeat;
+} RowCounts;
+
+static RowCounts
+row_counts(Query *query)
+{
+	int index;
+	RangeTblEntry *rte = stream_entry(query, &index);
+	RowCounts counts = rte->rtekind == RTE_SUBQUERY ? row_counts(rte->subquery) : (RowCounts){0};
+
+	drop_junk_entries(query);
+	counts.may_repeat |= query->hasTargetSRFs || bms_num_members(jointree_relids((Node *) query->jointree)) > 1;
+	counts.may_drop |= counts.may_repeat || query->jointree->quals != NULL;
+	return counts;
+}
+
+static bool
+reads_clock_or_tables(Oid function, void *context)
+{
+	if (function == F_NOW || function == F_TRANSACTION_TIMESTAMP || function == F_STATEMENT_TIMESTAMP ||
+		function == F_CLOCK_TIMESTAMP || function == F_AGE_TIMESTAMPTZ || function == F_AGE_TIMESTAMP)
+		return true;
+	return function >= FirstNormalObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE;
+}
+
+/* Can the output for a group change while the group does not? */
+static bool
+varies_between_batches(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, varies_between_batches, context, QTW_EXAMINE_RTES_BEFORE);
+	return IsA(node, SQLValueFunction) || check_functions_in_node(node, reads_clock_or_tables, NULL) ||
+		   expression_tree_walker(node, varies_between_batches, context);
+}
+
+static void
+write_by_key(Planner *planner, Query *query, AggregateNode *aggregate)
+{
+	SinkSpec *sink = &planner->plan->sink;
+	RowCounts counts = row_counts(query);
+
+	/* Before the keys are added, which must not become fields of a whole row. */
+	expand_whole_rows(query);
+	sink->method = SINK_BY_KEY;
+	sink->one_row_per_key = !counts.may_repeat;
+	sink->nkeys = aggregate->nkeys;
+	sink->keys = palloc(aggregate->nkeys * sizeof(int));
+	for (int key = 0; key < aggregate->nkeys; key++)
+		sink->keys[key] = select_input_column(query, aggregate->node.columns, key)->resno - 1;
+	if (counts.may_drop || aggregate->merges_groups)
+		aggregate->superseded = &planner->plan->output->remove;
+}
+
+static void
+write_complete(Planner *planner, Query *query, List *aggregates)
+{
+	ListCell *cell;
+
+	/* A table has no order, so a bare ORDER BY has nothing to decide. */
+	if (query->limitCount == NULL && query->limitOffset == NULL && !query->hasDistinctOn)
+		query->sortClause = NIL;
+	if (is_row_wise(query) && !varies_between_batches((Node *) query, NULL))
+	{
+		write_by_key(planner, query, linitial(aggregates));
+		return;
+	}
+	planner->plan->sink.method = SINK_REPLACE;
+	planner->plan->has_initial_rows = true;
+	foreach(cell, aggregates)
+		((AggregateNode *) lfirst(cell))->emission = EMIT_ALL;
+}
+
+static void
+write_final(const Planner *planner, AggregateNode *aggregate)
+{
+	bool has_event_time = false;
+
+	aggregate->emission = EMIT_FINAL;
+	if (aggregate->all_groups_close)
+		return;
+	for (int i = 0; i < planner->request->nsources; i++)
+		has_event_time |= planner->request->sources[i].event_time != NULL;
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot use append mode for streaming query \"%s\"", planner->request->name),
+			 errdetail(has_event_time ? "The aggregate is not grouped by the event time or a window of it, so no row is ever final." : "The aggregate has no watermark, so no row is ever final."),
+			 errhint("%s, or use %s mode.",
+					 has_event_time ? "Group by window_start of streaming.tumble() or streaming.hop() over the source's event_time" : "Give the source an event_time and a delay and group by a window of it",
+					 planner->reads_final_groups ? "complete" : "update")));
+}
+
+void
+plan_output(Planner *planner, Query *query)
+{
+	QueryPlan *plan = planner->plan;
+	List *aggregates = changing_aggregates(planner, (Node *) query);
+
+	plan->mode = planner->request->mode;
+	if (plan->mode == OUTPUT_DEFAULT)
+		plan->mode = aggregates != NIL && !planner->reads_final_groups ? OUTPUT_UPDATE : OUTPUT_APPEND;
+
+	plan->sink.method = SINK_APPEND;
+	if (aggregates != NIL && plan->mode == OUTPUT_APPEND)
+		write_final(planner, linitial(aggregates));
+	else if (aggregates != NIL && plan->mode == OUTPUT_UPDATE)
+		write_by_key(planner, query, linitial(aggregates));
+	else if (aggregates != NIL)
+		write_complete(planner, query, aggregates);
+
+	plan->root = fragment_node_create(planner, query, plan->sink.method == SINK_REPLACE);
+	plan->sink.columns = plan->root->columns;
+}

@@ -1,0 +1,20 @@
+/*
+ * Where a plan's rows end up.
+ */
+#ifndef STREAMING_OUTPUT_H
+#define STREAMING_OUTPUT_H
+
+#include "plan/planner.h"
+
+/* Stands for the sink, which is opened after planning. */
+typedef struct PlanOutput
+{
+	RowConsumer write;
+	RowConsumer remove;
+	Sink *sink;
+} PlanOutput;
+
+/* Closes the last fragment, and sets the plan's mode, sink and root. */
+extern void plan_output(Planner *planner, Query *query);
+
+#endif

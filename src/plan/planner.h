@@ -1,0 +1,156 @@
+/*
+ * The planner's own types, and what its files ask of each other.
+ *
+ * Planning rewrites the Query in place.  Each source, and then each stateful
+ * part, from the inside out, is cut off as a node and leaves a placeholder: a
+ * named tuplestore with the node's columns.  What remains between two cuts is
+ * a fragment, a valid stateless SELECT over its placeholder.
+ */
+#ifndef STREAMING_PLANNER_H
+#define STREAMING_PLANNER_H
+
+#include "lib/stringinfo.h"
+
+#include "operator/aggregate.h"
+#include "plan/plan.h"
+
+/*
+ * What the watermark says of a column: a row is late if its value plus "lag"
+ * is at or before it.  Window bounds also lie on a grid.
+ */
+typedef struct TimeBound
+{
+	bool known;
+	int64 lag;
+	int64 step; /* 0 for no grid */
+	int64 phase;
+	const void *window; /* tells one window's bounds from another's */
+} TimeBound;
+
+static inline bool
+is_other_bound(const TimeBound *a, const TimeBound *b)
+{
+	return a->window != NULL && a->window == b->window;
+}
+
+typedef struct Planner
+{
+	const PlanRequest *request;
+	QueryPlan *plan;
+	List *nodes;			 /* a placeholder names its node by position */
+	List **source_consumers; /* for each source */
+	bool reads_final_groups; /* does an operator take an aggregate's closed windows? */
+} Planner;
+
+typedef struct PlanNode PlanNode;
+typedef struct Fingerprint Fingerprint;
+
+typedef struct PlanNodeMethods
+{
+	/* Makes the node's operators, and then its inputs', and fills in "lines". */
+	void (*build)(PlanNode *node, Planner *planner, RowConsumer *output);
+
+	/* Writes what decides the meaning of its state and its rows. */
+	void (*fingerprint)(const PlanNode *node, Fingerprint *fingerprint);
+} PlanNodeMethods;
+
+typedef enum PlanNodeKind
+{
+	NODE_SOURCE,
+	NODE_FRAGMENT,
+	NODE_AGGREGATE
+} PlanNodeKind;
+
+struct PlanNode
+{
+	PlanNodeKind kind;
+	const PlanNodeMethods *methods;
+	List *inputs;
+	TupleDesc columns;
+	TimeBound *times; /* for each column */
+	List *lines;	  /* for explain: a heading, then details */
+};
+
+typedef struct SourceNode
+{
+	PlanNode node;
+	int index;
+} SourceNode;
+
+typedef struct FragmentNode
+{
+	PlanNode node;
+	Query *query;
+	Query *variant; /* if not NULL, what runs in its place */
+	bool whole;		/* does it get the whole of its inputs in each batch? */
+} FragmentNode;
+
+typedef struct AggregateNode
+{
+	PlanNode node;
+	int nkeys;
+	List *aggrefs;
+	List *grouping_sets;
+	Expiry expiry;
+	bool all_groups_close;
+	bool merges_groups; /* can a group's key go out of use? */
+	Emission emission;
+	RowConsumer *superseded;
+} AggregateNode;
+
+/* Appends the calling function's format and the arguments after it. */
+#define APPEND_FORMATTED(text, format)                            \
+	for (;;)                                                      \
+	{                                                             \
+		va_list arguments;                                        \
+		va_start(arguments, format);                              \
+		int needed = appendStringInfoVA(text, format, arguments); \
+		va_end(arguments);                                        \
+		if (needed == 0)                                          \
+			break;                                                \
+		enlargeStringInfo(text, needed);                          \
+	}
+
+/* node.c */
+extern PlanNode *node_create(Size size, PlanNodeKind kind, const PlanNodeMethods *methods, TupleDesc columns, List *inputs);
+extern RangeTblEntry *node_placeholder(Planner *planner, PlanNode *node);
+extern PlanNode *placeholder_node(const Planner *planner, const RangeTblEntry *rte);
+extern void node_add_line(PlanNode *node, const char *format, ...) pg_attribute_printf(2, 3);
+extern void node_add_operator(PlanNode *node, Planner *planner, Operator *operator);
+extern char *length_text(int64 microseconds);
+extern char *expiry_text(TupleDesc columns, const Expiry *expiry);
+extern void plan_warn_unbounded(Planner *planner, const char *detail, const char *hint);
+extern void plan_refuse(const Planner *planner, const char *detail, const char *hint) pg_attribute_noreturn();
+
+/* normalize.c, inline_ctes.c, prune.c */
+extern Query *normalize_query(Planner *planner);
+extern void inline_ctes(const Planner *planner, Query *query);
+extern void prune_subqueries(Query *query);
+
+/* cut.c */
+extern void cut_query(Planner *planner, Query *query);
+extern bool is_row_wise(Query *query);
+extern List *changing_aggregates(const Planner *planner, Node *node);
+
+/* source_node.c */
+extern PlanNode *source_node_create(Planner *planner, int index);
+extern void connect_sources(Planner *planner);
+
+/* fragment_node.c */
+extern PlanNode *fragment_node_create(Planner *planner, Query *query, bool whole);
+
+/* aggregate_node.c, aggregate_cut.c */
+extern AggregateNode *aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggrefs, List *grouping_sets);
+extern void explain_aggregates(PlanNode *node, const char *heading, int nkeys, List *aggrefs, const AggregateSet *set);
+extern void fingerprint_aggregates(Fingerprint *fingerprint, List *aggrefs);
+extern void cut_aggregate(Planner *planner, Query *query);
+
+/* event_time.c */
+extern TimeBound time_bound_of(const Planner *planner, Query *query, Expr *expr);
+extern Expiry expiry_among(const TimeBound *times, int ncolumns);
+
+/* fingerprint.c */
+extern void fingerprint_add(Fingerprint *fingerprint, const char *format, ...) pg_attribute_printf(2, 3);
+extern void fingerprint_add_expr(Fingerprint *fingerprint, Query *query, Node *expr);
+
+#endif

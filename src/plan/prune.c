@@ -1,0 +1,98 @@
+/*
+ * Replacing the subquery columns that nothing reads by NULLs, so that they are
+ * neither captured nor held in state.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "plan/planner.h"
+#include "plan/query_tree.h"
+
+/* In a set of attribute numbers, 0 stands for them all. */
+static void prune_query(Query *query, const Bitmapset *read);
+
+static bool
+is_union_all(Node *operations)
+{
+	SetOperationStmt *operation = (SetOperationStmt *) operations;
+
+	check_stack_depth();
+	return IsA(operations, RangeTblRef) ||
+		   (operation->op == SETOP_UNION && operation->all && is_union_all(operation->larg) && is_union_all(operation->rarg));
+}
+
+static bool
+prune_sublinks(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, SubLink))
+	{
+		SubLink *link = (SubLink *) node;
+
+		prune_query((Query *) link->subselect, link->subLinkType == EXISTS_SUBLINK ? NULL : bms_make_singleton(0));
+	}
+	return expression_tree_walker(node, prune_sublinks, context);
+}
+
+static void
+prune_targets(Query *query, const Bitmapset *read)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+		Node *expr = (Node *) entry->expr;
+
+		if (bms_is_member(0, read) || bms_is_member(entry->resno, read) || entry->ressortgroupref != 0 ||
+			expression_returns_set(expr) || contain_volatile_functions(expr))
+			continue;
+		entry->expr = (Expr *) makeNullConst(exprType(expr), exprTypmod(expr), exprCollation(expr));
+	}
+}
+
+static Bitmapset *
+columns_read(Query *query, int index)
+{
+	Bitmapset *read = NULL;
+	ListCell *cell;
+
+	foreach(cell, own_vars((Node *) query))
+	{
+		if (lfirst_node(Var, cell)->varno == index)
+			read = bms_add_member(read, lfirst_node(Var, cell)->varattno);
+	}
+	return read;
+}
+
+static void
+prune_query(Query *query, const Bitmapset *read)
+{
+	check_stack_depth();
+	if (query->setOperations == NULL)
+		prune_targets(query, read);
+	else if (query->sortClause != NIL || !is_union_all(query->setOperations))
+		read = bms_make_singleton(0);
+	query_tree_walker(query, prune_sublinks, NULL, QTW_IGNORE_RC_SUBQUERIES | QTW_IGNORE_JOINALIASES);
+
+	/* From the last, as a LATERAL item may stop reading the ones before it. */
+	for (int index = list_length(query->rtable); index > 0; index--)
+	{
+		RangeTblEntry *rte = rt_fetch(index, query->rtable);
+
+		if (rte->rtekind == RTE_SUBQUERY)
+			prune_query(rte->subquery, query->setOperations != NULL ? read : columns_read(query, index));
+	}
+}
+
+void
+prune_subqueries(Query *query)
+{
+	prune_query(query, bms_make_singleton(0));
+}

@@ -1,0 +1,72 @@
+/*
+ * The node for one reference to a source.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "plan/planner.h"
+#include "plan/query_tree.h"
+
+/* Gives a source's rows to each of its references. */
+typedef struct Tee
+{
+	RowConsumer input;
+	List *outputs;
+} Tee;
+
+static void
+tee_push(RowConsumer *self, const Rows *rows)
+{
+	ListCell *cell;
+
+	foreach(cell, ((Tee *) self)->outputs)
+		rows_push(lfirst(cell), rows);
+}
+
+void
+connect_sources(Planner *planner)
+{
+	for (int i = 0; i < planner->request->nsources; i++)
+	{
+		Tee *tee = palloc(sizeof(Tee));
+
+		*tee = (Tee){.input.push = tee_push, .outputs = planner->source_consumers[i]};
+		planner->plan->source_inputs[i] = &tee->input;
+	}
+}
+
+static void
+source_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	int index = ((SourceNode *) node)->index;
+	const SourceSpec *spec = &planner->request->sources[index];
+
+	planner->source_consumers[index] = lappend(planner->source_consumers[index], output);
+	node_add_line(node, "Source %s", quote_qualified_identifier(get_namespace_name(get_rel_namespace(spec->relid)), get_rel_name(spec->relid)));
+	if (spec->event_time != NULL)
+		node_add_line(node, "Watermark: greatest %s - '%s'", expr_text((Node *) spec->event_time, column_names(node->columns)),
+					  DatumGetCString(DirectFunctionCall1(interval_out, IntervalPGetDatum(spec->delay))));
+}
+
+static void
+source_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	fingerprint_add(fingerprint, "source %d", ((const SourceNode *) node)->index);
+}
+
+static const PlanNodeMethods source_methods = {source_build, source_fingerprint};
+
+PlanNode *
+source_node_create(Planner *planner, int index)
+{
+	Relation table = table_open(planner->request->sources[index].relid, AccessShareLock);
+	PlanNode *node = node_create(sizeof(SourceNode), NODE_SOURCE, &source_methods, CreateTupleDescCopy(RelationGetDescr(table)), NIL);
+
+	table_close(table, NoLock);
+	((SourceNode *) node)->index = index;
+	return node;
+}

@@ -1,0 +1,53 @@
+/*
+ * Allocating and gathering column vectors.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "vector/vector.h"
+
+Vector
+vector_create(void)
+{
+	return (Vector){palloc(VECTOR_ROWS * sizeof(Datum)), palloc0(VECTOR_ROWS * sizeof(bool))};
+}
+
+Rows *
+rows_create(int ncolumns)
+{
+	Rows *rows = palloc0(sizeof(Rows));
+
+	rows->ncolumns = ncolumns;
+	rows->columns = palloc(ncolumns * sizeof(Vector));
+	for (int i = 0; i < ncolumns; i++)
+		rows->columns[i] = vector_create();
+	return rows;
+}
+
+Vector
+vector_gather(const Vector *from, const uint16 *rows, int count, const Vector *room)
+{
+	const Datum *values = from->values;
+	const bool *nulls = from->nulls;
+	Vector result = *room;
+
+	for (int i = 0; i < count; i++)
+		result.values[i] = values[rows[i]];
+	if (nulls == NULL)
+		result.nulls = NULL;
+	else
+	{
+		for (int i = 0; i < count; i++)
+			result.nulls[i] = nulls[rows[i]];
+	}
+	return result;
+}
+
+Datum
+vector_flatten(Datum value, int16 typlen)
+{
+	if (typlen != -1)
+		return value;
+	return PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
+}
