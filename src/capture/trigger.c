@@ -1,0 +1,217 @@
+/*
+ * The capture trigger: picks the columns that a table's queries need from each
+ * new row, and adds them to the table's buffer.
+ *
+ * What a trigger captures is cached until a relcache invalidation of a table
+ * that it concerns.  A query is registered with the writers locked out, and
+ * invalidates the table, so no row lacks a column that the query needs.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "capture/buffer.h"
+#include "capture/capture.h"
+#include "catalog/source.h"
+
+/* What one trigger, on a table or on one partition of it, captures. */
+typedef struct CaptureTarget
+{
+	Oid trigger;		   /* the hash key */
+	uint64 generation;	   /* valid while it is the current one */
+	CaptureBuffer *buffer; /* NULL if no query reads the table */
+	int ncolumns;
+	int last_attnum;
+	AttrNumber *attnums;
+	Datum *values;
+	bool *nulls;
+} CaptureTarget;
+
+static MemoryContext targets_context;
+static HTAB *targets;
+static HTAB *watched_tables;
+static uint64 generation = 1;
+static uint64 cache_generation; /* in which the hash tables were made */
+
+static void
+on_relcache_invalidation(Datum arg, Oid relid)
+{
+	if (watched_tables != NULL && (!OidIsValid(relid) || hash_search(watched_tables, &relid, HASH_FIND, NULL)))
+		generation++;
+}
+
+static HTAB *
+create_oid_table(const char *name, Size entry_size)
+{
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = entry_size, .hcxt = targets_context};
+
+	return hash_create(name, 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+/* Starts afresh when it can, so that dropped tables leave nothing in a long session. */
+static void
+prepare_cache(void)
+{
+	capture_init();
+	if (targets != NULL && (cache_generation == generation || !capture_buffers_forget()))
+		return;
+	targets = NULL;
+	watched_tables = NULL;
+	MemoryContextReset(targets_context);
+	watched_tables = create_oid_table("streaming watched tables", sizeof(Oid));
+	targets = create_oid_table("streaming capture targets", sizeof(CaptureTarget));
+	cache_generation = generation;
+}
+
+void
+capture_init(void)
+{
+	if (targets_context != NULL)
+		return;
+	capture_buffers_init();
+	targets_context = AllocSetContextCreate(TopMemoryContext, "streaming capture targets", ALLOCSET_SMALL_SIZES);
+	CacheRegisterRelcacheCallback(on_relcache_invalidation, (Datum) 0);
+}
+
+/*
+ * Lists the columns that any of the sources needs, with their numbers in
+ * "relation", which may be a partition.  Returns -1 if no source is left.
+ */
+static int
+list_columns(const CapturedTable *table, Relation relation, ChunkColumn *columns, AttrNumber *attnums)
+{
+	Bitmapset *listed = NULL;
+	bool any_source = false;
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_capture(table->capture))
+	{
+		SourceEntry *entry = lfirst(cell);
+		SourceDefinition definition;
+
+		if (!source_definition_read(entry, &definition))
+			continue;
+		any_source = true;
+		for (int i = 0; i < entry->ncolumns; i++)
+		{
+			char *name = get_attname(table->relid, definition.columns[i]->varattno, true);
+			AttrNumber attnum = name ? get_attnum(RelationGetRelid(relation), name) : InvalidAttrNumber;
+			Form_pg_attribute attribute;
+
+			if (attnum <= 0 || bms_is_member(attnum, listed))
+				continue;
+			listed = bms_add_member(listed, attnum);
+			attribute = TupleDescAttr(RelationGetDescr(relation), attnum - 1);
+			columns[count] = (ChunkColumn){entry->column_ids[i], attribute->atttypid, attribute->atttypmod, count};
+			attnums[count++] = attnum;
+		}
+	}
+	return any_source ? count : -1;
+}
+
+static void
+load_target(CaptureTarget *target, Relation relation, const Trigger *trigger)
+{
+	Oid relid = RelationGetRelid(relation);
+	int natts = RelationGetNumberOfAttributes(relation);
+	ChunkColumn *columns = palloc(natts * sizeof(ChunkColumn));
+	AttrNumber *attnums = palloc(natts * sizeof(AttrNumber));
+	uint64 loaded = generation;
+	CapturedTable *table;
+	int count = -1;
+
+	hash_search(watched_tables, &relid, HASH_ENTER, NULL);
+
+	/* Anyone may put the function on a table of their own: that captures nothing. */
+	table = capture_of_trigger(relid, trigger->tgname);
+	if (table != NULL)
+	{
+		hash_search(watched_tables, &table->relid, HASH_ENTER, NULL);
+		count = list_columns(table, relation, columns, attnums);
+	}
+
+	*target = (CaptureTarget){.trigger = target->trigger};
+	if (count >= 0)
+	{
+		target->buffer = capture_buffer_get(table);
+		if (capture_buffer_set_columns(target->buffer, columns, count))
+		{
+			/* Other partitions share the buffer and must load again, but nothing was dropped. */
+			loaded++;
+			generation++;
+			cache_generation++;
+		}
+		target->ncolumns = count;
+		target->attnums = MemoryContextAlloc(targets_context, count * sizeof(AttrNumber));
+		target->values = MemoryContextAlloc(targets_context, count * sizeof(Datum));
+		target->nulls = MemoryContextAlloc(targets_context, count * sizeof(bool));
+		for (int i = 0; i < count; i++)
+		{
+			target->attnums[i] = attnums[i];
+			target->last_attnum = Max(target->last_attnum, attnums[i]);
+		}
+	}
+	target->generation = loaded;
+}
+
+static CaptureTarget *
+find_target(const TriggerData *call)
+{
+	Oid trigger = call->tg_trigger->tgoid;
+	CaptureTarget *target = targets ? hash_search(targets, &trigger, HASH_FIND, NULL) : NULL;
+
+	if (target != NULL && target->generation == generation)
+		return target;
+
+	prepare_cache();
+	target = hash_search(targets, &trigger, HASH_ENTER, NULL);
+	target->generation = 0;
+	load_target(target, call->tg_relation, call->tg_trigger);
+	return target;
+}
+
+PG_FUNCTION_INFO_V1(streaming_capture);
+
+Datum
+streaming_capture(PG_FUNCTION_ARGS)
+{
+	/* A cache reset comes only after the generation has moved, so this is never read once freed. */
+	static CaptureTarget *target;
+	static uint64 target_generation;
+	TriggerData *call = (TriggerData *) fcinfo->context;
+	TupleTableSlot *row;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(call->tg_event) ||
+		!TRIGGER_FIRED_FOR_ROW(call->tg_event) || !TRIGGER_FIRED_BY_INSERT(call->tg_event))
+		ereport(ERROR,
+				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				 errmsg("streaming.capture() must be fired after insert, for each row"),
+				 errhint("streaming.create_query() creates the trigger that it needs.")));
+
+	if (target_generation != generation || target->trigger != call->tg_trigger->tgoid)
+	{
+		target_generation = 0;
+		target = find_target(call);
+		target_generation = target->generation;
+	}
+	if (target->buffer == NULL)
+		return PointerGetDatum(NULL);
+
+	row = call->tg_trigslot;
+	slot_getsomeattrs(row, target->last_attnum);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		target->values[i] = row->tts_values[target->attnums[i] - 1];
+		target->nulls[i] = row->tts_isnull[target->attnums[i] - 1];
+	}
+	capture_buffer_add(target->buffer, target->values, target->nulls);
+	return PointerGetDatum(NULL);
+}

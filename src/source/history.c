@@ -1,0 +1,230 @@
+/*
+ * Copying a table's rows into history chunks.
+ *
+ * A row and its captured copy commit together.  So the snapshot that shows the
+ * history also shows exactly those chunks of the change log that the history
+ * stands for, and they are marked as consumed.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "optimizer/plancat.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/change_log.h"
+#include "source/table_scan.h"
+#include "source/table_source.h"
+#include "source/table_state.h"
+
+/* Up to this size a table is copied while its writers wait. */
+#define SMALL_TABLE_PAGES 1000
+
+typedef struct HistoryCopy
+{
+	Relation history;
+	BulkInsertState bulk;
+	MemoryContext chunk_context;
+	ChunkWriter *writer;
+	Datum row[HISTORY_COLUMNS];
+	int64 rows;
+} HistoryCopy;
+
+List *
+history_lock_leaves(Oid relid)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	LockRelationOid(relid, AccessShareLock);
+	foreach(cell, find_all_inheritors(relid, AccessShareLock, NULL))
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	return leaves;
+}
+
+bool
+history_is_small(List *leaves)
+{
+	int64 pages = 0;
+	ListCell *cell;
+
+	foreach(cell, leaves)
+	{
+		Relation leaf = table_open(lfirst_oid(cell), NoLock);
+
+		pages += RelationGetNumberOfBlocks(leaf);
+		if (OidIsValid(leaf->rd_rel->reltoastrelid))
+		{
+			Relation toast = table_open(leaf->rd_rel->reltoastrelid, AccessShareLock);
+
+			pages += RelationGetNumberOfBlocks(toast);
+			table_close(toast, AccessShareLock);
+		}
+		table_close(leaf, NoLock);
+	}
+	return pages <= SMALL_TABLE_PAGES;
+}
+
+int64
+history_estimate_rows(Oid relid)
+{
+	double rows = 0;
+	ListCell *cell;
+
+	foreach(cell, history_lock_leaves(relid))
+	{
+		Relation leaf = table_open(lfirst_oid(cell), NoLock);
+		BlockNumber pages;
+		double tuples;
+		double all_visible;
+
+		estimate_rel_size(leaf, NULL, &pages, &tuples, &all_visible);
+		rows += tuples;
+		table_close(leaf, NoLock);
+	}
+	return (int64) rows;
+}
+
+static void
+write_chunk(HistoryCopy *copy)
+{
+	int count = chunk_writer_count(copy->writer);
+	MemoryContext outer;
+
+	if (count == 0)
+		return;
+	outer = MemoryContextSwitchTo(copy->chunk_context);
+	copy->rows += count;
+	copy->row[LOG_ID] = Int64GetDatum(copy->rows);
+	copy->row[LOG_ROW_COUNT] = Int32GetDatum(count);
+	copy->row[LOG_DATA] = PointerGetDatum(chunk_writer_encode(copy->writer, 0, count));
+	change_log_insert(copy->history, copy->row, copy->bulk);
+	chunk_writer_truncate(copy->writer, 0);
+	MemoryContextSwitchTo(outer);
+	MemoryContextReset(copy->chunk_context);
+}
+
+static void
+copy_leaf(HistoryCopy *copy, const TableSource *source, Oid relid, Snapshot snapshot)
+{
+	Relation leaf = table_open(relid, NoLock);
+	int ncolumns = source->entry.ncolumns;
+	AttrNumber *attnums = palloc(ncolumns * sizeof(AttrNumber));
+	Datum *values = palloc(ncolumns * sizeof(Datum));
+	bool *nulls = palloc(ncolumns * sizeof(bool));
+	ColumnScan *scan;
+
+	/* A partition has its parent's columns, but perhaps in another order. */
+	for (int i = 0; i < ncolumns; i++)
+		attnums[i] = get_attnum(relid, get_attname(source->table.relid, source->columns[i].position + 1, false));
+
+	scan = column_scan_begin(leaf, snapshot, attnums, ncolumns);
+	while (column_scan_next(scan, values, nulls))
+		if (chunk_writer_add(copy->writer, values, nulls))
+			write_chunk(copy);
+	column_scan_end(scan);
+	table_close(leaf, NoLock);
+}
+
+static int64
+copy_rows(const TableSource *source, List *leaves, Snapshot snapshot)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "streaming history", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(context);
+	ChunkColumn *columns = palloc(source->entry.ncolumns * sizeof(ChunkColumn));
+	HistoryCopy copy = {0};
+	ListCell *cell;
+
+	for (int i = 0; i < source->entry.ncolumns; i++)
+	{
+		columns[i] = source->columns[i];
+		columns[i].position = i;
+	}
+	copy.history = catalog_open(HISTORY_CHUNKS, RowExclusiveLock);
+	copy.bulk = GetBulkInsertState();
+	copy.chunk_context = AllocSetContextCreate(context, "streaming history chunk", ALLOCSET_DEFAULT_SIZES);
+	copy.writer = chunk_writer_create(columns, source->entry.ncolumns);
+	copy.row[LOG_WRITTEN_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
+	copy.row[HISTORY_QUERY] = Int32GetDatum(source->entry.query);
+	copy.row[HISTORY_SOURCE] = Int32GetDatum(source->entry.source);
+
+	foreach(cell, leaves)
+		copy_leaf(&copy, source, lfirst_oid(cell), snapshot);
+	write_chunk(&copy);
+
+	FreeBulkInsertState(copy.bulk);
+	table_close(copy.history, NoLock);
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(context);
+	return copy.rows;
+}
+
+void
+history_copy(TableSource *source, List *leaves, Snapshot snapshot)
+{
+	SourcePositions positions = table_source_positions(source);
+	Position initial = position_parse(positions.initial);
+	ChunkScan scan = chunk_scan_log(source->table.change_log, id_set_complement(initial.chunks), snapshot, AccessShareLock);
+	IdSet shown = {0};
+
+	while (chunk_scan_next(&scan))
+		id_set_append(&shown, scan.id, scan.id + 1);
+	chunk_scan_end(&scan);
+	initial.chunks = id_set_union(initial.chunks, shown);
+
+	positions.history_rows = copy_rows(source, leaves, snapshot);
+	positions.initial = position_format(&initial);
+	source_positions_write(&source->entry, &positions);
+	CommandCounterIncrement();
+}
+
+/* For each source, the list of its leaves. */
+static List *
+lock_all_leaves(List *sources)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	foreach(cell, sources)
+		leaves = lappend(leaves, history_lock_leaves(((Source *) lfirst(cell))->spec.relid));
+	return leaves;
+}
+
+bool
+table_sources_copy_history(List *sources)
+{
+	List *pending = NIL;
+	List *leaves;
+	ListCell *cell;
+
+	foreach(cell, sources)
+		if (table_source_positions(lfirst(cell)).history_rows == HISTORY_PENDING)
+			pending = lappend(pending, lfirst(cell));
+	if (pending == NIL)
+		return false;
+
+	/* The snapshot comes after the locks, and must show no partition that was attached in between. */
+	for (;;)
+	{
+		leaves = lock_all_leaves(pending);
+		PushCopiedSnapshot(GetLatestSnapshot());
+		AcceptInvalidationMessages();
+		if (equal(leaves, lock_all_leaves(pending)))
+			break;
+		PopActiveSnapshot();
+	}
+
+	foreach(cell, pending)
+		history_copy(lfirst(cell), list_nth(leaves, foreach_current_index(cell)), GetActiveSnapshot());
+	PopActiveSnapshot();
+	return true;
+}

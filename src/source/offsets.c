@@ -1,0 +1,237 @@
+/*
+ * Choosing and comparing the offsets of a table source.
+ *
+ * Chunks commit out of id order, so a position is a set of ids.  An id that is
+ * missing below a visible one is a hole: its writer is open, or has aborted.
+ * That writer had its transaction id before the hole was seen, so once every
+ * such transaction has ended, a hole that is still empty joins the set.
+ *
+ * No call looks at more chunks than are new or go into the next batch, except
+ * table_backlog().
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/transam.h"
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
+#include "source/table_state.h"
+
+static ChunkScan
+scan_log(const TableSource *source, IdSet ids)
+{
+	return chunk_scan_log(source->table.change_log, ids, GetActiveSnapshot(), AccessShareLock);
+}
+
+/* How many rows of a chunk outside position->chunks have been read. */
+static int
+rows_read_of(const Position *position, int64 id)
+{
+	return id == position->split_chunk ? position->split_rows : 0;
+}
+
+SourceOffset
+table_initial_offset(Source *self)
+{
+	TableSource *source = (TableSource *) self;
+
+	(void) table_source_history_rows(source);
+	return (SourceOffset){table_source_positions(source).initial, 0};
+}
+
+static void
+set_frontier(TableSource *source, IdSet chunks, int64 rows)
+{
+	MemoryContext outer = MemoryContextSwitchTo(source->context);
+	IdSet copy = id_set_copy(chunks);
+
+	MemoryContextSwitchTo(outer);
+	id_set_free(&source->frontier.chunks);
+	source->frontier.chunks = copy;
+	source->frontier.rows = rows;
+	source->frontier.known = true;
+}
+
+/* "chunks" holds all that the active snapshot shows. */
+static IdSet
+close_dead_holes(Frontier *frontier, IdSet chunks)
+{
+	if (frontier->closing_end != 0 && TransactionIdFollowsOrEquals(GetActiveSnapshot()->xmin, frontier->horizon))
+	{
+		chunks = id_set_union(chunks, id_set_range(0, frontier->closing_end));
+		frontier->closing_end = 0;
+	}
+	if (frontier->closing_end == 0 && chunks.count > 1)
+	{
+		/* The snapshot's xmax would not do: a writer's id can be above it. */
+		frontier->closing_end = chunks.ranges[chunks.count - 1].end;
+		frontier->horizon = ReadNextTransactionId();
+	}
+	return chunks;
+}
+
+SourceOffset
+table_latest_offset(Source *self, SourceOffset start)
+{
+	TableSource *source = (TableSource *) self;
+	Frontier *frontier = &source->frontier;
+	Position from = position_parse(start.position);
+	Position latest = {.history_rows = table_source_history_rows(source)};
+	IdSet found = {0};
+	ChunkScan scan;
+	int64 rows;
+
+	if (frontier->known && frontier->rows >= start.rows && id_set_is_subset(from.chunks, frontier->chunks))
+	{
+		latest.chunks = frontier->chunks;
+		rows = frontier->rows;
+	}
+	else
+	{
+		latest.chunks = from.chunks;
+		rows = start.rows + (latest.history_rows - from.history_rows) - from.split_rows;
+	}
+
+	scan = scan_log(source, id_set_complement(latest.chunks));
+	while (chunk_scan_next(&scan))
+	{
+		/* What this transaction wrote is not in the stream until it commits. */
+		if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.tuple->t_data)))
+			continue;
+		id_set_append(&found, scan.id, scan.id + 1);
+		rows += scan.row_count;
+	}
+	chunk_scan_end(&scan);
+
+	latest.chunks = close_dead_holes(frontier, id_set_union(latest.chunks, found));
+	set_frontier(source, latest.chunks, rows);
+	return (SourceOffset){position_format(&latest), rows};
+}
+
+/*
+ * Moves a position over at most "limit" rows of the chunks with the given ids,
+ * and over the empty ids among them.  Returns how many rows.
+ */
+static int64
+advance(const TableSource *source, Position *position, IdSet ids, int64 limit)
+{
+	ChunkScan scan = scan_log(source, ids);
+	int64 passed_end = ID_END;
+	int64 rows = 0;
+
+	while (passed_end == ID_END && chunk_scan_next(&scan))
+	{
+		int read = rows_read_of(position, scan.id);
+		int taken = (int) Min(scan.row_count - read, limit - rows);
+		bool whole = read + taken == scan.row_count;
+
+		rows += taken;
+		position->split_chunk = scan.id;
+		position->split_rows = whole ? 0 : read + taken;
+		if (rows == limit)
+			passed_end = whole ? scan.id + 1 : scan.id;
+	}
+	chunk_scan_end(&scan);
+	position->chunks = id_set_union(position->chunks, id_set_intersect(ids, id_set_range(0, passed_end)));
+	return rows;
+}
+
+SourceOffset
+table_next_offset(Source *self, SourceOffset start, SourceOffset bound)
+{
+	TableSource *source = (TableSource *) self;
+	int64 limit = self->spec.max_rows_per_batch > 0 ? self->spec.max_rows_per_batch : PG_INT64_MAX;
+	Position position = position_parse(start.position);
+	Position goal = position_parse(bound.position);
+	IdSet split = position.split_rows > 0 ? id_set_range(position.split_chunk, position.split_chunk + 1) : (IdSet){0};
+	int64 rows;
+
+	if (bound.rows - start.rows <= limit && id_set_is_subset(position.chunks, goal.chunks) &&
+		id_set_is_subset(split, goal.chunks))
+		return (SourceOffset){pstrdup(bound.position), bound.rows};
+
+	rows = Min(Max(goal.history_rows - position.history_rows, 0), limit);
+	position.history_rows += rows;
+	if (rows < limit && split.count > 0)
+		rows += advance(source, &position, split, limit - rows);
+	if (rows < limit)
+		rows += advance(source, &position, id_set_subtract(goal.chunks, position.chunks), limit - rows);
+	return (SourceOffset){position_format(&position), start.rows + rows};
+}
+
+bool
+table_covers(Source *self, SourceOffset offset, SourceOffset goal)
+{
+	Position reached;
+	Position wanted;
+	IdSet missing;
+	ChunkScan scan;
+	bool any;
+
+	if (offset.rows < goal.rows)
+		return false;
+	reached = position_parse(offset.position);
+	wanted = position_parse(goal.position);
+	if (reached.history_rows < wanted.history_rows)
+		return false;
+	if (wanted.split_rows > rows_read_of(&reached, wanted.split_chunk))
+		wanted.chunks = id_set_union(wanted.chunks, id_set_range(wanted.split_chunk, wanted.split_chunk + 1));
+	missing = id_set_subtract(wanted.chunks, reached.chunks);
+	if (missing.count == 0)
+		return true;
+
+	/* The goal may just have closed more holes. */
+	scan = scan_log((TableSource *) self, missing);
+	any = chunk_scan_next(&scan);
+	chunk_scan_end(&scan);
+	return !any;
+}
+
+static void
+add_to_backlog(SourceBacklog *backlog, const ChunkScan *chunk, int64 rows)
+{
+	backlog->rows += rows;
+	backlog->bytes += toast_datum_size(PointerGetDatum(chunk->data));
+	backlog->oldest = Min(backlog->oldest, chunk->written_at);
+}
+
+SourceBacklog
+table_backlog(Source *self, const SourceOffset *committed)
+{
+	TableSource *source = (TableSource *) self;
+	SourceBacklog backlog = {.oldest = DT_NOEND};
+	SourcePositions positions;
+	Position from;
+	ChunkScan scan;
+
+	if (!source_positions_read(&source->entry, GetActiveSnapshot(), &positions))
+		return (SourceBacklog){0};
+	from = position_parse(committed ? committed->position : positions.initial);
+
+	if (from.history_rows < positions.history_rows)
+	{
+		scan = chunk_scan_history(&source->entry, id_set_range(from.history_rows + 1, ID_END), GetActiveSnapshot(),
+								  AccessShareLock);
+		while (chunk_scan_next(&scan))
+			add_to_backlog(&backlog, &scan, Min(scan.row_count, scan.id - from.history_rows));
+		chunk_scan_end(&scan);
+	}
+
+	scan = scan_log(source, id_set_complement(from.chunks));
+	while (chunk_scan_next(&scan))
+		add_to_backlog(&backlog, &scan, scan.row_count - rows_read_of(&from, scan.id));
+	chunk_scan_end(&scan);
+
+	/* The table holds the logged rows too.  Counting them would take as long as the copy. */
+	if (positions.history_rows == HISTORY_PENDING)
+	{
+		int64 estimate = history_estimate_rows(self->spec.relid);
+
+		backlog.rows = Max(backlog.rows, estimate);
+		backlog.oldest = source->entry.registered_at;
+	}
+	if (backlog.rows == 0)
+		backlog.oldest = 0;
+	return backlog;
+}

@@ -1,0 +1,337 @@
+/*
+ * Reading the rows between two offsets, and measuring their event times.
+ *
+ * The order is fixed by the offsets alone: history, the rest of a chunk that
+ * was split, whole chunks by id, and the start of a newly split one.
+ *
+ * The event time is compiled and evaluated only here, in the worker, so that an
+ * error in it fails nothing but the query.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/sysattr.h"
+#include "catalog/pg_type.h"
+#include "common/int.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "source/table_state.h"
+
+/* Times are summed without these low bits, which keeps a vector's sum within 64 bits. */
+#define LOW_BITS 10
+StaticAssertDecl(VECTOR_ROWS <= 1 << LOW_BITS, "the sum of a vector's times could overflow");
+
+typedef struct Reading
+{
+	TableSource *source;
+	ChunkReader *reader;
+	RowConsumer *consumer; /* NULL to only measure */
+	SourceStats stats;
+	long double time_sum;
+} Reading;
+
+static Reading
+begin_reading(TableSource *source, ChunkReader *reader, RowConsumer *consumer)
+{
+	if (source->event_time == NULL && source->source.spec.event_time != NULL)
+	{
+		MemoryContext outer = MemoryContextSwitchTo(source->context);
+		Expr *planned = expression_planner((Expr *) copyObjectImpl(source->source.spec.event_time));
+
+		source->event_time = vector_expr_compile(planned, source->use_kernels);
+		MemoryContextSwitchTo(outer);
+	}
+	return (Reading){source, reader, consumer, {.least_time = DT_NOEND, .greatest_time = DT_NOBEGIN}, 0};
+}
+
+/* The greatest event time that counts in a chunk; DT_NOEND if there is no bound. */
+static Timestamp
+latest_plausible_time(const SourceSpec *spec, TimestampTz written_at)
+{
+	const Interval *ahead = spec->max_future;
+	Timestamp time = written_at;
+	int64 span;
+
+	if (ahead == NULL)
+		return DT_NOEND;
+	if (exprType((Node *) spec->event_time) == TIMESTAMPOID)
+		time = DatumGetTimestamp(DirectFunctionCall1(timestamptz_timestamp, TimestampTzGetDatum(written_at)));
+	if (pg_mul_s64_overflow((int64) ahead->month * DAYS_PER_MONTH + ahead->day, USECS_PER_DAY, &span) ||
+		pg_add_s64_overflow(span, ahead->time, &span) || pg_add_s64_overflow(time, span, &time))
+		return DT_NOEND;
+	return time;
+}
+
+typedef struct TimeTotals
+{
+	int count;
+	Timestamp least;
+	Timestamp greatest;
+	int64 high_sum;
+	int64 low_sum;
+} TimeTotals;
+
+static inline void
+add_time(TimeTotals *totals, Timestamp time)
+{
+	totals->count++;
+	totals->least = Min(totals->least, time);
+	totals->greatest = Max(totals->greatest, time);
+	totals->high_sum += time >> LOW_BITS;
+	totals->low_sum += time & ((1 << LOW_BITS) - 1);
+}
+
+static void
+measure_times(Reading *reading, const Rows *rows, TimestampTz written_at)
+{
+	const TimeTotals none = {.least = DT_NOEND, .greatest = DT_NOBEGIN};
+	Vector times = vector_expr_eval(reading->source->event_time, rows);
+	Timestamp bound = latest_plausible_time(&reading->source->source.spec, written_at);
+	SourceStats *stats = &reading->stats;
+	TimeTotals totals = none;
+
+	/* Most vectors have no time to leave out, and need only this loop. */
+	if (times.nulls == NULL)
+		for (int i = 0; i < rows->count; i++)
+			add_time(&totals, DatumGetTimestamp(times.values[i]));
+
+	if (times.nulls != NULL || totals.least == DT_NOBEGIN || totals.greatest == DT_NOEND || totals.greatest > bound)
+	{
+		totals = none;
+		for (int i = 0; i < rows->count; i++)
+		{
+			Timestamp time;
+
+			if (vector_is_null(&times, i))
+				continue;
+			time = DatumGetTimestamp(times.values[i]);
+			if (time > bound)
+				stats->future_rows++;
+			else if (!TIMESTAMP_NOT_FINITE(time))
+				add_time(&totals, time);
+		}
+	}
+
+	stats->timed_rows += totals.count;
+	stats->least_time = Min(stats->least_time, totals.least);
+	stats->greatest_time = Max(stats->greatest_time, totals.greatest);
+	reading->time_sum += (long double) totals.high_sum * (1 << LOW_BITS) + totals.low_sum;
+}
+
+/* Reads rows [first, end) of the scan's current chunk. */
+static void
+read_rows(Reading *reading, const ChunkScan *chunk, int first, int end)
+{
+	struct varlena *data = chunk->data;
+	const Rows *rows;
+
+	if (first >= end)
+		return;
+	if (VARATT_IS_EXTERNAL(data) || VARATT_IS_COMPRESSED(data))
+		data = detoast_attr(data);
+	rows = chunk_read(reading->reader, VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data), first, end - first);
+	reading->stats.rows += rows->count;
+	if (reading->source->event_time != NULL)
+		measure_times(reading, rows, chunk->written_at);
+	if (reading->consumer != NULL)
+		rows_push(reading->consumer, rows);
+	if (data != chunk->data)
+		pfree(data);
+}
+
+/* Scans from the chunk that holds a row of the history, counted from 0. */
+static ChunkScan
+scan_history_from(const TableSource *source, int64 row)
+{
+	return chunk_scan_history(&source->entry, id_set_range(row + 1, ID_END), GetActiveSnapshot(), AccessShareLock);
+}
+
+static void
+read_history(Reading *reading, int64 row, int64 end)
+{
+	ChunkScan scan;
+
+	if (row >= end)
+		return;
+	scan = scan_history_from(reading->source, row);
+	while (row < end && chunk_scan_next(&scan))
+	{
+		int64 chunk_start = scan.id - scan.row_count;
+
+		/* The caller reports the rows that are missing. */
+		if (chunk_start > row)
+			break;
+		read_rows(reading, &scan, (int) (row - chunk_start), (int) (Min(scan.id, end) - chunk_start));
+		row = scan.id;
+	}
+	chunk_scan_end(&scan);
+}
+
+/* Reads the chunks with these ids, less what lies before "from" or after "to" in a split one. */
+static void
+read_log(Reading *reading, IdSet ids, const Position *from, const Position *to)
+{
+	ChunkScan scan;
+
+	if (ids.count == 0)
+		return;
+	scan = chunk_scan_log(reading->source->table.change_log, ids, GetActiveSnapshot(), AccessShareLock);
+	while (chunk_scan_next(&scan))
+		read_rows(reading, &scan, scan.id == from->split_chunk ? from->split_rows : 0,
+				  scan.id == to->split_chunk && to->split_rows > 0 ? to->split_rows : scan.row_count);
+	chunk_scan_end(&scan);
+}
+
+static IdSet
+split_ids(const Position *position)
+{
+	return id_set_range(position->split_chunk, position->split_chunk + (position->split_rows > 0));
+}
+
+void
+table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats)
+{
+	TableSource *source = (TableSource *) self;
+	Position from = position_parse(start.position);
+	Position to = position_parse(end.position);
+	IdSet resumed = split_ids(&from);
+	Reading reading;
+
+	if (source->reader == NULL)
+	{
+		MemoryContext outer = MemoryContextSwitchTo(source->context);
+
+		source->reader = chunk_reader_create(source->columns, source->entry.ncolumns, source->width);
+		MemoryContextSwitchTo(outer);
+	}
+	reading = begin_reading(source, source->reader, consumer);
+
+	read_history(&reading, from.history_rows, to.history_rows);
+	read_log(&reading, resumed, &from, &to);
+	read_log(&reading, id_set_subtract(to.chunks, id_set_union(from.chunks, resumed)), &from, &to);
+	read_log(&reading, id_set_subtract(split_ids(&to), resumed), &from, &to);
+
+	if (reading.stats.rows != end.rows - start.rows)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("captured rows of table \"%s\" do not match the offset log", get_rel_name(self->spec.relid)),
+				 errdetail("Found " INT64_FORMAT " rows between \"%s\" and \"%s\", but expected " INT64_FORMAT ".",
+						   reading.stats.rows, start.position, end.position, end.rows - start.rows),
+				 errhint("Drop the streaming query and create it again.")));
+
+	*stats = reading.stats;
+	if (stats->timed_rows > 0)
+	{
+		long double mean = reading.time_sum / stats->timed_rows;
+
+		stats->mean_time = (Timestamp) (mean + (mean < 0 ? -0.5L : 0.5L));
+	}
+}
+
+static ChunkReader *
+create_time_reader(TableSource *source)
+{
+	MemoryContext outer = MemoryContextSwitchTo(source->context);
+	ChunkColumn *columns = palloc(source->entry.ncolumns * sizeof(ChunkColumn));
+	Bitmapset *needed = NULL;
+	ChunkReader *reader;
+	int count = 0;
+
+	pull_varattnos((Node *) source->source.spec.event_time, 1, &needed);
+	for (int i = 0; i < source->entry.ncolumns; i++)
+		if (bms_is_member(source->columns[i].position + 1 - FirstLowInvalidHeapAttributeNumber, needed))
+			columns[count++] = source->columns[i];
+	reader = chunk_reader_create(columns, count, source->width);
+	MemoryContextSwitchTo(outer);
+	return reader;
+}
+
+/* The least event time of the scan's current chunk, from a row of the history on. */
+static Timestamp
+least_time_from(TableSource *source, const ChunkScan *chunk, int64 row)
+{
+	Reading reading = begin_reading(source, source->time_reader, NULL);
+
+	read_rows(&reading, chunk, (int) Max(row - (chunk->id - chunk->row_count), 0), chunk->row_count);
+	return reading.stats.least_time;
+}
+
+static void
+compute_history_times(TableSource *source, int64 row)
+{
+	ChunkScan scan = scan_history_from(source, row);
+	int64 room = 16;
+	int64 count = 0;
+	HistoryTime *times = MemoryContextAlloc(source->context, room * sizeof(HistoryTime));
+
+	while (chunk_scan_next(&scan))
+	{
+		if (count == room)
+		{
+			room *= 2;
+			times = repalloc_huge(times, room * sizeof(HistoryTime));
+		}
+		times[count++] = (HistoryTime){scan.id, least_time_from(source, &scan, row)};
+	}
+	chunk_scan_end(&scan);
+
+	for (int64 i = count - 2; i >= 0; i--)
+		times[i].least = Min(times[i].least, times[i + 1].least);
+	if (source->history_times != NULL)
+		pfree(source->history_times);
+	source->history_times = times;
+	source->nhistory_times = count;
+}
+
+/* The least event time in the history chunks after this one. */
+static Timestamp
+least_time_after(TableSource *source, int64 id)
+{
+	int64 low = 0;
+	int64 high;
+
+	if (source->nhistory_times == 0 || source->history_times[0].id > id)
+		compute_history_times(source, id - 1);
+	high = source->nhistory_times;
+	while (low < high)
+	{
+		int64 middle = low + (high - low) / 2;
+
+		if (source->history_times[middle].id <= id)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < source->nhistory_times ? source->history_times[low].least : DT_NOEND;
+}
+
+Timestamp
+table_unread_history_time(Source *self, SourceOffset offset)
+{
+	TableSource *source = (TableSource *) self;
+	Timestamp least = DT_NOEND;
+	ChunkScan scan;
+
+	/* The history is read first, so an offset below its size is a place in it. */
+	if (self->spec.event_time == NULL || offset.rows >= table_source_history_rows(source))
+		return DT_NOEND;
+	if (source->time_reader == NULL)
+		source->time_reader = create_time_reader(source);
+
+	scan = scan_history_from(source, offset.rows);
+	if (chunk_scan_next(&scan))
+	{
+		Timestamp in_chunk = least_time_from(source, &scan, offset.rows);
+		Timestamp after = least_time_after(source, scan.id);
+
+		least = Min(in_chunk, after);
+	}
+	chunk_scan_end(&scan);
+	return least;
+}

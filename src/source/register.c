@@ -1,0 +1,311 @@
+/*
+ * Registering a query's sources, and undoing that.
+ *
+ * Registration runs with the tables' writers locked out.  Every chunk id drawn
+ * until then is therefore settled and counts as consumed, and every later chunk
+ * has the query's columns.
+ *
+ * Whoever adds or removes a source first takes its table's registration lock,
+ * to the end of the transaction, so that exactly one query is a table's last.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/buffer.h"
+#include "capture/capture.h"
+#include "capture/change_log.h"
+#include "catalog/view.h"
+#include "source/table_lock.h"
+#include "source/table_source.h"
+#include "source/table_state.h"
+
+static void
+lock_registration(List *relids)
+{
+	ListCell *cell;
+
+	list_sort(relids, list_oid_cmp);
+	foreach(cell, relids)
+		LockDatabaseObject(RelationRelationId, lfirst_oid(cell), 0, ExclusiveLock);
+}
+
+static void
+check_partitions_and_use(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), NoLock);
+
+		if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+			ereport(ERROR,
+					(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					 errmsg("cannot use \"%s\" as a source", get_rel_name(relid)),
+					 errdetail("Its partition \"%s\" is a foreign table.", RelationGetRelationName(table))));
+
+		/* The rows of a running statement would be in the history and be captured too, or be in neither. */
+		if (table->rd_refcnt > 1 && CheckRelationLockedByMe(table, RowExclusiveLock, false))
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_IN_USE),
+					 errmsg("cannot create a streaming query on \"%s\" inside a statement that may be writing to it",
+							RelationGetRelationName(table)),
+					 errhint("Create the query in a statement of its own.")));
+		table_close(table, NoLock);
+	}
+}
+
+/* Adds the event time's columns.  Attribute 0 stands for all. */
+static Bitmapset *
+columns_to_capture(Relation table, const Bitmapset *read, Expr *event_time)
+{
+	Bitmapset *timed = NULL;
+	Bitmapset *columns = NULL;
+
+	pull_varattnos((Node *) event_time, 1, &timed);
+	for (int attnum = 1; attnum <= RelationGetNumberOfAttributes(table); attnum++)
+	{
+		if (TupleDescAttr(RelationGetDescr(table), attnum - 1)->attisdropped)
+			continue;
+		if (bms_is_member(attnum, read) || bms_is_member(0, read) ||
+			bms_is_member(attnum - FirstLowInvalidHeapAttributeNumber, timed))
+			columns = bms_add_member(columns, attnum);
+	}
+	return columns;
+}
+
+static Oid
+create_source_view(const SourceEntry *entry, Relation table, const Bitmapset *columns, Expr *event_time)
+{
+	ParseState *parser = make_parsestate(NULL);
+	Query *query = makeNode(Query);
+	RangeTblRef *from = makeNode(RangeTblRef);
+	int attnum = -1;
+
+	from->rtindex = addRangeTableEntryForRelation(parser, table, AccessShareLock, NULL, true, true)->p_rtindex;
+	while ((attnum = bms_next_member(columns, attnum)) >= 0)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), attnum - 1);
+		Var *column = makeVar(1, attnum, attribute->atttypid, attribute->atttypmod, attribute->attcollation, 0);
+		int number = list_length(query->targetList) + 1;
+
+		markVarForSelectPriv(parser, column);
+		query->targetList =
+			lappend(query->targetList, makeTargetEntry((Expr *) column, number, psprintf("column_%d", number), false));
+	}
+	if (event_time != NULL)
+		query->targetList =
+			lappend(query->targetList, makeTargetEntry(event_time, list_length(query->targetList) + 1, "event_time", false));
+
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->rtable = parser->p_rtable;
+#if PG_VERSION_NUM >= 160000
+	query->rteperminfos = parser->p_rteperminfos;
+#endif
+	query->jointree = makeFromExpr(list_make1(from), NULL);
+	return view_create(psprintf("source_%d_%d", entry->query, entry->source), query);
+}
+
+/*
+ * A column keeps the id that other queries know it by.  An id that no query has
+ * can be given again, since nobody will read it from the older chunks.
+ */
+static int16 *
+assign_column_ids(int32 capture, Relation table, const Bitmapset *columns)
+{
+	int16 *by_attnum = palloc0((RelationGetNumberOfAttributes(table) + 1) * sizeof(int16));
+	int16 *ids = palloc(bms_num_members(columns) * sizeof(int16));
+	Bitmapset *taken = bms_make_singleton(0);
+	int16 unused = 0;
+	int attnum = -1;
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_capture(capture))
+	{
+		SourceEntry *other = lfirst(cell);
+		SourceDefinition definition;
+		bool defined = source_definition_read(other, &definition);
+
+		for (int i = 0; i < other->ncolumns; i++)
+		{
+			taken = bms_add_member(taken, other->column_ids[i]);
+			if (defined && definition.columns[i]->varattno <= RelationGetNumberOfAttributes(table))
+				by_attnum[definition.columns[i]->varattno] = other->column_ids[i];
+		}
+	}
+
+	for (int i = 0; (attnum = bms_next_member(columns, attnum)) >= 0; i++)
+	{
+		while (bms_is_member(unused, taken))
+			unused++;
+		ids[i] = by_attnum[attnum] != 0 ? by_attnum[attnum] : unused++;
+	}
+	return ids;
+}
+
+static void
+copy_history_if_small(const SourceEntry *entry, Oid relid)
+{
+	List *leaves = history_lock_leaves(relid);
+
+	if (!history_is_small(leaves))
+		return;
+
+	/* The transaction's own snapshot may be older than the lock. */
+	PushCopiedSnapshot(GetLatestSnapshot());
+	history_copy(table_source_open(entry, false), leaves, GetActiveSnapshot());
+	PopActiveSnapshot();
+}
+
+static void
+register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmapset *read)
+{
+	CapturedTable *captured = captured_table_by_relid(spec->relid);
+	Position start = {0};
+	SourcePositions positions;
+	SourceEntry entry;
+	Bitmapset *columns;
+	Relation table;
+
+	if (captured == NULL)
+		captured = capture_install(spec->relid);
+	capture_buffer_flush(captured);
+
+	table = table_open(spec->relid, NoLock);
+	columns = columns_to_capture(table, read, spec->event_time);
+	entry = (SourceEntry){
+		.query = query,
+		.source = number,
+		.capture = captured->capture,
+		.ncolumns = bms_num_members(columns),
+		.column_ids = assign_column_ids(captured->capture, table, columns),
+		.delay = spec->delay,
+		.max_future = spec->max_future,
+		.with_history = spec->with_history,
+		.max_rows_per_batch = spec->max_rows_per_batch,
+		.registered_at = GetCurrentTimestamp(),
+	};
+	entry.view = create_source_view(&entry, table, columns, spec->event_time);
+	source_entry_insert(&entry);
+	CacheInvalidateRelcache(table);
+	table_close(table, NoLock);
+
+	start.chunks = id_set_range(0, change_log_last_id(captured->chunk_ids) + 1);
+	positions.history_rows = spec->with_history ? HISTORY_PENDING : 0;
+	positions.initial = position_format(&start);
+	positions.released = positions.initial;
+	source_positions_write(&entry, &positions);
+	CommandCounterIncrement();
+
+	if (spec->with_history)
+		copy_history_if_small(&entry, spec->relid);
+}
+
+void
+table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns, int count)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	for (int i = 0; i < count; i++)
+		relids = list_append_unique_oid(relids, specs[i].relid);
+	lock_registration(relids);
+	lock_tables_in_tries(relids, ShareRowExclusiveLock);
+
+	foreach(cell, relids)
+	{
+		table_source_check(lfirst_oid(cell));
+		check_partitions_and_use(lfirst_oid(cell));
+	}
+	for (int i = 0; i < count; i++)
+		register_source(query, i, &specs[i], columns[i]);
+}
+
+static bool
+has_other_query(const CapturedTable *table, int32 query)
+{
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_capture(table->capture))
+		if (((SourceEntry *) lfirst(cell))->query != query)
+			return true;
+	return false;
+}
+
+static void
+remove_source(const SourceEntry *entry)
+{
+	ChunkScan history = chunk_scan_history(entry, id_set_range(0, ID_END), NULL, RowExclusiveLock);
+
+	chunk_scan_delete_rest(&history);
+	chunk_scan_end(&history);
+	relation_drop_if_exists(entry->view);
+}
+
+/* The table keeps its capture, with fewer columns and without the chunks that only this query held. */
+static void
+narrow_capture(const CapturedTable *table)
+{
+	IdSet trimmed = {0};
+
+	if (get_rel_relkind(table->relid) == '\0' || get_rel_relkind(table->change_log) == '\0')
+		return;
+	CacheInvalidateRelcacheByRelid(table->relid);
+	trim_change_log(table, &trimmed);
+}
+
+void
+table_sources_unregister(int32 query)
+{
+	List *entries = source_entries_of_query(query);
+	List *relids = NIL;
+	List *abandoned = NIL;
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, entries)
+	{
+		CapturedTable *table = captured_table_by_number(((SourceEntry *) lfirst(cell))->capture);
+
+		if (table == NULL || list_member_oid(relids, table->relid))
+			continue;
+		relids = lappend_oid(relids, table->relid);
+		tables = lappend(tables, table);
+	}
+	lock_registration(relids);
+
+	foreach(cell, tables)
+		if (!has_other_query(lfirst(cell), query))
+			abandoned = lappend_oid(abandoned, ((CapturedTable *) lfirst(cell))->relid);
+	if (abandoned != NIL)
+		lock_tables_in_tries(abandoned, AccessExclusiveLock);
+
+	foreach(cell, entries)
+		remove_source(lfirst(cell));
+	source_entries_delete(query);
+	CommandCounterIncrement();
+
+	foreach(cell, tables)
+	{
+		CapturedTable *table = lfirst(cell);
+
+		if (list_member_oid(abandoned, table->relid))
+			capture_remove(table);
+		else
+			narrow_capture(table);
+	}
+	CommandCounterIncrement();
+}

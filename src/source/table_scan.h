@@ -1,0 +1,19 @@
+/*
+ * A fast scan of some of a table's columns, from its first page to its last.
+ */
+#ifndef STREAMING_TABLE_SCAN_H
+#define STREAMING_TABLE_SCAN_H
+
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
+
+typedef struct ColumnScan ColumnScan;
+
+/* The attribute numbers are distinct, in any order. */
+extern ColumnScan *column_scan_begin(Relation table, Snapshot snapshot, const AttrNumber *attnums, int ncolumns);
+
+/* The values, which may be toasted, are valid until the next call. */
+extern bool column_scan_next(ColumnScan *scan, Datum *values, bool *nulls);
+extern void column_scan_end(ColumnScan *scan);
+
+#endif

@@ -1,0 +1,164 @@
+/*
+ * Opening table sources, and finding the queries that a relation concerns.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "source/table_source.h"
+#include "source/table_state.h"
+
+static const SourceMethods table_methods = {
+	.initial_offset = table_initial_offset,
+	.latest_offset = table_latest_offset,
+	.next_offset = table_next_offset,
+	.covers = table_covers,
+	.read = table_read,
+	.unread_history_time = table_unread_history_time,
+	.release = table_release,
+	.backlog = table_backlog,
+};
+
+static void
+report_missing_source(const SourceEntry *entry)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_UNDEFINED_TABLE),
+			 errmsg("source %d of the streaming query no longer exists", entry->source + 1),
+			 errhint("Drop the query and create it again.")));
+}
+
+/* Returns -1 if the table is gone. */
+static int
+count_attributes(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	int count;
+
+	if (tuple == NULL)
+		return -1;
+	count = ((Form_pg_class) GETSTRUCT(tuple))->relnatts;
+	ReleaseSysCache(tuple);
+	return count;
+}
+
+TableSource *
+table_source_open(const SourceEntry *entry, bool use_kernels)
+{
+	TableSource *source = palloc0(sizeof(TableSource));
+	CapturedTable *table = captured_table_by_number(entry->capture);
+	SourceDefinition definition = {0};
+
+	source->width = table ? count_attributes(table->relid) : -1;
+	if (source->width < 0 || !source_definition_read(entry, &definition))
+		report_missing_source(entry);
+
+	source->context = CurrentMemoryContext;
+	source->entry = *entry;
+	source->table = *table;
+	source->use_kernels = use_kernels;
+	source->history_rows = HISTORY_PENDING;
+	source->source.methods = &table_methods;
+	source->source.spec = (SourceSpec){
+		.relid = table->relid,
+		.event_time = definition.event_time,
+		.delay = entry->delay,
+		.max_future = entry->max_future,
+		.with_history = entry->with_history,
+		.max_rows_per_batch = entry->max_rows_per_batch,
+	};
+
+	source->columns = palloc(entry->ncolumns * sizeof(ChunkColumn));
+	source->source.column_ids = palloc0(source->width * sizeof(int16));
+	for (int i = 0; i < entry->ncolumns; i++)
+	{
+		const Var *column = definition.columns[i];
+
+		if (column->varattno > source->width || get_atttype(table->relid, column->varattno) != column->vartype)
+			report_missing_source(entry);
+		source->columns[i] = (ChunkColumn){entry->column_ids[i], column->vartype, column->vartypmod, column->varattno - 1};
+		source->source.column_ids[column->varattno - 1] = entry->column_ids[i];
+		source->source.columns = bms_add_member(source->source.columns, column->varattno);
+	}
+	return source;
+}
+
+List *
+table_sources_open(int32 query, bool use_kernels)
+{
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_query(query))
+		sources = lappend(sources, table_source_open(lfirst(cell), use_kernels));
+	return sources;
+}
+
+SourcePositions
+table_source_positions(TableSource *source)
+{
+	SourcePositions positions;
+
+	if (!source_positions_read(&source->entry, NULL, &positions))
+		report_missing_source(&source->entry);
+	return positions;
+}
+
+int64
+table_source_history_rows(TableSource *source)
+{
+	if (source->history_rows == HISTORY_PENDING)
+		source->history_rows = table_source_positions(source).history_rows;
+	if (source->history_rows == HISTORY_PENDING)
+		elog(ERROR, "the history of source %d has not been copied", source->entry.source);
+	return source->history_rows;
+}
+
+List *
+table_source_queries(Oid relid)
+{
+	CapturedTable *table = captured_table_by_relid(relid);
+	List *queries = NIL;
+	ListCell *cell;
+
+	foreach(cell, source_entries())
+	{
+		SourceEntry *entry = lfirst(cell);
+
+		if (entry->view == relid || (table != NULL && entry->capture == table->capture))
+			queries = list_append_unique_int(queries, entry->query);
+	}
+	return queries;
+}
+
+static bool
+relation_exists(Oid relid)
+{
+	return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid));
+}
+
+List *
+table_source_broken_queries(void)
+{
+	List *queries = NIL;
+	ListCell *cell;
+
+	foreach(cell, source_entries())
+	{
+		SourceEntry *entry = lfirst(cell);
+
+		/* The table cannot go without the view. */
+		if (relation_exists(entry->view))
+			continue;
+
+		/* The entry may be newer than what this session has cached. */
+		AcceptInvalidationMessages();
+		if (!relation_exists(entry->view))
+			queries = list_append_unique_int(queries, entry->query);
+	}
+	return queries;
+}

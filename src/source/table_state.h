@@ -1,0 +1,81 @@
+/*
+ * An open table source, and the parts that its files share.
+ */
+#ifndef STREAMING_TABLE_STATE_H
+#define STREAMING_TABLE_STATE_H
+
+#include "catalog/capture.h"
+#include "catalog/source.h"
+#include "source/chunk_scan.h"
+#include "source/position.h"
+#include "source/source.h"
+#include "vector/chunk.h"
+#include "vector/expression.h"
+
+/* All that the change log has shown so far, so that only what is new is scanned. */
+typedef struct Frontier
+{
+	bool known;
+	IdSet chunks;
+	int64 rows;			   /* the offset that they make, with the history */
+	int64 closing_end;	   /* holes below this id, if it is not 0, are dead ... */
+	TransactionId horizon; /* ... once all transactions before this one have ended */
+} Frontier;
+
+/* The least event time in a history chunk and all that follow it. */
+typedef struct HistoryTime
+{
+	int64 id;
+	Timestamp least;
+} HistoryTime;
+
+typedef struct TableSource
+{
+	Source source;
+	MemoryContext context;
+	SourceEntry entry;
+	CapturedTable table;
+	ChunkColumn *columns; /* entry.ncolumns of them, placed by attribute number */
+	int width;
+	bool use_kernels;
+
+	/* These are filled when first needed. */
+	int64 history_rows; /* HISTORY_PENDING until then */
+	Frontier frontier;
+	IdSet trimmed; /* chunks that are known to be gone */
+	ChunkReader *reader;
+	ChunkReader *time_reader; /* of just the event time's columns */
+	VectorExpr *event_time;
+	HistoryTime *history_times;
+	int64 nhistory_times;
+} TableSource;
+
+/* table_source.c.  Raises an error if the table or the view is gone. */
+extern TableSource *table_source_open(const SourceEntry *entry, bool use_kernels);
+extern SourcePositions table_source_positions(TableSource *source);
+
+/* The size of the history, which must have been copied. */
+extern int64 table_source_history_rows(TableSource *source);
+
+/* offsets.c */
+extern SourceOffset table_initial_offset(Source *self);
+extern SourceOffset table_latest_offset(Source *self, SourceOffset start);
+extern SourceOffset table_next_offset(Source *self, SourceOffset start, SourceOffset bound);
+extern bool table_covers(Source *self, SourceOffset offset, SourceOffset goal);
+extern SourceBacklog table_backlog(Source *self, const SourceOffset *committed);
+
+/* read.c */
+extern void table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats);
+extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
+
+/* trim.c.  The second deletes the chunks that all queries have released, unless another process is at it. */
+extern void table_release(Source *self, SourceOffset committed);
+extern void trim_change_log(const CapturedTable *table, IdSet *trimmed);
+
+/* history.c.  "leaves" are the OIDs of the locked tables that hold the rows. */
+extern List *history_lock_leaves(Oid relid);
+extern bool history_is_small(List *leaves);
+extern void history_copy(TableSource *source, List *leaves, Snapshot snapshot);
+extern int64 history_estimate_rows(Oid relid);
+
+#endif

@@ -1,0 +1,104 @@
+/*
+ * Deleting the chunks that every query of a table has released.
+ *
+ * Positions and chunks are read under one snapshot.  A query that it does not
+ * show starts after every chunk that it shows, so it needs none of them.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/snapmgr.h"
+
+#include "source/table_state.h"
+
+/* Two deleters of a row would wait for each other, so one at a time trims, to its commit. */
+static bool
+try_lock_trimming(const CapturedTable *table)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, table->change_log, 0);
+	return LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+static IdSet
+released_by_all(const CapturedTable *table, Snapshot snapshot)
+{
+	IdSet released = {0};
+	bool first = true;
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_capture(table->capture))
+	{
+		SourcePositions positions;
+		IdSet chunks;
+
+		if (!source_positions_read(lfirst(cell), snapshot, &positions))
+			continue;
+		chunks = position_parse(positions.released).chunks;
+		released = first ? chunks : id_set_intersect(released, chunks);
+		first = false;
+	}
+	return released;
+}
+
+/* Adds what it deletes to "trimmed", which it skips: dead rows there may be many. */
+void
+trim_change_log(const CapturedTable *table, IdSet *trimmed)
+{
+	Snapshot snapshot;
+	IdSet released;
+	ChunkScan scan;
+
+	if (!try_lock_trimming(table))
+		return;
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	released = released_by_all(table, snapshot);
+	scan = chunk_scan_log(table->change_log, id_set_subtract(released, *trimmed), snapshot, RowExclusiveLock);
+	chunk_scan_delete_rest(&scan);
+	chunk_scan_end(&scan);
+	UnregisterSnapshot(snapshot);
+	CommandCounterIncrement();
+	*trimmed = id_set_union(*trimmed, released);
+}
+
+static void
+trim_history(TableSource *source, int64 released_rows, int64 committed_rows)
+{
+	ChunkScan scan;
+
+	if (committed_rows <= released_rows)
+		return;
+	scan = chunk_scan_history(&source->entry, id_set_range(released_rows + 1, committed_rows + 1), NULL, RowExclusiveLock);
+	chunk_scan_delete_rest(&scan);
+	chunk_scan_end(&scan);
+}
+
+void
+table_release(Source *self, SourceOffset committed)
+{
+	TableSource *source = (TableSource *) self;
+	SourcePositions positions = table_source_positions(source);
+	IdSet trimmed = source->trimmed;
+	MemoryContext outer;
+
+	if (strcmp(positions.released, committed.position) != 0)
+	{
+		trim_history(source, position_parse(positions.released).history_rows,
+					 position_parse(committed.position).history_rows);
+		positions.released = committed.position;
+		source_positions_write(&source->entry, &positions);
+		CommandCounterIncrement();
+	}
+
+	/* Also with the same offset: queries that released at the same time did not see each other's. */
+	trim_change_log(&source->table, &trimmed);
+
+	outer = MemoryContextSwitchTo(source->context);
+	trimmed = id_set_copy(trimmed);
+	MemoryContextSwitchTo(outer);
+	id_set_free(&source->trimmed);
+	source->trimmed = trimmed;
+}
