@@ -18,6 +18,7 @@
 
 #include "vector/record.h"
 
+/* No call of expire() removes such an entry, whatever its time. */
 #define STATE_NEVER_EXPIRES PG_INT64_MAX
 
 typedef struct StateStoreId

@@ -3,7 +3,8 @@
  *
  * A record starts at an 8-byte boundary, its length is a multiple of 8, and it
  * holds no pointer.  Keys are equal when their types and collations say so
- * (1.0 and 1.00, 0 and -0), and NULL equals NULL.  Hashes are never stored.
+ * (1.0 and 1.00, 0 and -0), and NULL equals NULL.  Hashes are never stored:
+ * they hold only within one process.
  */
 #ifndef STREAMING_RECORD_H
 #define STREAMING_RECORD_H
@@ -11,6 +12,8 @@
 #include "lib/stringinfo.h"
 
 #include "vector/vector.h"
+
+#define RECORD_MAX_LENGTH (1000 * 1024 * 1024)
 
 typedef struct Bytes
 {
@@ -35,7 +38,7 @@ extern RecordType *record_type_create(TupleDesc desc, bool is_key);
 /*
  * Packs and, for keys, hashes "count" rows.  The result is valid until the next
  * call with this type.  Types made from equal descriptors give the same bytes
- * and hashes.
+ * and hashes.  A column without values is packed as NULL.
  */
 extern const Records *records_pack(RecordType *type, const Vector *columns, int count);
 
@@ -49,7 +52,26 @@ extern uint32 record_hash(RecordType *type, Bytes key);
 extern bool record_type_is_bytewise(const RecordType *type);
 extern bool record_equal(RecordType *type, Bytes a, Bytes b);
 
-/* Is a record's stored form the record itself?  If not, these convert it. */
+/* Are two records the same, byte for byte? */
+static inline bool
+record_identical(Bytes a, Bytes b)
+{
+	if (a.length != b.length)
+		return false;
+	if (a.length > 64)
+		return memcmp(a.data, b.data, a.length) == 0;
+	for (uint32 at = 0; at < a.length; at += 8)
+	{
+		if (memcmp(a.data + at, b.data + at, 8) != 0)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Is a record's stored form the record itself?  If not, these convert it.
+ * They allocate in the current context.
+ */
 extern bool record_type_is_raw(const RecordType *type);
 extern void record_write_stored(RecordType *type, Bytes record, StringInfo out);
 extern Bytes record_read_stored(RecordType *type, Bytes stored);

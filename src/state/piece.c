@@ -1,0 +1,70 @@
+/*
+ * Seals and verifies stored pieces.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "port/pg_crc32c.h"
+#include "utils/builtins.h"
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+#include "state/piece.h"
+
+/* The query's number is left out, so that state can be given to another. */
+static uint32
+checksum(const PieceOwner *owner, PieceId id, const char *piece, Size size)
+{
+	int64 key[] = {owner->operator_id, owner->partition, id.version, id.kind, id.number};
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, key, sizeof(key));
+	COMP_CRC32C(crc, VARDATA(owner->store), VARSIZE(owner->store) - VARHDRSZ);
+	COMP_CRC32C(crc, piece + offsetof(PieceHeader, format), size - offsetof(PieceHeader, format));
+	FIN_CRC32C(crc);
+	return crc;
+}
+
+void
+piece_write(const PieceOwner *owner, PieceId id, char *piece, Size size, bool is_last, int64 entries)
+{
+	PieceHeader *header = (PieceHeader *) piece;
+
+	*header = (PieceHeader){.format = STATE_FORMAT, .is_last = is_last, .entries = entries};
+	header->checksum = checksum(owner, id, piece, size);
+	SET_VARSIZE(piece, size);
+	state_pieces_insert(owner, id, (bytea *) piece);
+}
+
+void
+piece_report(const PieceOwner *owner, PieceId id, const char *fault)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_DATA_CORRUPTED),
+			 errmsg("state store \"%s\" of operator %d is damaged", text_to_cstring(owner->store), owner->operator_id),
+			 errdetail("Piece %d of the %s for version %lld %s.",
+					   id.number, id.kind == PIECE_SNAPSHOT ? "snapshot" : "delta", (long long) id.version, fault),
+			 errhint("Restore the database from a backup, or drop the query and create it again.")));
+}
+
+Bytes
+piece_read(const PieceOwner *owner, PieceId id, Datum data, PieceHeader *header)
+{
+	const char *piece = (const char *) PG_DETOAST_DATUM(data);
+	Size size = VARSIZE(piece);
+
+	if (size < sizeof(PieceHeader))
+		piece_report(owner, id, "is too short");
+	memcpy(header, piece, sizeof(PieceHeader));
+	if (header->checksum != checksum(owner, id, piece, size))
+		piece_report(owner, id, "fails its checksum");
+	if (header->format != STATE_FORMAT)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot read state in format %d", header->format),
+				 errdetail("This version of the extension reads format %d.", STATE_FORMAT),
+				 errhint("Install the version that wrote the state, or drop the query and create it again.")));
+	return (Bytes){piece + sizeof(PieceHeader), size - sizeof(PieceHeader)};
+}

@@ -1,0 +1,148 @@
+/*
+ * A treap: a search tree by position that is also a heap by priority.  The
+ * priority is a hash of the position, so it takes no space, and the depth is
+ * logarithmic in whatever order entries come and go.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "state/prefix_tree.h"
+
+static inline EntryOrder *
+node_at(const Arena *arena, EntryRef ref)
+{
+	return entry_order(arena_entry(arena, ref));
+}
+
+static inline uint64
+scramble(uint64 bits)
+{
+	bits *= UINT64CONST(0x9e3779b97f4a7c15);
+	return (bits ^ (bits >> 32)) * UINT64CONST(0xd6e8feb86659fd93);
+}
+
+/* The process's start time keeps anyone from choosing positions that make a list. */
+static inline uint64
+priority(const EntryOrder *node)
+{
+	return scramble(scramble(node->position.major ^ MyStartTimestamp) ^ node->position.minor);
+}
+
+static inline bool
+precedes(StatePosition a, StatePosition b)
+{
+	return a.major < b.major || (a.major == b.major && a.minor < b.minor);
+}
+
+EntryRef *
+prefix_tree_find(const Arena *arena, EntryRef *root, StatePosition position)
+{
+	EntryRef *link = root;
+
+	while (*link != NO_ENTRY)
+	{
+		EntryOrder *node = node_at(arena, *link);
+
+		if (position.major == node->position.major && position.minor == node->position.minor)
+			break;
+		link = precedes(position, node->position) ? &node->before : &node->after;
+	}
+	return link;
+}
+
+void
+prefix_tree_insert(const Arena *arena, EntryRef *root, EntryRef ref)
+{
+	EntryOrder *added = node_at(arena, ref);
+	uint64 rank = priority(added);
+	EntryRef *link = root;
+	EntryRef *before = &added->before;
+	EntryRef *after = &added->after;
+	EntryRef rest;
+
+	while (*link != NO_ENTRY)
+	{
+		EntryOrder *node = node_at(arena, *link);
+
+		if (priority(node) < rank)
+			break;
+		link = precedes(added->position, node->position) ? &node->before : &node->after;
+	}
+
+	/* The subtree that it displaces is split into its two children. */
+	rest = *link;
+	*link = ref;
+	while (rest != NO_ENTRY)
+	{
+		EntryOrder *node = node_at(arena, rest);
+
+		if (precedes(node->position, added->position))
+		{
+			*before = rest;
+			before = &node->after;
+			rest = node->after;
+		}
+		else
+		{
+			*after = rest;
+			after = &node->before;
+			rest = node->before;
+		}
+	}
+	*before = *after = NO_ENTRY;
+}
+
+void
+prefix_tree_unlink(const Arena *arena, EntryRef *link)
+{
+	EntryRef before = node_at(arena, *link)->before;
+	EntryRef after = node_at(arena, *link)->after;
+
+	while (before != NO_ENTRY && after != NO_ENTRY)
+	{
+		EntryOrder *left = node_at(arena, before);
+		EntryOrder *right = node_at(arena, after);
+
+		if (priority(left) > priority(right))
+		{
+			*link = before;
+			link = &left->after;
+			before = left->after;
+		}
+		else
+		{
+			*link = after;
+			link = &right->before;
+			after = right->before;
+		}
+	}
+	*link = before != NO_ENTRY ? before : after;
+}
+
+bool
+prefix_tree_scan(const Arena *arena, EntryRef root, int64 low, int64 high,
+				 StateScanVisitor visitor, void *arg, int index)
+{
+	while (root != NO_ENTRY)
+	{
+		const Entry *entry = arena_entry(arena, root);
+		const EntryOrder *node = entry_order(entry);
+
+		if (node->position.major > high)
+		{
+			root = node->before;
+			continue;
+		}
+		if (node->position.major >= low)
+		{
+			CHECK_FOR_INTERRUPTS();
+			if (node->before != NO_ENTRY && !prefix_tree_scan(arena, node->before, low, high, visitor, arg, index))
+				return false;
+			if (!visitor(arg, index, node->position, ordered_entry_value(entry)))
+				return false;
+		}
+		root = node->after;
+	}
+	return true;
+}

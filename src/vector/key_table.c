@@ -1,0 +1,286 @@
+/*
+ * The key table: open addressing with linear probing, at most half full.
+ *
+ * A slot's place comes from the top bits of its hash, so that growing reads
+ * and writes in order.  An entry is a payload followed by a key.  Once the
+ * table outgrows the cache, a vector's slots and entries are prefetched before
+ * any key is compared.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "vector/key_table.h"
+
+#define INITIAL_BITS 8
+#define CACHED_BITS 15
+#define MAX_BITS 32
+#define FIRST_BLOCK_SIZE 2048
+#define MAX_BLOCK_SIZE (1024 * 1024)
+
+typedef struct Slot
+{
+	char *payload; /* NULL if the slot is free */
+	uint32 hash;
+	uint32 key_length;
+} Slot;
+
+struct KeyTable
+{
+	RecordType *key_type;
+	bool bytewise;
+	Size payload_size;
+	MemoryContext context; /* all that a reset frees */
+
+	Slot *slots;
+	int bits;
+	int previous_bits; /* before the last reset */
+
+	/* Copies of the slots in order of arrival, VECTOR_ROWS to a page. */
+	Slot **pages;
+	int64 max_pages;
+	int64 count;
+
+	/* Zeroed space for entries. */
+	char *space;
+	Size space_left;
+	Size block_size;
+
+	Records result;
+};
+
+static Slot *
+allocate_slots(KeyTable *table, int bits)
+{
+	return MemoryContextAllocExtended(table->context, sizeof(Slot) << bits, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+}
+
+static void
+start_empty(KeyTable *table)
+{
+	table->count = 0;
+	table->space_left = 0;
+	table->block_size = FIRST_BLOCK_SIZE;
+	table->bits = INITIAL_BITS;
+	table->slots = allocate_slots(table, INITIAL_BITS);
+	table->max_pages = 8;
+	table->pages = MemoryContextAlloc(table->context, table->max_pages * sizeof(Slot *));
+}
+
+KeyTable *
+key_table_create(RecordType *key_type, Size payload_size)
+{
+	KeyTable *table = palloc0(sizeof(KeyTable));
+
+	table->key_type = key_type;
+	table->bytewise = record_type_is_bytewise(key_type);
+	table->payload_size = TYPEALIGN(8, payload_size);
+	table->context = AllocSetContextCreate(CurrentMemoryContext, "streaming key table", ALLOCSET_DEFAULT_SIZES);
+	table->result.items = palloc(VECTOR_ROWS * sizeof(Bytes));
+	table->result.hashes = palloc(VECTOR_ROWS * sizeof(uint32));
+	start_empty(table);
+	return table;
+}
+
+static inline uint32
+slot_mask(int bits)
+{
+	return PG_UINT32_MAX >> (32 - bits);
+}
+
+/* Makes room for "count" keys in all. */
+static void
+grow(KeyTable *table, int64 count)
+{
+	/* Batches tend to be alike, so head for the last one's size in long strides. */
+	int bits = Max(table->bits + 1, Min(table->bits + 3, table->previous_bits));
+	Slot *old = table->slots;
+	Slot *slots;
+	uint32 mask;
+
+	while ((INT64CONST(1) << bits) < 2 * count)
+		bits++;
+	if (bits > MAX_BITS)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("too many distinct keys in one batch"),
+				 errhint("Set max_rows_per_batch on the query's sources.")));
+
+	slots = allocate_slots(table, bits);
+	mask = slot_mask(bits);
+	for (int64 i = 0; i < INT64CONST(1) << table->bits; i++)
+	{
+		uint32 at = old[i].hash >> (32 - bits);
+
+		if (old[i].payload == NULL)
+			continue;
+		while (slots[at].payload != NULL)
+			at = (at + 1) & mask;
+		slots[at] = old[i];
+		CHECK_FOR_INTERRUPTS();
+	}
+	table->slots = slots;
+	table->bits = bits;
+	pfree(old);
+}
+
+static void
+prefetch(const KeyTable *table, const Records *keys)
+{
+	int shift = 32 - table->bits;
+	uint32 mask = slot_mask(table->bits);
+
+	if (table->bits <= CACHED_BITS)
+		return;
+	for (int i = 0; i < keys->count; i++)
+		__builtin_prefetch(&table->slots[keys->hashes[i] >> shift]);
+	for (int i = 0; i < keys->count; i++)
+	{
+		uint32 at = keys->hashes[i] >> shift;
+		const Slot *slot = &table->slots[(at + (table->slots[at].hash != keys->hashes[i])) & mask];
+
+		if (slot->hash == keys->hashes[i] && slot->payload != NULL)
+		{
+			__builtin_prefetch(slot->payload);
+			__builtin_prefetch(slot->payload + table->payload_size);
+		}
+	}
+}
+
+/* The key's slot, or the free one where it belongs. */
+static pg_attribute_always_inline Slot *
+probe(const KeyTable *table, Bytes key, uint32 hash)
+{
+	for (uint32 at = hash >> (32 - table->bits);; at = (at + 1) & slot_mask(table->bits))
+	{
+		Slot *slot = &table->slots[at];
+
+		if (slot->payload == NULL)
+			return slot;
+		if (slot->hash == hash)
+		{
+			Bytes held = {slot->payload + table->payload_size, slot->key_length};
+
+			if (likely(record_identical(held, key)) ||
+				(!table->bytewise && record_equal(table->key_type, held, key)))
+				return slot;
+		}
+	}
+}
+
+static inline char *
+allocate_entry(KeyTable *table, Size size)
+{
+	char *entry;
+
+	if (unlikely(size > table->space_left))
+	{
+		if (size > table->block_size / 8)
+			return MemoryContextAllocExtended(table->context, size, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+		table->space = MemoryContextAllocZero(table->context, table->block_size);
+		table->space_left = table->block_size;
+		table->block_size = Min(2 * table->block_size, MAX_BLOCK_SIZE);
+	}
+	entry = table->space;
+	table->space += size;
+	table->space_left -= size;
+	return entry;
+}
+
+static void
+add_key(KeyTable *table, Slot *slot, Bytes key, uint32 hash)
+{
+	int64 page = table->count / VECTOR_ROWS;
+	char *entry = allocate_entry(table, Max(table->payload_size + key.length, 8));
+
+	if (table->count % VECTOR_ROWS == 0)
+	{
+		if (page == table->max_pages)
+		{
+			table->pages = repalloc(table->pages, 2 * page * sizeof(Slot *));
+			table->max_pages = 2 * page;
+		}
+		table->pages[page] = MemoryContextAlloc(table->context, VECTOR_ROWS * sizeof(Slot));
+	}
+	memcpy(entry + table->payload_size, key.data, key.length);
+	*slot = (Slot){entry, hash, key.length};
+	table->pages[page][table->count++ % VECTOR_ROWS] = *slot;
+}
+
+int
+key_table_add(KeyTable *table, const Records *keys, char **payloads, uint16 *added)
+{
+	const Bytes *items = keys->items;
+	const uint32 *hashes = keys->hashes;
+	int count = keys->count;
+	int nadded = 0;
+
+	if (2 * (table->count + count) > INT64CONST(1) << table->bits)
+		grow(table, table->count + count);
+	prefetch(table, keys);
+	for (int i = 0; i < count; i++)
+	{
+		Slot *slot = probe(table, items[i], hashes[i]);
+
+		if (slot->payload == NULL)
+		{
+			add_key(table, slot, items[i], hashes[i]);
+			added[nadded++] = i;
+		}
+		payloads[i] = slot->payload;
+	}
+	return nadded;
+}
+
+void
+key_table_find(KeyTable *table, const Records *keys, char **payloads)
+{
+	const Bytes *items = keys->items;
+	const uint32 *hashes = keys->hashes;
+	int count = keys->count;
+
+	prefetch(table, keys);
+	for (int i = 0; i < count; i++)
+		payloads[i] = probe(table, items[i], hashes[i])->payload;
+}
+
+int64
+key_table_count(const KeyTable *table)
+{
+	return table->count;
+}
+
+const Records *
+key_table_read(KeyTable *table, int64 first, char **payloads)
+{
+	Records *result = &table->result;
+
+	result->count = Max(0, Min(VECTOR_ROWS, table->count - first));
+	for (int i = 0; i < result->count; i++)
+	{
+		uint64 number = first + i;
+		const Slot *slot = &table->pages[number / VECTOR_ROWS][number % VECTOR_ROWS];
+
+		result->items[i] = (Bytes){slot->payload + table->payload_size, slot->key_length};
+		result->hashes[i] = slot->hash;
+		payloads[i] = slot->payload;
+	}
+	return result;
+}
+
+Size
+key_table_memory(const KeyTable *table)
+{
+	return MemoryContextMemAllocated(table->context, false);
+}
+
+void
+key_table_reset(KeyTable *table)
+{
+	if (table->count == 0)
+		return;
+	table->previous_bits = table->bits;
+	MemoryContextReset(table->context);
+	start_empty(table);
+}
