@@ -1,9 +1,11 @@
 /*
- * Reads and writes streaming.state_pieces, by its primary key.
+ * Reads and writes streaming.state_pieces, by its primary key.  Each write is
+ * made visible at once, since a store may be opened again in the transaction.
  */
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 
 #include "catalog/state_pieces.h"
 
@@ -38,6 +40,7 @@ state_pieces_insert(const PieceOwner *owner, PieceId id, bytea *data)
 
 	catalog_insert(relation, values, NULL);
 	table_close(relation, NoLock);
+	CommandCounterIncrement();
 }
 
 static void
@@ -106,6 +109,7 @@ state_pieces_delete(const PieceOwner *owner, int64 first, int64 last)
 	select_versions(&keys, relation, owner, first, last);
 	catalog_delete_matching(relation, &keys);
 	table_close(relation, NoLock);
+	CommandCounterIncrement();
 }
 
 void
@@ -117,4 +121,5 @@ state_pieces_delete_query(int32 query)
 	catalog_key(&keys, relation, COLUMN_QUERY, BTEqualStrategyNumber, Int32GetDatum(query));
 	catalog_delete_matching(relation, &keys);
 	table_close(relation, NoLock);
+	CommandCounterIncrement();
 }

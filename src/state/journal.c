@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -311,7 +310,6 @@ journal_commit(Journal *journal)
 	change_writer_flush(journal->writer);
 	journal->is_last_piece = false;
 	finish_version(journal, journal->next_piece.kind);
-	CommandCounterIncrement();
 
 	journal->version++;
 	journal->next_piece = (PieceId){journal->version + 1, PIECE_DELTA, 0};

@@ -184,8 +184,10 @@ measure(const RecordType *type, const Vector *columns, int count, bool with_null
 	}
 
 	for (int i = 0; i < count; i++)
+	{
 		ends[i] = type->fixed_size;
-	memset(has_null, false, count);
+		has_null[i] = false;
+	}
 	for (int c = 0; c < type->ncolumns; c++)
 	{
 		const RecordColumn *column = &type->columns[c];
