@@ -38,6 +38,7 @@ typedef bool (*KernelFunction)(const KernelCall *call);
 #define KERNEL_EQUAL 0x08
 #define KERNEL_UNEQUAL 0x10
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): entries leave out the last members. */
 typedef struct Kernel
 {
 	Oid function;

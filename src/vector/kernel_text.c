@@ -36,6 +36,7 @@ compare_texts(const KernelCall *call, bool if_equal)
 	}
 	for (int i = 0; i < count; i++)
 	{
+		/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the count grows by one at most. */
 		uint16 row = candidates[i];
 		Pointer a = DatumGetPointer(left[row]);
 		Pointer b = DatumGetPointer(right[row]);

@@ -210,10 +210,11 @@ read_raw(const StoredType *type, StringInfo in)
 
 	if (type->byval)
 	{
-		Datum aligned = 0;
+		Datum value = 0;
 
-		memcpy(&aligned, bytes, length);
-		return fetch_att(&aligned, true, type->typlen);
+		memcpy(&value, bytes, length);
+		value = fetch_att(&value, true, type->typlen);
+		return value;
 	}
 	if (type->typlen > 0)
 		return PointerGetDatum(memcpy(palloc(length), bytes, length));

@@ -12,7 +12,7 @@
 
 typedef struct StoredType StoredType;
 
-extern StoredType *stored_type_create(Oid type, int32 typmod);
+extern StoredType *stored_type_create(Oid oid, int32 typmod);
 
 /* Are values stored as the bytes of their datums? */
 extern bool stored_type_is_raw(const StoredType *type);
