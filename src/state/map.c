@@ -14,6 +14,7 @@
 #include "state/expiry_queue.h"
 #include "state/map.h"
 #include "state/prefix_tree.h"
+#include "vector/huge_pages.h"
 
 #define MIN_BITS 8
 #define CACHED_BITS 13
@@ -57,7 +58,7 @@ resize(StateMap *map, int bits)
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("state has too many keys for the \"memory\" state provider"),
 				 errhint("Give the query a watermark, so that old state is evicted.")));
-	slots = MemoryContextAllocExtended(map->context, sizeof(Slot) << bits, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	slots = huge_pages_allocate(map->context, sizeof(Slot) << bits);
 	mask = PG_UINT32_MAX >> (32 - bits);
 	for (int64 i = 0; old != NULL && i <= map->mask; i++)
 	{
@@ -121,8 +122,11 @@ value_of(const StateMap *map, const Entry *entry)
 	return (Bytes){(const char *) entry + map->key_offset + entry->key_length, entry->value_length};
 }
 
-/* Starts all of a vector's cache misses before any key waits for one. */
-static void
+/*
+ * Starts all of a vector's cache misses before any key waits for one.  Inlined,
+ * since a compiler may drop the call of a function that only prefetches.
+ */
+static pg_attribute_always_inline void
 prefetch(const StateMap *map, const Records *keys)
 {
 	if (32 - map->shift <= CACHED_BITS)

@@ -11,13 +11,14 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "vector/huge_pages.h"
 #include "vector/key_table.h"
 
 #define INITIAL_BITS 8
 #define CACHED_BITS 15
 #define MAX_BITS 32
 #define FIRST_BLOCK_SIZE 2048
-#define MAX_BLOCK_SIZE (1024 * 1024)
+#define MAX_BLOCK_SIZE (4 * HUGE_PAGE_SIZE)
 
 typedef struct Slot
 {
@@ -53,7 +54,7 @@ struct KeyTable
 static Slot *
 allocate_slots(KeyTable *table, int bits)
 {
-	return MemoryContextAllocExtended(table->context, sizeof(Slot) << bits, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	return huge_pages_allocate(table->context, sizeof(Slot) << bits);
 }
 
 static void
@@ -89,9 +90,15 @@ slot_mask(int bits)
 	return PG_UINT32_MAX >> (32 - bits);
 }
 
-/* Makes room for "count" keys in all. */
+/* While a table fits in the cache, each collision costs more than free slots do. */
+static inline int64
+slots_needed(const KeyTable *table, int more_keys)
+{
+	return Max(2 * (table->count + more_keys), Min(8 * table->count, 1 << CACHED_BITS));
+}
+
 static void
-grow(KeyTable *table, int64 count)
+grow(KeyTable *table, int64 nslots)
 {
 	/* Batches tend to be alike, so head for the last one's size in long strides. */
 	int bits = Max(table->bits + 1, Min(table->bits + 3, table->previous_bits));
@@ -99,7 +106,7 @@ grow(KeyTable *table, int64 count)
 	Slot *slots;
 	uint32 mask;
 
-	while ((INT64CONST(1) << bits) < 2 * count)
+	while ((INT64CONST(1) << bits) < nslots)
 		bits++;
 	if (bits > MAX_BITS)
 		ereport(ERROR,
@@ -125,7 +132,8 @@ grow(KeyTable *table, int64 count)
 	pfree(old);
 }
 
-static void
+/* Inlined, since a compiler may drop the call of a function that only prefetches. */
+static pg_attribute_always_inline void
 prefetch(const KeyTable *table, const Records *keys)
 {
 	int shift = 32 - table->bits;
@@ -140,11 +148,12 @@ prefetch(const KeyTable *table, const Records *keys)
 		uint32 at = keys->hashes[i] >> shift;
 		const Slot *slot = &table->slots[(at + (table->slots[at].hash != keys->hashes[i])) & mask];
 
-		if (slot->hash == keys->hashes[i] && slot->payload != NULL)
-		{
-			__builtin_prefetch(slot->payload);
-			__builtin_prefetch(slot->payload + table->payload_size);
-		}
+		/* No branch: a wrong guess would wait for the misses before it. */
+		const char *targets[] = {(const char *) slot, slot->payload};
+		bool found = slot->hash == keys->hashes[i];
+
+		__builtin_prefetch(targets[found]);
+		__builtin_prefetch((const char *) ((uintptr_t) targets[found] + found * table->payload_size));
 	}
 }
 
@@ -178,7 +187,7 @@ allocate_entry(KeyTable *table, Size size)
 	{
 		if (size > table->block_size / 8)
 			return MemoryContextAllocExtended(table->context, size, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-		table->space = MemoryContextAllocZero(table->context, table->block_size);
+		table->space = huge_pages_allocate(table->context, table->block_size);
 		table->space_left = table->block_size;
 		table->block_size = Min(2 * table->block_size, MAX_BLOCK_SIZE);
 	}
@@ -216,8 +225,8 @@ key_table_add(KeyTable *table, const Records *keys, char **payloads, uint16 *add
 	int count = keys->count;
 	int nadded = 0;
 
-	if (2 * (table->count + count) > INT64CONST(1) << table->bits)
-		grow(table, table->count + count);
+	if (slots_needed(table, count) > INT64CONST(1) << table->bits)
+		grow(table, slots_needed(table, count));
 	prefetch(table, keys);
 	for (int i = 0; i < count; i++)
 	{

@@ -52,20 +52,31 @@ extern uint32 record_hash(RecordType *type, Bytes key);
 extern bool record_type_is_bytewise(const RecordType *type);
 extern bool record_equal(RecordType *type, Bytes a, Bytes b);
 
+static inline uint64
+record_word(Bytes record, uint32 at)
+{
+	uint64 word;
+
+	memcpy(&word, record.data + at, 8);
+	return word;
+}
+
 /* Are two records the same, byte for byte? */
 static inline bool
 record_identical(Bytes a, Bytes b)
 {
 	if (a.length != b.length)
 		return false;
-	if (a.length > 64)
+	if (a.length == 0 || a.length > 24)
 		return memcmp(a.data, b.data, a.length) == 0;
-	for (uint32 at = 0; at < a.length; at += 8)
-	{
-		if (memcmp(a.data + at, b.data + at, 8) != 0)
-			return false;
-	}
-	return true;
+
+	/* These words may overlap, which spares a branch on the length. */
+	uint32 middle = a.length / 16 * 8;
+	uint32 last = a.length - 8;
+
+	return ((record_word(a, 0) ^ record_word(b, 0)) |
+			(record_word(a, middle) ^ record_word(b, middle)) |
+			(record_word(a, last) ^ record_word(b, last))) == 0;
 }
 
 /*

@@ -102,16 +102,16 @@ hash_finish(uint64 hash)
 static inline uint32
 hash_whole(Bytes key)
 {
-	uint64 hash = key.length;
+	uint64 hash;
 
-	for (uint32 at = 0; at < key.length; at += 8)
-	{
-		uint64 word;
+	if (key.length == 0)
+		return 0;
 
-		memcpy(&word, key.data + at, 8);
-		hash = hash_step(hash, word);
-	}
-	return hash_finish(hash);
+	/* Keys of one word and of two take the same branches. */
+	hash = hash_step(key.length, record_word(key, 0));
+	for (uint32 at = 16; at < key.length; at += 8)
+		hash = hash_step(hash, record_word(key, at - 8));
+	return hash_finish(hash_step(hash, record_word(key, key.length - 8)));
 }
 
 static Datum
