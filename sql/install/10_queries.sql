@@ -1,0 +1,101 @@
+-- Queries and their logs.  The C code in src/catalog reads these columns by position.
+
+CREATE SEQUENCE streaming.query_numbers AS integer;
+
+CREATE TABLE streaming.query_definitions (
+    query       integer PRIMARY KEY,
+    format      integer NOT NULL,
+    name        text NOT NULL UNIQUE,
+    id          uuid NOT NULL,
+    definition  regclass NOT NULL,   -- a view, whose owner owns the query
+    sources     regclass[] NOT NULL,
+    sink        regclass NOT NULL,
+    sink_view   regclass NOT NULL,   -- selects the sink's columns in the query's order
+    output_mode text NOT NULL,
+    trigger     text NOT NULL,
+    options     jsonb NOT NULL,
+    settings    text[] NOT NULL,
+    time_zone   text,                -- in which event times are local; NULL for timestamptz
+    vectorize   boolean NOT NULL,
+    fingerprint text NOT NULL,
+    created_at  timestamptz NOT NULL
+);
+
+-- Callers write starts, and workers runs.  Neither is dumped, and a start counts only
+-- in its own database, so a restored or cloned query is stopped.
+CREATE TABLE streaming.query_starts (
+    query    integer PRIMARY KEY,
+    start_id uuid NOT NULL,
+    database oid NOT NULL
+);
+
+CREATE TABLE streaming.query_runs (
+    query          integer PRIMARY KEY,
+    start_id       uuid NOT NULL,
+    run_id         uuid NOT NULL,
+    ended          boolean NOT NULL,
+    error_sqlstate text,
+    error_message  text,
+    error_detail   text,
+    error_hint     text,
+    error_context  text
+);
+
+-- Event times and watermarks are UTC, or local in the query's time_zone; -infinity is none.
+CREATE TABLE streaming.batch_offsets (
+    query           integer,
+    batch_id        bigint,
+    format          integer NOT NULL,
+    batch_timestamp timestamptz NOT NULL,
+    watermark       timestamp NOT NULL,
+    positions       text[] NOT NULL,
+    end_rows        bigint[] NOT NULL,
+    PRIMARY KEY (query, batch_id)
+);
+
+-- src/catalog/batch_log.h gives the order within the arrays.
+CREATE TABLE streaming.batch_commits (
+    query             integer,
+    batch_id          bigint,
+    format            integer NOT NULL,
+    next_watermark    timestamp NOT NULL,
+    eviction_due      boolean NOT NULL,
+    greatest_times    timestamp[] NOT NULL,
+    total_input_rows  bigint NOT NULL,
+    total_late_rows   bigint NOT NULL,
+    run_id            uuid NOT NULL,
+    started_at        timestamptz NOT NULL,
+    input_seconds     float8 NOT NULL,
+    phase_ms          float8[] NOT NULL,
+    input_rows        bigint NOT NULL,
+    output_rows       bigint NOT NULL,
+    event_times       timestamp[] NOT NULL,
+    source_rows       bigint[] NOT NULL,
+    latest_rows       bigint[] NOT NULL,
+    future_rows       bigint[] NOT NULL,
+    source_watermarks timestamp[] NOT NULL,
+    operator_names    text[] NOT NULL,
+    operator_counts   bigint[] NOT NULL,
+    operator_ms       float8[] NOT NULL,
+    metric_operators  bigint[] NOT NULL,
+    metric_names      text[] NOT NULL,
+    metric_values     bigint[] NOT NULL,
+    PRIMARY KEY (query, batch_id)
+);
+
+-- A watermark that applies once the sources have reached these offsets.
+CREATE TABLE streaming.watermark_requests (
+    query     integer,
+    number    bigint,
+    watermark timestamp NOT NULL,
+    positions text[],
+    end_rows  bigint[],
+    PRIMARY KEY (query, number)
+);
+
+SELECT pg_catalog.pg_extension_config_dump('streaming.query_numbers', '');
+SELECT pg_catalog.pg_extension_config_dump('streaming.query_definitions', '');
+SELECT pg_catalog.pg_extension_config_dump('streaming.batch_offsets', '');
+SELECT pg_catalog.pg_extension_config_dump('streaming.batch_commits', '');
+SELECT pg_catalog.pg_extension_config_dump('streaming.watermark_requests', '');
+

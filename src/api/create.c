@@ -1,0 +1,158 @@
+/*
+ * streaming.create_query().
+ *
+ * Writers are locked out from the moment the sources are registered, so all
+ * that can be checked or built without that comes first.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#include "api/arguments.h"
+#include "api/create.h"
+#include "catalog/run.h"
+#include "catalog/view.h"
+#include "runtime/owner.h"
+#include "runtime/query_lock.h"
+#include "runtime/settings.h"
+#include "source/table_source.h"
+#include "worker/control.h"
+#include "worker/options.h"
+
+#define MAX_NAME_BYTES 1000
+
+enum
+{
+	ARG_NAME,
+	ARG_QUERY,
+	ARG_SOURCES,
+	ARG_OUTPUT_MODE,
+	ARG_SINK,
+	ARG_TRIGGER,
+	ARG_OPTIONS,
+	ARG_START,
+	ARG_IF_NOT_EXISTS
+};
+
+PG_FUNCTION_INFO_V1(streaming_create_query);
+
+static char *
+optional_text(FunctionCallInfo fcinfo, int position)
+{
+	return PG_ARGISNULL(position) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(position));
+}
+
+/* Reserves the name; returns the query that has it already, if that is no error. */
+static Definition *
+claim_name(const char *name, bool if_not_exists)
+{
+	Definition *existing;
+
+	if (name[0] == '\0')
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_NAME),
+				errmsg("name of a streaming query must not be empty"));
+	if (strlen(name) > MAX_NAME_BYTES)
+		ereport(ERROR,
+				errcode(ERRCODE_NAME_TOO_LONG),
+				errmsg("name of a streaming query must be at most %d bytes long", MAX_NAME_BYTES));
+
+	query_lock_name(name);
+	existing = definition_find(name);
+	if (existing != NULL && !if_not_exists)
+		ereport(ERROR,
+				errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("streaming query \"%s\" already exists", name),
+				errhint("Drop it with streaming.drop_query(), or pass if_not_exists => true."));
+	if (existing != NULL)
+		ereport(NOTICE,
+				errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("streaming query \"%s\" already exists, skipping", name));
+	return existing;
+}
+
+static void
+report_decisions(const PlanRequest *request, const QueryPlan *plan)
+{
+	ListCell *cell;
+
+	if (request->mode == OUTPUT_DEFAULT)
+		ereport(NOTICE, errmsg("streaming query \"%s\" uses %s mode", request->name, output_mode_name(plan->mode)));
+	foreach(cell, plan->warnings)
+	{
+		PlanWarning *warning = lfirst(cell);
+
+		ereport(WARNING,
+				errmsg_internal("%s", warning->message),
+				warning->detail ? errdetail_internal("%s", warning->detail) : 0,
+				warning->hint ? errhint("%s", warning->hint) : 0);
+	}
+}
+
+static void
+store_query(Definition *definition, const PlanRequest *request, const QueryPlan *plan, const char *sink)
+{
+	definition->query = definition_next_number();
+	query_lock_acquire(definition->query);
+	definition->id = uuid_random();
+	definition->output_mode = pstrdup(output_mode_name(plan->mode));
+	definition->settings = owner_settings_capture();
+	for (int i = 0; i < request->nsources; i++)
+		definition->sources = lappend_oid(definition->sources, request->sources[i].relid);
+
+	definition->view = view_create(psprintf("query_%d", definition->query), request->query);
+	destination_create(definition, sink, &plan->sink);
+	table_sources_register(definition->query, request->sources, plan->source_columns, request->nsources);
+	CommandCounterIncrement();
+
+	/* With sources and sink locked, a query that would link to them has committed, or waits. */
+	destination_check_links(definition);
+	definition->fingerprint = plan_fingerprint(plan, table_sources_open(definition->query, request->vectorize));
+	definition_insert(definition);
+	CommandCounterIncrement();
+}
+
+Datum
+streaming_create_query(PG_FUNCTION_ARGS)
+{
+	Definition definition = {.name = argument_text(fcinfo, ARG_NAME, "name"), .vectorize = setting_vectorize};
+	PlanRequest request = {.name = definition.name, .vectorize = setting_vectorize, .native_aggregates = setting_vectorize};
+	const char *text = argument_text(fcinfo, ARG_QUERY, "query");
+	const char *mode = optional_text(fcinfo, ARG_OUTPUT_MODE);
+	const char *trigger = optional_text(fcinfo, ARG_TRIGGER);
+	bool start = DatumGetBool(argument_required(fcinfo, ARG_START, "start"));
+	Definition *existing;
+	QueryPlan *plan;
+
+	require_writable("create_query");
+	slots_require();
+	existing = claim_name(definition.name, DatumGetBool(argument_required(fcinfo, ARG_IF_NOT_EXISTS, "if_not_exists")));
+	if (existing != NULL)
+		PG_RETURN_DATUM(uuid_datum(&existing->id));
+
+	definition.trigger = batch_trigger_format(batch_trigger_parse(trigger != NULL ? trigger : "on_commit"));
+	definition.options = DatumGetJsonbP(PG_ARGISNULL(ARG_OPTIONS) ? DirectFunctionCall1(jsonb_in, CStringGetDatum("{}")) :
+																	PG_GETARG_DATUM(ARG_OPTIONS));
+	request.dedup_within_watermark = options_parse(definition.options).dedup_within_watermark;
+	request.mode = mode != NULL ? output_mode_parse(mode) : OUTPUT_DEFAULT;
+	request.query = select_parse(text);
+	select_check(request.query);
+	request.sources = source_specs_resolve(PG_ARGISNULL(ARG_SOURCES) ? NULL : PG_GETARG_ARRAYTYPE_P(ARG_SOURCES),
+										   request.query, &request.nsources);
+	definition.time_zone = source_specs_time_zone(request.sources, request.nsources);
+
+	plan = plan_query(&request);
+	store_query(&definition, &request, plan, optional_text(fcinfo, ARG_SINK));
+	report_decisions(&request, plan);
+
+	if (start)
+	{
+		pg_uuid_t start_id = uuid_random();
+
+		run_request_start(definition.query, &start_id);
+		control_launch(&definition, WARNING);
+	}
+	PG_RETURN_DATUM(uuid_datum(&definition.id));
+}

@@ -1,0 +1,28 @@
+/*
+ * The steps of create_query.
+ */
+#ifndef STREAMING_CREATE_H
+#define STREAMING_CREATE_H
+
+#include "catalog/definition.h"
+#include "plan/plan.h"
+
+/* select.c: parses one plain SELECT, with errors that point into its text. */
+extern Query *select_parse(const char *text);
+
+/* Raises an error if the SELECT has a clause or a table that no streaming query may have. */
+extern void select_check(Query *query);
+
+/* source_spec.c: "given" is a source_spec[], or NULL for the one table that the query reads. */
+extern SourceSpec *source_specs_resolve(ArrayType *given, Query *query, int *count);
+
+/* The zone in which the event times are local, or NULL if they are timestamptz. */
+extern char *source_specs_time_zone(const SourceSpec *specs, int count);
+
+/* destination.c: sets the definition's sink and sink_view.  "sink" may be NULL. */
+extern void destination_create(Definition *definition, const char *sink, const SinkSpec *spec);
+
+/* Checks the new query against those whose sinks it reads or shares, or that read its sink. */
+extern void destination_check_links(const Definition *definition);
+
+#endif

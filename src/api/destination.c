@@ -1,0 +1,177 @@
+/*
+ * Choosing a new query's sink, and checking how it links the query to others.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "api/create.h"
+#include "catalog/table.h"
+#include "catalog/view.h"
+#include "runtime/compat.h"
+#include "worker/options.h"
+
+static RangeVar *
+default_sink_name(const char *query_name)
+{
+	RangeVar *name = makeRangeVar(NULL, pstrdup(query_name), -1);
+	Oid schema;
+
+	if (strlen(query_name) >= NAMEDATALEN)
+		ereport(ERROR,
+				errcode(ERRCODE_NAME_TOO_LONG),
+				errmsg("query name \"%s\" is too long for its sink table", query_name),
+				errhint("Use a name of at most %d bytes, or name the table with \"sink\".", NAMEDATALEN - 1));
+	schema = RangeVarGetCreationNamespace(name);
+	if (OidIsValid(get_relname_relid(query_name, schema)))
+		ereport(ERROR,
+				errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation \"%s\" already exists", query_name),
+				errdetail("By default the sink is a new table named like the query."),
+				errhint("Choose another name, or pass sink => %s to write to that table.",
+						quote_literal_cstr(quote_identifier(query_name))));
+	return name;
+}
+
+static void
+check_sink_schema(Oid schema)
+{
+	if (isAnyTempNamespace(schema))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a sink cannot be a temporary table"),
+				errhint("Name a table in an ordinary schema."));
+}
+
+static Oid
+find_or_create_sink(const char *query_name, const char *sink, const SinkSpec *spec)
+{
+	RangeVar *name = sink != NULL ? makeRangeVarFromNameList(stringToQualifiedNameList(sink, NULL)) :
+									default_sink_name(query_name);
+	Oid relid = sink != NULL ? RangeVarGetRelid(name, RowExclusiveLock, true) : InvalidOid;
+
+	if (!OidIsValid(relid))
+	{
+		check_sink_schema(RangeVarGetCreationNamespace(name));
+		return sink_table_create(name, spec);
+	}
+	check_sink_schema(get_rel_namespace(relid));
+	sink_table_adopt(relid, spec);
+	return relid;
+}
+
+void
+destination_create(Definition *definition, const char *sink, const SinkSpec *spec)
+{
+	StringInfoData text;
+
+	definition->sink = find_or_create_sink(definition->name, sink, spec);
+	CommandCounterIncrement();
+
+	initStringInfo(&text);
+	appendStringInfoString(&text, "SELECT");
+	for (int i = 0; i < spec->columns->natts; i++)
+		appendStringInfo(&text, "%s %s", i > 0 ? "," : "", quote_identifier(NameStr(TupleDescAttr(spec->columns, i)->attname)));
+	appendStringInfo(&text, " FROM %s",
+					 quote_qualified_identifier(get_namespace_name(get_rel_namespace(definition->sink)), get_rel_name(definition->sink)));
+	definition->sink_view = view_create(psprintf("query_%d_sink", definition->query), select_parse(text.data));
+}
+
+static bool
+is_partition_of(Oid relid, Oid ancestor)
+{
+	return get_rel_relispartition(relid) && list_member_oid(get_partition_ancestors(relid), ancestor);
+}
+
+/* Can a row be in both tables? */
+static bool
+tables_overlap(Oid a, Oid b)
+{
+	return a == b || is_partition_of(a, b) || is_partition_of(b, a);
+}
+
+static bool
+feeds(const Definition *writer, const Definition *reader)
+{
+	ListCell *cell;
+
+	foreach(cell, reader->sources)
+	{
+		if (tables_overlap(writer->sink, lfirst_oid(cell)))
+			return true;
+	}
+	return false;
+}
+
+static void
+check_no_cycle(const Definition *definition, List *others)
+{
+	List *downstream = list_make1(unconstify(Definition *, definition));
+
+	for (int i = 0; i < list_length(downstream); i++)
+	{
+		const Definition *writer = list_nth(downstream, i);
+		ListCell *cell;
+
+		CHECK_FOR_INTERRUPTS();
+		if (feeds(writer, definition))
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("streaming query \"%s\" would read its own output", definition->name),
+					errdetail("Its results would come back to it through table \"%s\".", get_rel_name(writer->sink)),
+					errhint("Choose another sink."));
+		foreach(cell, others)
+		{
+			if (feeds(writer, lfirst(cell)))
+				downstream = list_append_unique_ptr(downstream, lfirst(cell));
+		}
+	}
+}
+
+static void
+check_chain(const Definition *writer, const Definition *reader)
+{
+	if (feeds(writer, reader) && output_mode_parse(writer->output_mode) != OUTPUT_APPEND)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("table \"%s\" cannot be both a source and a sink in %s mode", get_rel_name(writer->sink), writer->output_mode),
+				errdetail("Query \"%s\" changes its rows, and query \"%s\" would see them only as first inserted.",
+						  writer->name, reader->name),
+				errhint("Write the table in append mode."));
+}
+
+static void
+check_shared_sink(const Definition *definition, const Definition *other)
+{
+	if (tables_overlap(definition->sink, other->sink) &&
+		(output_mode_parse(definition->output_mode) == OUTPUT_COMPLETE || output_mode_parse(other->output_mode) == OUTPUT_COMPLETE))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("table \"%s\" is already the sink of streaming query \"%s\"", get_rel_name(other->sink), other->name),
+				errdetail("A query in complete mode would delete the other's rows."),
+				errhint("Choose another sink."));
+}
+
+void
+destination_check_links(const Definition *definition)
+{
+	List *others = definition_list();
+	ListCell *cell;
+
+	check_no_cycle(definition, others);
+	foreach(cell, others)
+	{
+		check_chain(lfirst(cell), definition);
+		check_chain(definition, lfirst(cell));
+		check_shared_sink(definition, lfirst(cell));
+	}
+}

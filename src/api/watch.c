@@ -1,0 +1,162 @@
+/*
+ * explain, and the functions behind the views.  Anyone may call those, so each
+ * checks the caller's right to watch.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "api/arguments.h"
+#include "api/watch.h"
+#include "runtime/owner.h"
+#include "runtime/settings.h"
+#include "runtime/slot.h"
+#include "source/table_source.h"
+#include "worker/checkpoint.h"
+#include "worker/execution.h"
+
+PG_FUNCTION_INFO_V1(streaming_explain);
+PG_FUNCTION_INFO_V1(streaming_watched_query);
+PG_FUNCTION_INFO_V1(streaming_worker_status);
+PG_FUNCTION_INFO_V1(streaming_backlog);
+
+/* Spark's, where it has one. */
+static const char *const status_messages[] = {
+	[STATUS_NO_WORKER] = "Waiting for a worker",
+	[STATUS_NO_PROCESS_FREE] = "Waiting for a free worker: max_worker_processes is reached",
+	[STATUS_CONNECTING] = "Initializing StreamExecution",
+	[STATUS_AWAITING_COMMIT] = "Initializing StreamExecution",
+	[STATUS_INITIALIZING] = "Initializing sources",
+	[STATUS_GETTING_OFFSETS] = "Getting offsets from sources",
+	[STATUS_WRITING_OFFSETS] = "Writing offsets to log",
+	[STATUS_PROCESSING] = "Processing new data",
+	[STATUS_CLEANING_STATE] = "No new data but cleaning up state",
+	[STATUS_AWAITING_DATA] = "Waiting for data to arrive",
+	[STATUS_AWAITING_TRIGGER] = "Waiting for next trigger"};
+
+/* Keeps the query from being dropped; returns its owner, or InvalidOid if that is too late. */
+static Oid
+pin_query(const Definition *definition)
+{
+	LockRelationOid(definition->view, AccessShareLock);
+	return definition_owner(definition);
+}
+
+Datum
+streaming_explain(PG_FUNCTION_ARGS)
+{
+	Definition *definition = argument_query(fcinfo, ACCESS_MANAGE);
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	bool vectorize = definition->vectorize && setting_vectorize;
+	Oid owner = pin_query(definition);
+	ListCell *cell;
+
+	if (!OidIsValid(owner))
+		report_missing_query(definition->name);
+	if (DatumGetBool(argument_required(fcinfo, 1, "analyze")))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("analyze => true is not supported yet"),
+				errhint("The view streaming.state_operator_progress has each operator's figures."));
+
+	OwnerScope scope = owner_enter(owner, definition->settings);
+	List *lines = plan_explain(definition_plan(definition, table_sources_open(definition->query, vectorize), vectorize));
+
+	owner_leave(&scope);
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	foreach(cell, lines)
+	{
+		Datum line = CStringGetTextDatum(lfirst(cell));
+		bool isnull = false;
+
+		tuplestore_putvalues(result->setResult, result->setDesc, &line, &isnull);
+	}
+	return (Datum) 0;
+}
+
+Datum
+streaming_watched_query(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32(argument_query(fcinfo, ACCESS_WATCH)->query);
+}
+
+static Definition *
+watched_definition(int32 query)
+{
+	Definition *definition = definition_read(query);
+
+	return definition != NULL && query_is_accessible(definition, ACCESS_WATCH) ? definition : NULL;
+}
+
+static Datum
+result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count)
+{
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != count)
+		elog(ERROR, "unexpected result type");
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+}
+
+Datum
+streaming_worker_status(PG_FUNCTION_ARGS)
+{
+	Slot slot;
+
+	if (!slot_read(PG_GETARG_INT32(0), &slot) || watched_definition(slot.query) == NULL)
+		PG_RETURN_NULL();
+
+	bool in_trigger = slot.status >= STATUS_GETTING_OFFSETS && slot.status <= STATUS_CLEANING_STATE;
+	Datum values[] = {Int32GetDatum(slot.pid),
+					  BoolGetDatum(slot.status >= STATUS_AWAITING_COMMIT),
+					  Int32GetDatum(slot.failures),
+					  CStringGetTextDatum(status_messages[slot.status]),
+					  BoolGetDatum(slot.pid != 0 && slot.data_available),
+					  BoolGetDatum(in_trigger),
+					  TimestampTzGetDatum(slot.idle_at),
+					  Float8GetDatum(slot.idle_ms)};
+	bool nulls[] = {slot.pid == 0, false, false, false, false, false, slot.idle_at == 0, slot.idle_at == 0};
+
+	PG_RETURN_DATUM(result_row(fcinfo, values, nulls, lengthof(values)));
+}
+
+bool
+query_remainder(const Definition *definition, Remainder *remainder)
+{
+	Oid owner = pin_query(definition);
+	int nsources = list_length(definition->sources);
+	Checkpoint checkpoint;
+	ListCell *cell;
+
+	if (!OidIsValid(owner))
+		return false;
+
+	OwnerScope scope = owner_enter(owner, NULL);
+	bool committed = checkpoint_read(definition->query, nsources, &checkpoint);
+
+	remainder->backlog = checkpoint_backlog(committed ? &checkpoint : NULL, table_sources_open(definition->query, false));
+	remainder->watermark_due = committed && checkpoint.commit.eviction_due;
+	foreach(cell, watermark_requests_read(definition->query, nsources))
+		remainder->watermark_due |= !committed || ((WatermarkRequest *) lfirst(cell))->watermark > checkpoint.offsets.watermark;
+	owner_leave(&scope);
+	return true;
+}
+
+Datum
+streaming_backlog(PG_FUNCTION_ARGS)
+{
+	Definition *definition = watched_definition(PG_GETARG_INT32(0));
+	Remainder left;
+
+	if (definition == NULL || !query_remainder(definition, &left))
+		PG_RETURN_NULL();
+
+	Datum values[] = {Int64GetDatum(left.backlog.rows), Int64GetDatum(left.backlog.bytes), TimestampTzGetDatum(left.backlog.oldest)};
+	bool nulls[] = {false, false, left.backlog.rows == 0};
+
+	PG_RETURN_DATUM(result_row(fcinfo, values, nulls, lengthof(values)));
+}

@@ -1,0 +1,191 @@
+/*
+ * Query definitions: what create_query was given, and what it decided.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "commands/sequence.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/definition.h"
+#include "catalog/row.h"
+
+#define DEFINITIONS "query_definitions"
+#define DEFINITION_FORMAT 1
+
+enum
+{
+	COLUMN_QUERY,
+	COLUMN_FORMAT,
+	COLUMN_NAME,
+	COLUMN_ID,
+	COLUMN_VIEW,
+	COLUMN_SOURCES,
+	COLUMN_SINK,
+	COLUMN_SINK_VIEW,
+	COLUMN_OUTPUT_MODE,
+	COLUMN_TRIGGER,
+	COLUMN_OPTIONS,
+	COLUMN_SETTINGS,
+	COLUMN_TIME_ZONE,
+	COLUMN_VECTORIZE,
+	COLUMN_FINGERPRINT,
+	COLUMN_CREATED_AT,
+	COLUMNS
+};
+
+bool
+definitions_exist(void)
+{
+	return OidIsValid(catalog_relid(DEFINITIONS));
+}
+
+int32
+definition_next_number(void)
+{
+	return (int32) nextval_internal(catalog_relid("query_numbers"), false);
+}
+
+static Datum
+array_of_relations(List *relids)
+{
+	Datum *items = palloc(sizeof(Datum) * list_length(relids));
+
+	for (int i = 0; i < list_length(relids); i++)
+		items[i] = ObjectIdGetDatum(list_nth_oid(relids, i));
+	return PointerGetDatum(construct_array(items, list_length(relids), REGCLASSOID, sizeof(Oid), true, TYPALIGN_INT));
+}
+
+static List *
+array_get_relations(Datum array)
+{
+	List *relids = NIL;
+	Datum *items;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), REGCLASSOID, sizeof(Oid), true, TYPALIGN_INT, &items, NULL, &count);
+	for (int i = 0; i < count; i++)
+		relids = lappend_oid(relids, DatumGetObjectId(items[i]));
+	return relids;
+}
+
+void
+definition_insert(const Definition *definition)
+{
+	Datum values[COLUMNS] = {
+		[COLUMN_QUERY] = Int32GetDatum(definition->query),
+		[COLUMN_FORMAT] = Int32GetDatum(DEFINITION_FORMAT),
+		[COLUMN_NAME] = CStringGetTextDatum(definition->name),
+		[COLUMN_ID] = UUIDPGetDatum(&definition->id),
+		[COLUMN_VIEW] = ObjectIdGetDatum(definition->view),
+		[COLUMN_SOURCES] = array_of_relations(definition->sources),
+		[COLUMN_SINK] = ObjectIdGetDatum(definition->sink),
+		[COLUMN_SINK_VIEW] = ObjectIdGetDatum(definition->sink_view),
+		[COLUMN_OUTPUT_MODE] = CStringGetTextDatum(definition->output_mode),
+		[COLUMN_TRIGGER] = CStringGetTextDatum(definition->trigger),
+		[COLUMN_OPTIONS] = JsonbPGetDatum(definition->options),
+		[COLUMN_SETTINGS] = PointerGetDatum(definition->settings),
+		[COLUMN_VECTORIZE] = BoolGetDatum(definition->vectorize),
+		[COLUMN_FINGERPRINT] = CStringGetTextDatum(definition->fingerprint),
+		[COLUMN_CREATED_AT] = TimestampTzGetDatum(GetCurrentTimestamp())};
+	bool nulls[COLUMNS] = {[COLUMN_TIME_ZONE] = definition->time_zone == NULL};
+
+	if (definition->time_zone != NULL)
+		values[COLUMN_TIME_ZONE] = CStringGetTextDatum(definition->time_zone);
+	row_insert(DEFINITIONS, values, nulls);
+}
+
+void
+definition_delete(int32 query)
+{
+	rows_delete(DEFINITIONS, query);
+}
+
+static Definition *
+definition_from_row(const Datum *values, const bool *nulls)
+{
+	Definition *definition = palloc0(sizeof(Definition));
+
+	definition->query = DatumGetInt32(values[COLUMN_QUERY]);
+	definition->name = TextDatumGetCString(values[COLUMN_NAME]);
+	definition->id = *DatumGetUUIDP(values[COLUMN_ID]);
+	definition->view = DatumGetObjectId(values[COLUMN_VIEW]);
+	definition->sources = array_get_relations(values[COLUMN_SOURCES]);
+	definition->sink = DatumGetObjectId(values[COLUMN_SINK]);
+	definition->sink_view = DatumGetObjectId(values[COLUMN_SINK_VIEW]);
+	definition->output_mode = TextDatumGetCString(values[COLUMN_OUTPUT_MODE]);
+	definition->trigger = TextDatumGetCString(values[COLUMN_TRIGGER]);
+	definition->options = DatumGetJsonbPCopy(values[COLUMN_OPTIONS]);
+	definition->settings = DatumGetArrayTypePCopy(values[COLUMN_SETTINGS]);
+	if (!nulls[COLUMN_TIME_ZONE])
+		definition->time_zone = TextDatumGetCString(values[COLUMN_TIME_ZONE]);
+	definition->vectorize = DatumGetBool(values[COLUMN_VECTORIZE]);
+	definition->fingerprint = TextDatumGetCString(values[COLUMN_FINGERPRINT]);
+	return definition;
+}
+
+Definition *
+definition_read(int32 query)
+{
+	Datum values[COLUMNS];
+	bool nulls[COLUMNS];
+
+	if (!row_fetch(DEFINITIONS, query, ForwardScanDirection, NULL, values, nulls))
+		return NULL;
+	return definition_from_row(values, nulls);
+}
+
+/* With a NULL name, all of them. */
+static List *
+scan_definitions(const char *name)
+{
+	Relation relation = catalog_open(DEFINITIONS, AccessShareLock);
+	CatalogKeys keys = {0};
+	CatalogScan scan = catalog_scan_begin(relation, &keys, NULL);
+	List *definitions = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = catalog_scan_next(&scan, ForwardScanDirection)) != NULL)
+	{
+		Datum values[COLUMNS];
+		bool nulls[COLUMNS];
+
+		heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
+		if (name == NULL || strcmp(name, TextDatumGetCString(values[COLUMN_NAME])) == 0)
+			definitions = lappend(definitions, definition_from_row(values, nulls));
+	}
+	catalog_scan_end(&scan);
+	table_close(relation, AccessShareLock);
+	return definitions;
+}
+
+Definition *
+definition_find(const char *name)
+{
+	List *found = scan_definitions(name);
+
+	return found != NIL ? linitial(found) : NULL;
+}
+
+List *
+definition_list(void)
+{
+	return scan_definitions(NULL);
+}
+
+Oid
+definition_owner(const Definition *definition)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(definition->view));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		return InvalidOid;
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}

@@ -1,0 +1,48 @@
+/*
+ * Query definitions: what create_query was given, and what it decided.
+ *
+ * Reads use the latest snapshot, and return copies in the current context.
+ */
+#ifndef STREAMING_DEFINITION_H
+#define STREAMING_DEFINITION_H
+
+#include "nodes/pg_list.h"
+#include "utils/array.h"
+#include "utils/jsonb.h"
+#include "utils/uuid.h"
+
+typedef struct Definition
+{
+	int32 query;
+	char *name;
+	pg_uuid_t id;
+	Oid view;	   /* holds the SELECT; its owner owns the query */
+	List *sources; /* the tables' OIDs, in order */
+	Oid sink;
+	Oid sink_view; /* selects the sink's columns, in the order of the query's */
+	char *output_mode;
+	char *trigger;
+	Jsonb *options;
+	ArrayType *settings;
+	char *time_zone; /* in which event times are local; NULL if they are timestamptz */
+	bool vectorize;
+	char *fingerprint;
+} Definition;
+
+/* False before CREATE EXTENSION and after DROP EXTENSION. */
+extern bool definitions_exist(void);
+
+extern int32 definition_next_number(void);
+extern void definition_insert(const Definition *definition);
+extern void definition_delete(int32 query);
+
+/* These two return NULL if there is none. */
+extern Definition *definition_read(int32 query);
+extern Definition *definition_find(const char *name);
+
+extern List *definition_list(void);
+
+/* InvalidOid if the query's view is gone. */
+extern Oid definition_owner(const Definition *definition);
+
+#endif

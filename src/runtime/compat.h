@@ -1,0 +1,21 @@
+/*
+ * What differs between PostgreSQL's major versions, in the newest signature.
+ */
+#ifndef STREAMING_COMPAT_H
+#define STREAMING_COMPAT_H
+
+#include "utils/acl.h"
+#include "utils/regproc.h"
+#include "utils/wait_event.h"
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#else
+#define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
+#endif
+
+#endif

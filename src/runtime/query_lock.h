@@ -1,0 +1,26 @@
+/*
+ * The lock that a transaction holds on a query while it manages it.
+ *
+ * A new worker reads nothing about its query until the lock is free, and a
+ * holder that starts, stops or drops the query first sees the old worker go.
+ * So a worker never takes the lock for a batch.
+ */
+#ifndef STREAMING_QUERY_LOCK_H
+#define STREAMING_QUERY_LOCK_H
+
+/* These hold it to the end of the transaction. */
+extern void query_lock_acquire(int32 query);
+extern bool query_lock_try(int32 query);
+
+/* Keeps other transactions from creating a query of this name. */
+extern void query_lock_name(const char *name);
+
+extern bool query_lock_is_mine(int32 query);
+
+/* Needs no transaction. */
+extern bool query_lock_is_free(Oid database, int32 query);
+
+/* Waits in the lock manager, where deadlocks are detected. */
+extern void query_lock_wait_until_free(int32 query);
+
+#endif

@@ -1,0 +1,12 @@
+/*
+ * The streaming.* settings.
+ */
+#ifndef STREAMING_SETTINGS_H
+#define STREAMING_SETTINGS_H
+
+extern bool setting_vectorize;
+extern int setting_max_running_queries;
+
+extern void settings_define(void);
+
+#endif

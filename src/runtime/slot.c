@@ -1,0 +1,218 @@
+/*
+ * Shared memory: a slot for each query that may have to run.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/shmem.h"
+
+#include "runtime/settings.h"
+#include "runtime/slot.h"
+#include "runtime/wake.h"
+
+#define SHARED_NAME "streaming"
+
+Slots *slots = NULL;
+
+static shmem_request_hook_type previous_request_hook;
+static shmem_startup_hook_type previous_startup_hook;
+
+static Size
+shared_size(void)
+{
+	return offsetof(Slots, slot) + sizeof(Slot) * (setting_max_running_queries + 1);
+}
+
+static void
+request_shared_memory(void)
+{
+	if (previous_request_hook != NULL)
+		previous_request_hook();
+	RequestAddinShmemSpace(shared_size());
+	RequestNamedLWLockTranche(SHARED_NAME, 1);
+}
+
+static void
+attach_shared_memory(void)
+{
+	bool found;
+
+	if (previous_startup_hook != NULL)
+		previous_startup_hook();
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	slots = ShmemInitStruct(SHARED_NAME, shared_size(), &found);
+	if (!found)
+	{
+		memset(slots, 0, shared_size());
+		slots->lock = &GetNamedLWLockTranche(SHARED_NAME)->lock;
+		slots->capacity = setting_max_running_queries + 1;
+		ConditionVariableInit(&slots->changed);
+	}
+	LWLockRelease(AddinShmemInitLock);
+}
+
+void
+slots_install_hooks(void)
+{
+	previous_request_hook = shmem_request_hook;
+	shmem_request_hook = request_shared_memory;
+	previous_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = attach_shared_memory;
+}
+
+void
+slots_require(void)
+{
+	if (slots == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("streaming must be loaded via shared_preload_libraries"),
+				errhint("Add \"streaming\" to shared_preload_libraries in postgresql.conf, and restart the server."));
+}
+
+void
+slots_lock(LWLockMode mode)
+{
+	LWLockAcquire(slots->lock, mode);
+}
+
+void
+slots_unlock(void)
+{
+	LWLockRelease(slots->lock);
+}
+
+void
+slots_announce_change(void)
+{
+	Latch *launcher = slots->launcher;
+
+	if (launcher != NULL)
+		SetLatch(launcher);
+	ConditionVariableBroadcast(&slots->changed);
+}
+
+Slot *
+slot_find(Oid database, int32 query)
+{
+	for (int i = 0; i < slots->used; i++)
+	{
+		if (slots->slot[i].database == database && slots->slot[i].query == query)
+			return &slots->slot[i];
+	}
+	return NULL;
+}
+
+static int
+count_queries(void)
+{
+	int count = 0;
+
+	for (int i = 0; i < slots->used; i++)
+		count += slots->slot[i].query != SCOUT_QUERY;
+	return count;
+}
+
+Slot *
+slot_claim(Oid database, int32 query, const char *name)
+{
+	Slot *slot = slot_find(database, query);
+
+	if (slot != NULL)
+		return slot;
+	if (query != SCOUT_QUERY && count_queries() >= setting_max_running_queries)
+		return NULL;
+
+	slot = slot_find(InvalidOid, 0);
+	if (slot == NULL)
+	{
+		if (slots->used == slots->capacity)
+			return NULL;
+		slot = &slots->slot[slots->used++];
+	}
+	memset(slot, 0, sizeof(Slot));
+	slot->database = database;
+	slot->query = query;
+	memcpy(slot->name, name, pg_mbcliplen(name, (int) strlen(name), NAMEDATALEN - 1));
+	return slot;
+}
+
+void
+slot_free(Slot *slot)
+{
+	slot->database = InvalidOid;
+	slot->query = 0;
+	slot->generation = 0;
+}
+
+bool
+slot_read(int32 query, Slot *copy)
+{
+	Slot *slot;
+
+	memset(copy, 0, sizeof(Slot));
+	if (slots == NULL)
+		return false;
+
+	slots_lock(LW_SHARED);
+	slot = slot_find(MyDatabaseId, query);
+	if (slot != NULL)
+		*copy = *slot;
+	slots_unlock();
+	return slot != NULL;
+}
+
+void
+slot_set_sources(Slot *slot, List *relids)
+{
+	slots_lock(LW_EXCLUSIVE);
+	for (int i = 0; i < Min(list_length(relids), SLOT_MAX_SOURCES); i++)
+		slot->sources[i] = list_nth_oid(relids, i);
+	slot->nsources = list_length(relids);
+	slots_unlock();
+}
+
+static bool
+slot_reads(const Slot *slot, Oid relid)
+{
+	int count = slot->nsources;
+
+	if (count > SLOT_MAX_SOURCES)
+		return true;
+	for (int i = 0; i < count; i++)
+	{
+		if (slot->sources[i] == relid)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A worker sets "listening" before it takes a snapshot, so it either sees this
+ * commit or is woken.  Without the lock we may wake the wrong process, which
+ * does no harm.
+ */
+void
+wake_source_readers(Oid relid)
+{
+	if (slots == NULL)
+		return;
+
+	pg_memory_barrier();
+	for (int i = 0; i < slots->used; i++)
+	{
+		Slot *slot = &slots->slot[i];
+
+		if (slot->listening && slot->database == MyDatabaseId && slot_reads(slot, relid))
+		{
+			Latch *latch = slot->latch;
+
+			slot->listening = false;
+			if (latch != NULL)
+				SetLatch(latch);
+		}
+	}
+}

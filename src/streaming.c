@@ -1,0 +1,32 @@
+/*
+ * The library's entry point.  Without the preload there are no workers, but
+ * capture and the views still work.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+
+#include "capture/capture.h"
+#include "capture/capture.h"
+#include "runtime/settings.h"
+#include "runtime/slot.h"
+#include "worker/process.h"
+
+PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	settings_define();
+	capture_init();
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+
+	capture_init();
+	slots_install_hooks();
+	if (!IsBinaryUpgrade)
+		launcher_register();
+}

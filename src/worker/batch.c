@@ -1,0 +1,196 @@
+/*
+ * The second half of a batch: operators, sink, state and commit entry, in one
+ * transaction.  Its input is fixed by the offset entry, so it can be run again.
+ */
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "pgstat.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "worker/watermark.h"
+#include "worker/worker.h"
+
+double
+lap_ms(instr_time *mark)
+{
+	instr_time now;
+	instr_time elapsed;
+
+	INSTR_TIME_SET_CURRENT(now);
+	elapsed = now;
+	INSTR_TIME_SUBTRACT(elapsed, *mark);
+	*mark = now;
+	return INSTR_TIME_GET_MILLISEC(elapsed);
+}
+
+Batch
+batch_start(void)
+{
+	Batch batch = {.started_at = GetCurrentTimestamp()};
+
+	INSTR_TIME_SET_CURRENT(batch.started);
+	return batch;
+}
+
+void
+worker_set_checkpoint(Worker *worker, const Checkpoint *checkpoint)
+{
+	MemoryContext outer = MemoryContextSwitchTo(worker->checkpoint_context);
+
+	MemoryContextReset(worker->checkpoint_context);
+	worker->checkpoint = checkpoint_copy(checkpoint);
+	MemoryContextSwitchTo(outer);
+}
+
+/* Sets now().  The server's only way to do so asserts that it runs in a parallel worker. */
+static void
+set_transaction_timestamp(TimestampTz timestamp)
+{
+	ParallelWorkerNumber = 0;
+	SetParallelStartTimestamps(timestamp, timestamp);
+	ParallelWorkerNumber = -1;
+}
+
+/* A security-restricted operation cannot leave triggers to fire at commit. */
+static void
+make_constraints_immediate(void)
+{
+	ConstraintsSetStmt statement = {.type = T_ConstraintsSetStmt, .constraints = NIL, .deferred = false};
+
+	AfterTriggerSetState(&statement);
+}
+
+static SourceStats *
+read_sources(const Worker *worker, const Offsets *end)
+{
+	const Offsets *start = &worker->checkpoint.offsets.end;
+	const Execution *execution = worker->execution;
+	SourceStats *stats = palloc0(sizeof(SourceStats) * end->count);
+
+	for (int i = 0; i < end->count; i++)
+	{
+		Source *source = list_nth(execution->sources, i);
+
+		source->methods->read(source, offsets_get(start, i), offsets_get(end, i),
+							  execution->plan->source_inputs[i], &stats[i]);
+	}
+	return stats;
+}
+
+static CommitEntry
+next_commit_entry(const Worker *worker, const OffsetEntry *entry, const SourceStats *stats, BatchProgress *progress)
+{
+	CommitEntry commit = checkpoint_copy(&worker->checkpoint).commit;
+
+	for (int i = 0; i < entry->end.count; i++)
+	{
+		if (stats[i].timed_rows > 0)
+			commit.greatest_times[i] = Max(commit.greatest_times[i], stats[i].greatest_time);
+	}
+	commit.batch_id = entry->batch_id;
+	commit.next_watermark = watermark_after(worker->execution, entry, commit.greatest_times, progress->source_watermarks);
+	commit.eviction_due = worker->execution->plan->evicts && commit.next_watermark > entry->watermark;
+	commit.total_input_rows += progress->input_rows;
+	return commit;
+}
+
+static BatchInfo
+describe_batch(const Worker *worker, const OffsetEntry *entry)
+{
+	const OffsetEntry *previous = &worker->checkpoint.offsets;
+	BatchInfo info = {.id = entry->batch_id, .watermark = entry->watermark, .late_watermark = previous->watermark};
+
+	for (int i = 0; i < entry->end.count; i++)
+		info.input_rows += entry->end.rows[i] - previous->end.rows[i];
+	return info;
+}
+
+void
+batch_run(Worker *worker, Batch *batch)
+{
+	Execution *execution = worker->execution;
+	BatchInfo info = describe_batch(worker, &batch->entry);
+	BatchProgress progress = {.run_id = worker->run.run_id, .started_at = batch->started_at, .latest_rows = batch->latest_rows};
+	Checkpoint next = {.offsets = batch->entry};
+	instr_time mark;
+
+	INSTR_TIME_SET_CURRENT(mark);
+	memcpy(progress.phase_ms, batch->phase_ms, sizeof(progress.phase_ms));
+	if (worker->previous_trigger != 0)
+		progress.input_seconds = (double) (batch->started_at - worker->previous_trigger) / USECS_PER_SEC;
+	worker->slot->status = info.input_rows > 0 ? STATUS_PROCESSING : STATUS_CLEANING_STATE;
+	pgstat_report_activity(STATE_RUNNING, psprintf("batch %lld", (long long) info.id));
+
+	OwnerScope scope = worker_begin(worker, TASK_BATCH);
+
+	set_transaction_timestamp(batch->entry.timestamp);
+	make_constraints_immediate();
+	progress.phase_ms[PHASE_GET_BATCH] = lap_ms(&mark);
+
+	execution_refresh(execution);
+
+	Sink *sink = execution_sink(execution);
+
+	progress.phase_ms[PHASE_PLANNING] = lap_ms(&mark);
+
+	plan_begin_batch(execution->plan, &info, sink);
+
+	SourceStats *stats = read_sources(worker, &batch->entry.end);
+
+	progress.output_rows = plan_finish_batch(execution->plan, &info);
+	progress.phase_ms[PHASE_ADD_BATCH] = lap_ms(&mark);
+
+	progress_add_sources(&progress, stats, batch->entry.end.count);
+	next.commit = next_commit_entry(worker, &batch->entry, stats, &progress);
+	next.commit.total_late_rows += progress_commit_operators(&progress, execution);
+	progress.phase_ms[PHASE_COMMIT] = lap_ms(&mark);
+	progress.phase_ms[PHASE_TRIGGER] = lap_ms(&batch->started);
+	commit_log_append(worker->query, &next.commit, &progress);
+	worker_commit(worker, TASK_BATCH, &scope);
+
+	worker_set_checkpoint(worker, &next);
+	worker->batches_run++;
+	worker->batches_to_clean++;
+	worker->rows_to_release += info.input_rows;
+	worker->release_due = true;
+	pgstat_report_activity(STATE_IDLE, NULL);
+	pgstat_report_stat(false);
+}
+
+void
+worker_clean_up(Worker *worker, bool release)
+{
+	const Execution *execution = worker->execution;
+	int64 last_batch = worker->checkpoint.commit.batch_id;
+	int64 oldest = Max(last_batch + 1 - execution->options.retain_batches, 0);
+	OwnerScope scope = worker_begin(worker, TASK_SOURCES);
+	ListCell *cell;
+
+	if (oldest > worker->oldest_batch)
+	{
+		batch_logs_trim(worker->query, worker->oldest_batch, oldest);
+		worker->oldest_batch = oldest;
+	}
+
+	/* Batch N wrote version N + 1. */
+	foreach(cell, execution->stores)
+		execution->options.provider->maintain(lfirst(cell), oldest + 1);
+	worker->batches_to_clean = 0;
+
+	if (release)
+	{
+		foreach(cell, execution->sources)
+		{
+			Source *source = lfirst(cell);
+
+			source->methods->release(source, offsets_get(&worker->checkpoint.offsets.end, foreach_current_index(cell)));
+		}
+		worker->rows_to_release = 0;
+		worker->release_due = false;
+	}
+	worker_commit(worker, TASK_SOURCES, &scope);
+}

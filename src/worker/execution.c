@@ -1,0 +1,247 @@
+/*
+ * What a worker keeps between batches to run its query.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "catalog/view.h"
+#include "runtime/settings.h"
+#include "source/table_source.h"
+#include "worker/execution.h"
+
+static const int watched_caches[] = {PROCOID, AGGFNOID, OPEROID, TYPEOID, ENUMOID, CONSTROID,
+									 COLLOID, AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID};
+
+QueryPlan *
+definition_plan(const Definition *definition, List *sources, bool vectorize)
+{
+	SourceSpec *specs = palloc(sizeof(SourceSpec) * list_length(sources));
+	PlanRequest request = {
+		.name = definition->name,
+		.query = view_read(definition->view),
+		.nsources = list_length(sources),
+		.sources = specs,
+		.mode = output_mode_parse(definition->output_mode),
+		.vectorize = vectorize,
+		.native_aggregates = definition->vectorize,
+		.dedup_within_watermark = options_parse(definition->options).dedup_within_watermark};
+	QueryPlan *plan;
+
+	for (int i = 0; i < request.nsources; i++)
+	{
+		specs[i] = ((Source *) list_nth(sources, i))->spec;
+		table_source_check(specs[i].relid);
+	}
+	plan = plan_query(&request);
+	if (strcmp(plan_fingerprint(plan, sources), definition->fingerprint) != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("state of streaming query \"%s\" no longer fits its definition", definition->name),
+				errdetail("A view, function or type that it uses has changed its keys, windows or aggregates."),
+				errhint("Undo that change, or drop the query and create it again."));
+	return plan;
+}
+
+static void
+on_relation_change(Datum arg, Oid relid)
+{
+	Execution *execution = (Execution *) DatumGetPointer(arg);
+
+	if (!OidIsValid(relid) || list_member_oid(execution->watched, relid))
+		execution->stale = true;
+}
+
+static void
+on_catalog_change(Datum arg, int cache, uint32 hash)
+{
+	((Execution *) DatumGetPointer(arg))->stale = true;
+}
+
+Execution *
+execution_create(const Definition *definition)
+{
+	Execution *execution = palloc0(sizeof(Execution));
+
+	execution->definition = definition;
+	execution->options = options_parse(definition->options);
+	execution->plan_context = AllocSetContextCreate(CurrentMemoryContext, "streaming plan", ALLOCSET_DEFAULT_SIZES);
+	execution->stale = true;
+
+	CacheRegisterRelcacheCallback(on_relation_change, PointerGetDatum(execution));
+	for (size_t i = 0; i < lengthof(watched_caches); i++)
+		CacheRegisterSyscacheCallback(watched_caches[i], on_catalog_change, PointerGetDatum(execution));
+	return execution;
+}
+
+static LOCKMODE
+lock_mode(Oid relid, Oid written)
+{
+	return relid == written ? RowExclusiveLock : AccessShareLock;
+}
+
+static void
+lock_all_or_none(Execution *execution, List *relids, Oid written)
+{
+	int taken = 0;
+
+	while (taken < list_length(relids))
+	{
+		Oid relid = list_nth_oid(relids, taken);
+
+		if (ConditionalLockRelationOid(relid, lock_mode(relid, written)))
+		{
+			taken++;
+			continue;
+		}
+		while (taken > 0)
+		{
+			Oid held = list_nth_oid(relids, --taken);
+
+			UnlockRelationOid(held, lock_mode(held, written));
+		}
+		LockRelationOid(relid, lock_mode(relid, written));
+		UnlockRelationOid(relid, lock_mode(relid, written));
+		CHECK_FOR_INTERRUPTS();
+	}
+
+	execution->owner = definition_owner(execution->definition);
+	if (!OidIsValid(execution->owner))
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("streaming query \"%s\" was dropped", execution->definition->name));
+}
+
+void
+execution_lock_sources(Execution *execution)
+{
+	const Definition *definition = execution->definition;
+
+	lock_all_or_none(execution, lappend_oid(list_copy(definition->sources), definition->view), InvalidOid);
+}
+
+void
+execution_lock_all(Execution *execution)
+{
+	Oid sink = execution->definition->sink;
+
+	lock_all_or_none(execution, lappend_oid(list_copy(execution->read_relations), sink), sink);
+}
+
+static void
+attach_stores(Execution *execution)
+{
+	int next = 0;
+	ListCell *cell;
+
+	foreach(cell, execution->plan->states)
+	{
+		OperatorState *state = lfirst(cell);
+
+		for (int i = 0; i < state->nstores; i++)
+			state->stores[i] = list_nth(execution->stores, next++);
+	}
+}
+
+void
+execution_refresh(Execution *execution)
+{
+	const Definition *definition = execution->definition;
+	bool vectorize = definition->vectorize && setting_vectorize;
+	List *old_watched = execution->watched;
+	MemoryContext outer;
+
+	if (!execution->stale && vectorize == execution->vectorized)
+		return;
+
+	/* Changes that arrive while we plan must count, so the old list stays until there is a new one. */
+	outer = MemoryContextSwitchTo(TopMemoryContext);
+	execution->stale = false;
+	execution->vectorized = vectorize;
+	execution->sink = NULL;
+	MemoryContextReset(execution->plan_context);
+
+	MemoryContextSwitchTo(execution->plan_context);
+	execution->sources = table_sources_open(definition->query, vectorize);
+	execution->plan = definition_plan(definition, execution->sources, vectorize);
+	execution->read_relations = list_concat(list_make2_oid(definition->view, definition->sink_view),
+											execution->plan->relations);
+	if (execution->stores != NIL)
+		attach_stores(execution);
+
+	MemoryContextSwitchTo(TopMemoryContext);
+	execution->watched = list_copy(execution->read_relations);
+	list_free(old_watched);
+	MemoryContextSwitchTo(outer);
+}
+
+void
+execution_open_stores(Execution *execution, int64 version)
+{
+	MemoryContext outer = MemoryContextSwitchTo(MemoryContextGetParent(execution->plan_context));
+	ListCell *cell;
+
+	foreach(cell, execution->plan->states)
+	{
+		OperatorState *state = lfirst(cell);
+
+		for (int i = 0; i < state->nstores; i++)
+		{
+			StateStoreId id = {execution->definition->query, foreach_current_index(cell), 0, state->store_names[i]};
+
+			execution->stores = lappend(execution->stores,
+										execution->options.provider->open(&id, &state->schemas[i], version, false));
+		}
+	}
+	attach_stores(execution);
+	MemoryContextSwitchTo(outer);
+}
+
+/* The sink's view follows renames, and a restore, which may renumber columns. */
+static AttrNumber *
+sink_attnums(const Definition *definition, int ncolumns)
+{
+	List *targets = view_read(definition->sink_view)->targetList;
+	AttrNumber *attnums = palloc(sizeof(AttrNumber) * ncolumns);
+	int found = 0;
+
+	while (found < Min(ncolumns, list_length(targets)))
+	{
+		Expr *column = list_nth_node(TargetEntry, targets, found)->expr;
+
+		if (!IsA(column, Var))
+			break;
+		attnums[found++] = ((Var *) column)->varattno;
+	}
+	if (found != ncolumns || found != list_length(targets))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("columns of streaming query \"%s\" no longer match its sink", definition->name),
+				errhint("Drop the query and create it again."));
+	return attnums;
+}
+
+Sink *
+execution_sink(Execution *execution)
+{
+	const Definition *definition = execution->definition;
+	const SinkSpec *spec = &execution->plan->sink;
+	MemoryContext outer;
+	List *tables;
+
+	if (execution->sink != NULL)
+		return execution->sink;
+
+	tables = find_all_inheritors(definition->sink, NoLock, NULL);
+	outer = MemoryContextSwitchTo(TopMemoryContext);
+	execution->watched = list_concat(execution->watched, tables);
+	MemoryContextSwitchTo(execution->plan_context);
+	execution->sink = sink_table_open(definition->sink, spec, sink_attnums(definition, spec->columns->natts));
+	MemoryContextSwitchTo(outer);
+	return execution->sink;
+}

@@ -1,0 +1,50 @@
+/*
+ * What a worker keeps between batches to run its query: plan, sources, sink and
+ * stores.  All but the stores are made again when something they rest on changes.
+ */
+#ifndef STREAMING_EXECUTION_H
+#define STREAMING_EXECUTION_H
+
+#include "catalog/definition.h"
+#include "worker/options.h"
+
+typedef struct Execution
+{
+	const Definition *definition;
+	QueryOptions options;
+	Oid owner;
+	QueryPlan *plan;
+	List *sources; /* Source pointers */
+	Sink *sink;	   /* NULL until a batch needs it */
+	List *stores;  /* of all operators, in order */
+
+	MemoryContext plan_context;
+	List *read_relations; /* the views and tables that a batch locks */
+	List *watched;		  /* the relations whose changes void the plan */
+	bool vectorized;
+	bool stale;
+} Execution;
+
+/*
+ * Plans a stored query as the current user, in the current context.  Checks the
+ * rights on its sources, and that its state still means the same.
+ */
+extern QueryPlan *definition_plan(const Definition *definition, List *sources, bool vectorize);
+
+/* One per process, in the current context.  It has no plan yet. */
+extern Execution *execution_create(const Definition *definition);
+
+/*
+ * Lock what choosing offsets, or running a batch, needs.  They hold no lock
+ * while they wait for another, so that DDL is never a deadlock's victim.
+ * Then they read the query's owner.
+ */
+extern void execution_lock_sources(Execution *execution);
+extern void execution_lock_all(Execution *execution);
+
+/* These run as the owner, with an active snapshot.  The first plans if there is a need. */
+extern void execution_refresh(Execution *execution);
+extern void execution_open_stores(Execution *execution, int64 version);
+extern Sink *execution_sink(Execution *execution);
+
+#endif

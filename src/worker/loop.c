@@ -1,0 +1,252 @@
+/*
+ * The micro-batch loop: recovery, then batches when the trigger or a caller
+ * asks for them.  Between them the worker holds no snapshot and writes nothing.
+ */
+#include "postgres.h"
+
+#include "pgstat.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "source/table_source.h"
+#include "worker/worker.h"
+
+#define MSECS(count) ((int64) (count) *1000)
+
+/* COMMIT PREPARED wakes nobody. */
+#define POLL_INTERVAL MSECS(1000)
+
+/* After a burst of this many, commits start at most one batch per interval. */
+#define PACE_INTERVAL MSECS(10)
+#define PACE_BURST 32
+
+/* Cleanup runs after this many batches or rows, or this long a pause. */
+#define CLEANUP_BATCHES 32
+#define CLEANUP_ROWS 4000000
+#define CLEANUP_PAUSE MSECS(200)
+
+/* A waiting caller is not kept while more rows than this are deleted. */
+#define PROMPT_RELEASE_ROWS 100000
+
+/* Spark's noDataProgressEventInterval. */
+#define IDLE_REPORT_INTERVAL MSECS(10000)
+
+typedef struct Schedule
+{
+	TimestampTz next_look;	 /* at the sources, even if no commit is announced */
+	TimestampTz paced_until; /* moves on by PACE_INTERVAL with each batch of rows */
+	TimestampTz last_batch;
+	TimestampTz last_report;
+	bool statistics_pending;
+} Schedule;
+
+/* Returns the batch that must be run again, if there is one. */
+static OffsetEntry *
+recover(Worker *worker)
+{
+	Execution *execution = worker->execution;
+	OwnerScope scope = worker_begin(worker, TASK_SOURCES);
+	Recovery recovery;
+
+	execution_refresh(execution);
+	if (table_sources_copy_history(execution->sources))
+	{
+		worker_commit(worker, TASK_SOURCES, &scope);
+		scope = worker_begin(worker, TASK_SOURCES);
+	}
+	recovery = checkpoint_recover(worker->query, execution->sources);
+	worker_set_checkpoint(worker, &recovery.checkpoint);
+	execution_open_stores(execution, recovery.checkpoint.commit.batch_id + 1);
+	worker_commit(worker, TASK_SOURCES, &scope);
+
+	/* The last worker may have gone before it cleaned up. */
+	worker->oldest_batch = recovery.oldest_batch;
+	worker->release_due = recovery.checkpoint.commit.batch_id >= 0;
+	return recovery.unfinished;
+}
+
+/* Says that the worker got through a trigger: a batch, or with "idle", a look that found nothing. */
+static void
+report_trigger(Worker *worker, Schedule *schedule, Batch *batch, bool idle)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Slot *slot = worker->slot;
+
+	slots_lock(LW_EXCLUSIVE);
+	slot->failures = 0;
+	if (!idle)
+	{
+		slot->idle_at = 0;
+		schedule->last_batch = schedule->last_report = now;
+		schedule->statistics_pending = true;
+	}
+	else if (now - schedule->last_report >= IDLE_REPORT_INTERVAL ||
+			 (worker->checkpoint.commit.batch_id < 0 && slot->idle_at == 0))
+	{
+		slot->idle_at = batch->started_at;
+		slot->idle_ms = batch->phase_ms[PHASE_LATEST_OFFSET];
+		schedule->last_report = now;
+	}
+	slots_unlock();
+	worker->previous_trigger = batch->started_at;
+}
+
+static void
+accept_ticket(Worker *worker)
+{
+	Goal *goal = &worker->goal;
+
+	if (goal->active)
+		return;
+	slots_lock(LW_SHARED);
+	if (worker->slot->ticket_wanted > goal->ticket)
+	{
+		goal->ticket = worker->slot->ticket_wanted;
+		goal->wanted = true;
+	}
+	slots_unlock();
+}
+
+static void
+serve_ticket(Worker *worker)
+{
+	if (worker->batches_to_clean > 0 || worker->release_due)
+		worker_clean_up(worker, worker->release_due && worker->rows_to_release <= PROMPT_RELEASE_ROWS);
+
+	worker->goal.active = false;
+	slots_lock(LW_EXCLUSIVE);
+	worker->slot->ticket_served = worker->goal.ticket;
+	slots_unlock();
+	ConditionVariableBroadcast(&slots->changed);
+}
+
+static bool
+left_rows_behind(const Batch *batch)
+{
+	for (int i = 0; i < batch->entry.end.count; i++)
+	{
+		if (batch->entry.end.rows[i] < batch->latest_rows[i])
+			return true;
+	}
+	return false;
+}
+
+/* When the trigger next fires.  Writers clear "listening" to announce a commit. */
+static TimestampTz
+trigger_time(const Worker *worker, const Schedule *schedule)
+{
+	TimestampTz earliest = schedule->paced_until - PACE_BURST * PACE_INTERVAL;
+
+	if (worker->trigger.kind != BATCH_ON_COMMIT)
+		return schedule->next_look;
+	return Max(earliest, worker->slot->listening ? schedule->next_look : 0);
+}
+
+static void
+schedule_next(const Worker *worker, Schedule *schedule, const Batch *batch, Choice choice)
+{
+	int64 interval = worker->trigger.interval;
+	bool ran = choice == CHOICE_BATCH;
+
+	if (worker->trigger.kind == BATCH_ON_INTERVAL)
+	{
+		/* Like Spark's, triggers fall on multiples of the interval. */
+		int64 since_epoch = batch->started_at - SetEpochTimestamp();
+
+		schedule->next_look = batch->started_at + interval - since_epoch % interval;
+	}
+	else if (ran && left_rows_behind(batch))
+		schedule->next_look = schedule->paced_until = 0;
+	else
+	{
+		/* A look that reaches a goal leaves the rest for the next. */
+		bool more = choice == CHOICE_GOAL_REACHED ||
+					(ran && (worker->checkpoint.commit.eviction_due || batch->watermark_requested));
+
+		schedule->next_look = more ? 0 : batch->started_at + POLL_INTERVAL;
+		if (ran && worker->slot->data_available)
+			schedule->paced_until = Max(schedule->paced_until, batch->started_at) + PACE_INTERVAL;
+	}
+}
+
+static Choice
+fire_trigger(Worker *worker, Schedule *schedule, bool due)
+{
+	Batch batch = batch_start();
+	Choice choice;
+
+	worker->slot->listening = worker->trigger.kind == BATCH_ON_COMMIT;
+	pg_memory_barrier();
+
+	choice = batch_choose(worker, &batch);
+	if (choice == CHOICE_BATCH)
+		batch_run(worker, &batch);
+	report_trigger(worker, schedule, &batch, choice != CHOICE_BATCH);
+
+	/* A caller's batches do not use up an interval trigger. */
+	if (worker->trigger.kind == BATCH_ON_COMMIT || (due && choice != CHOICE_GOAL_REACHED))
+		schedule_next(worker, schedule, &batch, choice);
+	if (worker->batches_to_clean >= CLEANUP_BATCHES || worker->rows_to_release >= CLEANUP_ROWS)
+		worker_clean_up(worker, true);
+	return choice;
+}
+
+static void
+rest(Worker *worker, Schedule *schedule)
+{
+	TimestampTz until = trigger_time(worker, schedule);
+	TimestampTz cleanup_time = schedule->last_batch + CLEANUP_PAUSE;
+
+	worker->slot->status = worker->trigger.kind == BATCH_ON_COMMIT ? STATUS_AWAITING_DATA : STATUS_AWAITING_TRIGGER;
+	if (!worker->release_due && !schedule->statistics_pending)
+		worker_sleep_until(until);
+	else if (GetCurrentTimestamp() < cleanup_time)
+		worker_sleep_until(Min(until, cleanup_time));
+	else
+	{
+		if (worker->release_due)
+			worker_clean_up(worker, true);
+		pgstat_report_stat(true);
+		schedule->statistics_pending = false;
+	}
+}
+
+void
+worker_loop(Worker *worker)
+{
+	bool finite = batch_trigger_ends(worker->trigger);
+	Schedule schedule = {.last_report = GetCurrentTimestamp()};
+	OffsetEntry *unfinished = recover(worker);
+
+	if (unfinished != NULL)
+	{
+		Batch batch = batch_start();
+
+		batch.entry = *unfinished;
+		batch.latest_rows = unfinished->end.rows;
+		batch_run(worker, &batch);
+		report_trigger(worker, &schedule, &batch, false);
+	}
+
+	worker->goal.wanted = finite;
+	for (;;)
+	{
+		bool due;
+
+		MemoryContextReset(worker->batch_context);
+		worker_check_signals();
+		accept_ticket(worker);
+		due = GetCurrentTimestamp() >= trigger_time(worker, &schedule);
+
+		if (!due && !worker->goal.wanted && !worker->goal.active)
+			rest(worker, &schedule);
+		else if (fire_trigger(worker, &schedule, due) == CHOICE_GOAL_REACHED)
+		{
+			serve_ticket(worker);
+			if (finite)
+				break;
+		}
+	}
+	if (worker->release_due)
+		worker_clean_up(worker, true);
+}

@@ -1,0 +1,171 @@
+/*
+ * The first half of a batch: choosing its rows, watermark and timestamp under
+ * one snapshot, and committing them to the offset log.
+ *
+ * A watermark that was set by hand waits for the rows committed before it, and
+ * then gets a batch with no data, so that the rows after it are judged by it.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "worker/worker.h"
+
+static bool
+has_consumed(const Worker *worker, const Offsets *goal)
+{
+	for (int i = 0; i < goal->count; i++)
+	{
+		Source *source = list_nth(worker->execution->sources, i);
+
+		if (!source->methods->covers(source, offsets_get(&worker->checkpoint.offsets.end, i), offsets_get(goal, i)))
+			return false;
+	}
+	return true;
+}
+
+static bool
+has_more_rows(const Offsets *start, const Offsets *end)
+{
+	for (int i = 0; i < start->count; i++)
+	{
+		if (end->rows[i] > start->rows[i])
+			return true;
+	}
+	return false;
+}
+
+static Offsets
+next_offsets(const Worker *worker, const Offsets *bound)
+{
+	Offsets end = offsets_create(bound->count);
+
+	for (int i = 0; i < bound->count; i++)
+	{
+		Source *source = list_nth(worker->execution->sources, i);
+
+		/* As in Spark, once ignores the row limit. */
+		if (worker->trigger.kind == BATCH_ONCE)
+			source->spec.max_rows_per_batch = 0;
+		offsets_set(&end, i, source->methods->next_offset(source, offsets_get(&worker->checkpoint.offsets.end, i), offsets_get(bound, i)));
+	}
+	return end;
+}
+
+static void
+set_goal(Goal *goal, const Offsets *latest, List *requests)
+{
+	MemoryContext outer = MemoryContextSwitchTo(goal->context);
+
+	MemoryContextReset(goal->context);
+	goal->wanted = false;
+	goal->active = true;
+	goal->offsets = offsets_copy(latest);
+	goal->last_request = requests != NIL ? ((WatermarkRequest *) llast(requests))->number : 0;
+	goal->rows_done = false;
+	MemoryContextSwitchTo(outer);
+}
+
+/* The first request that no batch has met yet.  Deletes those before it. */
+static const WatermarkRequest *
+first_open_request(const Worker *worker, List *requests)
+{
+	ListCell *cell;
+
+	foreach(cell, requests)
+	{
+		WatermarkRequest *request = lfirst(cell);
+
+		if (request->watermark > worker->checkpoint.offsets.watermark)
+			return request;
+		watermark_request_delete(worker->query, request->number);
+	}
+	return NULL;
+}
+
+/* An aggregate without GROUP BY has a row even before there is data. */
+static bool
+needs_first_batch(const Worker *worker)
+{
+	return worker->checkpoint.commit.batch_id < 0 && worker->execution->plan->has_initial_rows;
+}
+
+static bool
+goal_is_reached(Worker *worker, const WatermarkRequest *request)
+{
+	const Checkpoint *checkpoint = &worker->checkpoint;
+	Goal *goal = &worker->goal;
+
+	if (!goal->active || needs_first_batch(worker) || (request != NULL && request->number <= goal->last_request))
+		return false;
+	if (!goal->rows_done)
+	{
+		if (!has_consumed(worker, &goal->offsets))
+			return false;
+		goal->rows_done = true;
+		goal->watermark = checkpoint->commit.eviction_due ? checkpoint->commit.next_watermark : NO_WATERMARK;
+	}
+	return checkpoint->offsets.watermark >= goal->watermark ||
+		   (worker->trigger.kind == BATCH_ONCE && worker->batches_run > 0);
+}
+
+/* Fills in the entry's offsets and watermark; returns false if no batch is called for. */
+static bool
+choose_entry(const Worker *worker, const Offsets *latest, const WatermarkRequest *request, OffsetEntry *entry)
+{
+	const Checkpoint *checkpoint = &worker->checkpoint;
+	const Offsets *bound = batch_trigger_ends(worker->trigger) ? &worker->goal.offsets : latest;
+
+	if (request != NULL && batch_trigger_ends(worker->trigger) && request->number > worker->goal.last_request)
+		request = NULL;
+	if (request != NULL && request->after.count > 0)
+		bound = &request->after;
+
+	entry->batch_id = checkpoint->commit.batch_id + 1;
+	entry->watermark = checkpoint->commit.next_watermark;
+	entry->end = next_offsets(worker, bound);
+	if (has_more_rows(&checkpoint->offsets.end, &entry->end))
+		return true;
+
+	if (request != NULL)
+		entry->watermark = Max(entry->watermark, request->watermark);
+	return request != NULL || checkpoint->commit.eviction_due || needs_first_batch(worker);
+}
+
+Choice
+batch_choose(Worker *worker, Batch *batch)
+{
+	const Offsets *start = &worker->checkpoint.offsets.end;
+	instr_time mark = batch->started;
+	Choice choice = CHOICE_NOTHING;
+
+	worker->slot->status = STATUS_GETTING_OFFSETS;
+
+	OwnerScope scope = worker_begin(worker, TASK_SOURCES);
+	Offsets latest = offsets_latest(worker->execution->sources, start);
+	List *requests = watermark_requests_read(worker->query, start->count);
+	const WatermarkRequest *request = first_open_request(worker, requests);
+
+	worker->slot->data_available = has_more_rows(start, &latest);
+	if (worker->goal.wanted)
+		set_goal(&worker->goal, &latest, requests);
+
+	if (goal_is_reached(worker, request))
+		choice = CHOICE_GOAL_REACHED;
+	else if (choose_entry(worker, &latest, request, &batch->entry))
+		choice = CHOICE_BATCH;
+	batch->phase_ms[PHASE_LATEST_OFFSET] = lap_ms(&mark);
+
+	if (choice == CHOICE_BATCH)
+	{
+		worker->slot->status = STATUS_WRITING_OFFSETS;
+		batch->latest_rows = latest.rows;
+		batch->watermark_requested = request != NULL;
+		batch->entry.timestamp = GetCurrentTimestamp();
+		offset_log_append(worker->query, &batch->entry);
+	}
+	worker_commit(worker, TASK_SOURCES, &scope);
+	batch->phase_ms[PHASE_WRITE_OFFSETS] = lap_ms(&mark);
+	return choice;
+}

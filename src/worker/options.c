@@ -1,0 +1,295 @@
+/*
+ * A query's options, trigger and output mode.
+ */
+#include "postgres.h"
+
+#include "common/int.h"
+#include "parser/scansup.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "worker/options.h"
+
+#define DEFAULT_RETAIN_BATCHES 100
+#define MAX_TRIGGER_DAYS 366
+
+typedef struct Option
+{
+	const char *name;
+
+	/* NULL for an option that is not supported. */
+	void (*read)(QueryOptions *options, const char *name, const char *value);
+} Option;
+
+static char *
+trimmed(const char *text)
+{
+	size_t length;
+
+	while (scanner_isspace(*text))
+		text++;
+	length = strlen(text);
+	while (length > 0 && scanner_isspace(text[length - 1]))
+		length--;
+	return pnstrdup(text, length);
+}
+
+bool
+keyword_matches(const char *text, const char *keyword)
+{
+	return pg_strcasecmp(trimmed(text), keyword) == 0;
+}
+
+int64
+interval_microseconds(const Interval *interval)
+{
+	int64 days = (int64) interval->month * 31 + interval->day;
+	int64 total;
+
+	if (pg_mul_s64_overflow(days, USECS_PER_DAY, &total) || pg_add_s64_overflow(total, interval->time, &total))
+		return days < 0 ? PG_INT64_MIN : PG_INT64_MAX;
+	return total;
+}
+
+static void
+reject_value(const char *name, const char *value, const char *hint)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for option \"%s\": \"%s\"", name, value),
+			errhint("%s", hint));
+}
+
+static void
+refuse_value(const char *name, const char *value, const char *supported)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("value \"%s\" of option \"%s\" is not supported yet", value, name),
+			errhint("Use %s, which is the default.", supported));
+}
+
+static int64
+read_count(const char *name, const char *value)
+{
+	char *text = trimmed(value);
+	char *end;
+	int64 count;
+
+	errno = 0;
+	count = strtoi64(text, &end, 10);
+	if (errno != 0 || *end != '\0' || count < 1 || count > PG_INT32_MAX)
+		reject_value(name, value, "Give a whole number from 1 to 2147483647.");
+	return count;
+}
+
+static void
+read_state_provider(QueryOptions *options, const char *name, const char *value)
+{
+	char *text = trimmed(value);
+
+	options->provider = state_provider_find(downcase_identifier(text, (int) strlen(text), false, false));
+	if (options->provider != NULL)
+		return;
+	if (keyword_matches(value, "btree") || keyword_matches(value, "rocksdb"))
+		refuse_value(name, value, "\"memory\"");
+	reject_value(name, value, "Use \"memory\", which is the default.");
+}
+
+static void
+read_partitions(QueryOptions *options, const char *name, const char *value)
+{
+	if (read_count(name, value) != 1)
+		refuse_value(name, value, "1");
+}
+
+static void
+read_dedup_within_watermark(QueryOptions *options, const char *name, const char *value)
+{
+	if (!parse_bool(trimmed(value), &options->dedup_within_watermark))
+		reject_value(name, value, "Use true or false.");
+}
+
+static void
+read_watermark_policy(QueryOptions *options, const char *name, const char *value)
+{
+	options->greatest_watermark = keyword_matches(value, "max");
+	if (!options->greatest_watermark && !keyword_matches(value, "min"))
+		reject_value(name, value, "Use \"min\" or \"max\".");
+}
+
+static void
+read_retain_batches(QueryOptions *options, const char *name, const char *value)
+{
+	options->retain_batches = read_count(name, value);
+}
+
+static void
+read_on_error(QueryOptions *options, const char *name, const char *value)
+{
+	if (keyword_matches(value, "skip"))
+		refuse_value(name, value, "\"fail\"");
+	if (!keyword_matches(value, "fail"))
+		reject_value(name, value, "Use \"fail\", which is the default.");
+}
+
+static const Option known_options[] = {
+	{"state_provider", read_state_provider},
+	{"partitions", read_partitions},
+	{"dedup_within_watermark", read_dedup_within_watermark},
+	{"watermark_policy", read_watermark_policy},
+	{"retain_batches", read_retain_batches},
+	{"state_ttl", NULL},
+	{"max_state_bytes", NULL},
+	{"max_backlog_bytes", NULL},
+	{"on_error", read_on_error},
+	{"rejects", NULL},
+	{"foreach_batch", NULL}};
+
+static const Option *
+find_option(const char *name)
+{
+	StringInfoData known;
+
+	initStringInfo(&known);
+	for (size_t i = 0; i < lengthof(known_options); i++)
+	{
+		if (keyword_matches(name, known_options[i].name))
+			return &known_options[i];
+		appendStringInfo(&known, "%s%s", i > 0 ? ", " : "", known_options[i].name);
+	}
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unrecognized option \"%s\"", name),
+			errhint("The options are %s.", known.data));
+}
+
+static char *
+value_as_text(JsonbValue *value)
+{
+	if (value->type == jbvString)
+		return pnstrdup(value->val.string.val, value->val.string.len);
+	return JsonbToCString(NULL, &JsonbValueToJsonb(value)->root, 0);
+}
+
+QueryOptions
+options_parse(Jsonb *given)
+{
+	QueryOptions options = {.provider = state_provider_find("memory"), .retain_batches = DEFAULT_RETAIN_BATCHES};
+	JsonbIterator *iterator = JsonbIteratorInit(&given->root);
+	const Option *option = NULL;
+	JsonbIteratorToken token;
+	JsonbValue item;
+
+	if (!JB_ROOT_IS_OBJECT(given))
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("options must be a JSON object"),
+				errhint("Write them like '{\"retain_batches\": 10}'."));
+
+	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			option = find_option(value_as_text(&item));
+		if (token != WJB_VALUE || item.type == jbvNull || option == NULL)
+			continue;
+		if (option->read == NULL)
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("option \"%s\" is not supported yet", option->name),
+					errhint("Leave it out."));
+		option->read(&options, option->name, value_as_text(&item));
+	}
+	return options;
+}
+
+/* NULL if the text is no interval. */
+static Interval *
+try_interval(const char *text)
+{
+	MemoryContext context = CurrentMemoryContext;
+	Interval *volatile interval = NULL;
+
+	/* interval_in() holds nothing that an abort would have to release. */
+	PG_TRY();
+	{
+		interval = DatumGetIntervalP(DirectFunctionCall3(interval_in, CStringGetDatum(text),
+														 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	return interval;
+}
+
+BatchTrigger
+batch_trigger_parse(const char *text)
+{
+	Interval *interval;
+	int64 length;
+
+	if (keyword_matches(text, "on_commit"))
+		return (BatchTrigger){BATCH_ON_COMMIT, 0};
+	if (keyword_matches(text, "available_now"))
+		return (BatchTrigger){BATCH_AVAILABLE_NOW, 0};
+	if (keyword_matches(text, "once"))
+		return (BatchTrigger){BATCH_ONCE, 0};
+
+	interval = try_interval(trimmed(text));
+	if (interval == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid trigger \"%s\"", text),
+				errhint("Use on_commit, available_now, once, or an interval such as '5 seconds'."));
+	length = interval_microseconds(interval);
+	if (length < 0 || length > MAX_TRIGGER_DAYS * USECS_PER_DAY || interval->month != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("trigger interval \"%s\" is out of range", text),
+				errhint("Give 0 to %d days, without months or years.", MAX_TRIGGER_DAYS));
+	return (BatchTrigger){length > 0 ? BATCH_ON_INTERVAL : BATCH_ON_COMMIT, length};
+}
+
+char *
+batch_trigger_format(BatchTrigger trigger)
+{
+	long long seconds = trigger.interval / USECS_PER_SEC;
+	int fraction = (int) (trigger.interval % USECS_PER_SEC);
+	char *clock;
+
+	if (trigger.kind != BATCH_ON_INTERVAL)
+		return pstrdup(trigger.kind == BATCH_ON_COMMIT ? "on_commit" : trigger.kind == BATCH_ONCE ? "once" :
+																									"available_now");
+
+	clock = psprintf("%02lld:%02lld:%02lld", seconds / SECS_PER_HOUR, seconds / SECS_PER_MINUTE % MINS_PER_HOUR,
+					 seconds % SECS_PER_MINUTE);
+	if (fraction == 0)
+		return clock;
+	return fraction % 1000 == 0 ? psprintf("%s.%03d", clock, fraction / 1000) : psprintf("%s.%06d", clock, fraction);
+}
+
+const char *
+output_mode_name(OutputMode mode)
+{
+	return mode == OUTPUT_APPEND ? "append" : mode == OUTPUT_UPDATE ? "update" :
+																	  "complete";
+}
+
+OutputMode
+output_mode_parse(const char *text)
+{
+	for (OutputMode mode = OUTPUT_APPEND; mode <= OUTPUT_COMPLETE; mode++)
+	{
+		if (keyword_matches(text, output_mode_name(mode)))
+			return mode;
+	}
+	ereport(ERROR,
+			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid output mode \"%s\"", text),
+			errhint("Use append, update or complete."));
+}

@@ -1,0 +1,116 @@
+/*
+ * Gathering what a batch measured, for its commit entry.
+ */
+#include "postgres.h"
+
+#include "worker/worker.h"
+
+void
+progress_add_sources(BatchProgress *progress, const SourceStats *stats, int nsources)
+{
+	Timestamp least = DT_NOEND;
+	Timestamp greatest = DT_NOBEGIN;
+	Timestamp mean = DT_NOBEGIN;
+	int64 timed_rows = 0;
+
+	progress->nsources = nsources;
+	progress->source_rows = palloc(sizeof(int64) * nsources);
+	progress->future_rows = palloc(sizeof(int64) * nsources);
+	progress->source_watermarks = palloc(sizeof(Timestamp) * nsources);
+
+	for (int i = 0; i < nsources; i++)
+	{
+		progress->source_rows[i] = stats[i].rows;
+		progress->future_rows[i] = stats[i].future_rows;
+		progress->input_rows += stats[i].rows;
+		if (stats[i].timed_rows == 0)
+			continue;
+
+		least = Min(least, stats[i].least_time);
+		greatest = Max(greatest, stats[i].greatest_time);
+		if (timed_rows == 0)
+			mean = stats[i].mean_time;
+		else
+		{
+			double share = (double) stats[i].timed_rows / (double) (timed_rows + stats[i].timed_rows);
+			double moved = (double) mean + ((double) stats[i].mean_time - (double) mean) * share;
+
+			mean = Max(least, Min(greatest, (Timestamp) moved));
+		}
+		timed_rows += stats[i].timed_rows;
+	}
+	progress->event_times[0] = timed_rows > 0 ? least : DT_NOBEGIN;
+	progress->event_times[1] = greatest;
+	progress->event_times[2] = mean;
+}
+
+static void
+add_metric(BatchProgress *progress, int operator_id, const char *name, int64 value)
+{
+	progress->metric_operators[progress->nmetrics] = operator_id;
+	progress->metric_names[progress->nmetrics] = name;
+	progress->metric_values[progress->nmetrics++] = value;
+}
+
+static void
+commit_operator(BatchProgress *progress, int id, const OperatorState *state, const StateProvider *provider)
+{
+	int64 *counts = &progress->operator_counts[id * OPERATOR_COUNTS];
+	double *times = &progress->operator_ms[id * OPERATOR_TIMES];
+	int64 custom[STATE_MAX_CUSTOM_METRICS] = {0};
+	instr_time mark;
+
+	INSTR_TIME_SET_CURRENT(mark);
+	for (int i = 0; i < state->nstores; i++)
+		provider->commit(state->stores[i]);
+	times[TIME_COMMIT] = lap_ms(&mark);
+	times[TIME_UPDATES] = state->metrics.updates_ms;
+	times[TIME_REMOVALS] = state->metrics.removals_ms;
+
+	for (int i = 0; i < state->nstores; i++)
+	{
+		StateMetrics metrics = {0};
+
+		provider->get_metrics(state->stores[i], &metrics);
+		counts[COUNT_TOTAL] += metrics.entries;
+		counts[COUNT_MEMORY_BYTES] += metrics.memory_bytes;
+		for (int m = 0; m < provider->nmetrics; m++)
+			custom[m] += metrics.custom[m];
+	}
+	counts[COUNT_UPDATED] = state->metrics.rows_updated;
+	counts[COUNT_REMOVED] = state->metrics.rows_removed;
+	counts[COUNT_DROPPED] = state->metrics.rows_dropped_by_watermark;
+	counts[COUNT_STORES] = state->nstores;
+
+	progress->operator_names[id] = state->name;
+	for (int m = 0; m < provider->nmetrics; m++)
+		add_metric(progress, id, provider->metrics[m].name, custom[m]);
+	if (state->metrics.custom_name != NULL)
+		add_metric(progress, id, state->metrics.custom_name, state->metrics.custom_value);
+}
+
+int64
+progress_commit_operators(BatchProgress *progress, const Execution *execution)
+{
+	const StateProvider *provider = execution->options.provider;
+	int count = list_length(execution->plan->states);
+	int max_metrics = count * (provider->nmetrics + 1);
+	int64 late_rows = 0;
+
+	progress->noperators = count;
+	progress->operator_names = palloc(sizeof(char *) * count);
+	progress->operator_counts = palloc0(sizeof(int64) * count * OPERATOR_COUNTS);
+	progress->operator_ms = palloc0(sizeof(double) * count * OPERATOR_TIMES);
+	progress->metric_operators = palloc(sizeof(int64) * max_metrics);
+	progress->metric_names = palloc(sizeof(char *) * max_metrics);
+	progress->metric_values = palloc(sizeof(int64) * max_metrics);
+
+	for (int id = 0; id < count; id++)
+	{
+		const OperatorState *state = list_nth(execution->plan->states, id);
+
+		commit_operator(progress, id, state, provider);
+		late_rows += state->metrics.rows_dropped_by_watermark;
+	}
+	return late_rows;
+}

@@ -1,0 +1,214 @@
+/*
+ * A query's worker: how it starts, and how it ends.
+ *
+ * After an error the state in memory is void, so the worker records the error
+ * and exits.  If a retry can cure it, the launcher starts another.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "runtime/query_lock.h"
+#include "worker/worker.h"
+
+#define MAX_COMMIT_POLL_MS 64
+
+/* Names the query in log lines; NULL until it is known. */
+static char *description;
+
+static void
+add_error_context(void *arg)
+{
+	const Worker *worker = arg;
+
+	if (description == NULL)
+		return;
+	if (worker->slot->status == STATUS_PROCESSING || worker->slot->status == STATUS_CLEANING_STATE)
+		errcontext("batch %lld of %s", (long long) worker->checkpoint.commit.batch_id + 1, description);
+	else
+		errcontext("%s", description);
+}
+
+/*
+ * Polls, since the lock's holder may be waiting for this process to exit.  It
+ * sets our latch as it commits, just before it lets go.
+ */
+static void
+await_commit(Worker *worker)
+{
+	int pause_ms = 1;
+
+	worker->slot->status = STATUS_AWAITING_COMMIT;
+	slots_announce_change();
+	while (!query_lock_is_free(MyDatabaseId, worker->query))
+	{
+		TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), pause_ms);
+
+		worker_sleep_until(until);
+		worker_check_signals();
+		pause_ms = GetCurrentTimestamp() < until ? 1 : Min(pause_ms * 2, MAX_COMMIT_POLL_MS);
+	}
+	worker->slot->status = STATUS_INITIALIZING;
+}
+
+static void
+begin_own_transaction(void)
+{
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	MemoryContextSwitchTo(TopMemoryContext);
+}
+
+/* Returns NULL if the query should not run. */
+static Definition *
+begin_run(Worker *worker)
+{
+	Definition *definition;
+
+	begin_own_transaction();
+	definition = definitions_exist() ? definition_read(worker->query) : NULL;
+	if (definition != NULL)
+		worker->run = run_read(worker->query);
+	if (definition == NULL || worker->run.state != RUN_WANTED)
+		definition = NULL;
+	else
+	{
+		if (worker->run.begun)
+			worker->run.run_id = uuid_random();
+		run_record(worker->query, &worker->run);
+		description = psprintf("streaming query \"%s\" (id %s, run id %s)", definition->name,
+							   uuid_to_string(&definition->id), uuid_to_string(&worker->run.run_id));
+	}
+	PopActiveSnapshot();
+	commit_without_flush();
+	return definition;
+}
+
+static void
+prepare(Worker *worker, const Definition *definition)
+{
+	begin_own_transaction();
+	owner_settings_adopt(definition->settings);
+	pgstat_report_appname(definition->name);
+	worker->trigger = batch_trigger_parse(definition->trigger);
+	worker->execution = execution_create(definition);
+	slot_set_sources(worker->slot, definition->sources);
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+}
+
+/* Returns false if the query is gone, or has been started anew. */
+static bool
+record_run(Worker *worker, RunState state, ErrorData *error)
+{
+	bool current = false;
+
+	begin_own_transaction();
+	if (definitions_exist())
+	{
+		Run stored = run_read(worker->query);
+
+		current = stored.state == RUN_WANTED && uuid_equals(&stored.start_id, &worker->run.start_id);
+	}
+	if (current)
+	{
+		worker->run.state = state;
+		worker->run.error = error;
+		run_record(worker->query, &worker->run);
+	}
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+	return current;
+}
+
+static bool
+retry_may_cure(int sqlstate)
+{
+	switch (ERRCODE_TO_CATEGORY(sqlstate))
+	{
+		case ERRCODE_CONNECTION_EXCEPTION:
+		case ERRCODE_TRANSACTION_ROLLBACK:
+		case ERRCODE_OPERATOR_INTERVENTION:
+			return true;
+		case ERRCODE_INSUFFICIENT_RESOURCES:
+			return sqlstate != ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
+		default:
+			return sqlstate == ERRCODE_LOCK_NOT_AVAILABLE || sqlstate == ERRCODE_IO_ERROR;
+	}
+}
+
+/* Cleans up after the error that was just caught, and returns a copy of it. */
+static ErrorData *
+absorb_error(void)
+{
+	ErrorData *error;
+
+	HOLD_INTERRUPTS();
+	MemoryContextSwitchTo(TopMemoryContext);
+	error = CopyErrorData();
+	EmitErrorReport();
+	AbortOutOfAnyTransaction();
+	FlushErrorState();
+	RESUME_INTERRUPTS();
+	return error;
+}
+
+static void
+log_event(const char *event)
+{
+	ereport(LOG, errmsg("%s %s", description, event), errhidecontext(true), errhidestmt(true));
+}
+
+void
+streaming_worker_main(Datum arg)
+{
+	Slot *slot = worker_attach(arg);
+	Worker *worker = MemoryContextAllocZero(TopMemoryContext, sizeof(Worker));
+	static ErrorContextCallback context = {.callback = add_error_context};
+	ErrorData *volatile error = NULL;
+	Definition *definition;
+
+	worker->slot = slot;
+	worker->query = slot->query;
+	worker->batch_context = AllocSetContextCreate(TopMemoryContext, "streaming batch", ALLOCSET_DEFAULT_SIZES);
+	worker->checkpoint_context = AllocSetContextCreate(TopMemoryContext, "streaming checkpoint", ALLOCSET_SMALL_SIZES);
+	worker->goal.context = AllocSetContextCreate(TopMemoryContext, "streaming goal", ALLOCSET_SMALL_SIZES);
+	context.arg = worker;
+	error_context_stack = &context;
+
+	await_commit(worker);
+	definition = begin_run(worker);
+	if (definition == NULL)
+		worker_retire();
+	log_event("started");
+
+	PG_TRY();
+	{
+		prepare(worker, definition);
+		worker_loop(worker);
+	}
+	PG_CATCH();
+	{
+		error = absorb_error();
+	}
+	PG_END_TRY();
+
+	if (error != NULL && retry_may_cure(error->sqlerrcode))
+	{
+		record_run(worker, RUN_WANTED, error);
+		log_event("will be retried");
+		proc_exit(0);
+	}
+	if (!record_run(worker, error != NULL ? RUN_FAILED : RUN_STOPPED, error))
+		proc_exit(0);
+	log_event(error != NULL ? "failed" : "finished");
+	worker_retire();
+}

@@ -1,0 +1,105 @@
+/*
+ * A query's worker, shared by the files that make up its loop.
+ */
+#ifndef STREAMING_WORKER_H
+#define STREAMING_WORKER_H
+
+#include "portability/instr_time.h"
+
+#include "catalog/run.h"
+#include "runtime/owner.h"
+#include "runtime/slot.h"
+#include "worker/checkpoint.h"
+#include "worker/execution.h"
+#include "worker/process.h"
+
+/* What process_all_available, available_now and once run towards. */
+typedef struct Goal
+{
+	bool wanted; /* the next look at the sources sets a new goal */
+	bool active;
+	uint64 ticket; /* is served when it is reached */
+	Offsets offsets;
+	int64 last_request; /* of the watermarks set by hand, the last that it includes */
+	bool rows_done;
+	Timestamp watermark; /* that a batch must have used; known once the rows are done */
+	MemoryContext context;
+} Goal;
+
+typedef struct Worker
+{
+	Slot *slot;
+	int32 query;
+	Run run;
+	BatchTrigger trigger;
+	Execution *execution;
+	Checkpoint checkpoint;
+	Goal goal;
+
+	TimestampTz previous_trigger; /* 0 before the first */
+	int64 batches_run;
+
+	/* Since the last cleanup. */
+	int64 oldest_batch;
+	int64 batches_to_clean;
+	int64 rows_to_release;
+	bool release_due;
+
+	MemoryContext checkpoint_context;
+	MemoryContext batch_context; /* reset at each turn of the loop */
+} Worker;
+
+/* A batch whose offsets are in the log. */
+typedef struct Batch
+{
+	OffsetEntry entry;
+	int64 *latest_rows;
+	bool watermark_requested; /* one that was set by hand was waiting */
+	TimestampTz started_at;
+	instr_time started;
+	double phase_ms[BATCH_PHASES];
+} Batch;
+
+typedef enum Choice
+{
+	CHOICE_BATCH,
+	CHOICE_NOTHING,
+	CHOICE_GOAL_REACHED
+} Choice;
+
+/* transaction.c */
+typedef enum WorkerTask
+{
+	TASK_SOURCES, /* locks only the sources, and does not wait for its commit to be flushed */
+	TASK_BATCH
+} WorkerTask;
+
+/* A transaction as the query's owner, with a snapshot, in the batch's context. */
+extern OwnerScope worker_begin(Worker *worker, WorkerTask task);
+extern void worker_commit(Worker *worker, WorkerTask task, const OwnerScope *scope);
+extern void commit_without_flush(void);
+
+/* offsets.c: looks at the sources, and logs the next batch if there is one. */
+extern Choice batch_choose(Worker *worker, Batch *batch);
+
+/* batch.c */
+extern Batch batch_start(void);
+extern void batch_run(Worker *worker, Batch *batch);
+extern void worker_set_checkpoint(Worker *worker, const Checkpoint *checkpoint);
+
+/* Deletes old log entries and state versions, and with "release" also consumed rows. */
+extern void worker_clean_up(Worker *worker, bool release);
+
+/* The milliseconds since "mark", which is then set to now. */
+extern double lap_ms(instr_time *mark);
+
+/* progress.c */
+extern void progress_add_sources(BatchProgress *progress, const SourceStats *stats, int nsources);
+
+/* Commits the operators' stores, and returns how many rows they dropped as late. */
+extern int64 progress_commit_operators(BatchProgress *progress, const Execution *execution);
+
+/* loop.c: returns when an available_now or once trigger has done its work. */
+extern void worker_loop(Worker *worker);
+
+#endif
