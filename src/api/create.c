@@ -14,6 +14,7 @@
 #include "api/create.h"
 #include "catalog/run.h"
 #include "catalog/view.h"
+#include "runtime/compat.h"
 #include "runtime/owner.h"
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
@@ -36,7 +37,7 @@ enum
 	ARG_IF_NOT_EXISTS
 };
 
-PG_FUNCTION_INFO_V1(streaming_create_query);
+SQL_FUNCTION(streaming_create_query);
 
 static char *
 optional_text(FunctionCallInfo fcinfo, int position)

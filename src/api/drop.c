@@ -17,13 +17,14 @@
 #include "catalog/batch_log.h"
 #include "catalog/run.h"
 #include "catalog/view.h"
+#include "runtime/compat.h"
 #include "runtime/query_lock.h"
 #include "source/table_source.h"
 #include "state/store.h"
 #include "worker/control.h"
 
-PG_FUNCTION_INFO_V1(streaming_drop_query);
-PG_FUNCTION_INFO_V1(streaming_drop_broken_queries);
+SQL_FUNCTION(streaming_drop_query);
+SQL_FUNCTION(streaming_drop_broken_queries);
 
 /* The caller holds the query's lock. */
 static void

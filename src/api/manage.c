@@ -12,16 +12,17 @@
 #include "api/arguments.h"
 #include "capture/buffer.h"
 #include "catalog/run.h"
+#include "runtime/compat.h"
 #include "runtime/owner.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 #include "worker/checkpoint.h"
 #include "worker/control.h"
 
-PG_FUNCTION_INFO_V1(streaming_start_query);
-PG_FUNCTION_INFO_V1(streaming_stop_query);
-PG_FUNCTION_INFO_V1(streaming_advance_watermark);
-PG_FUNCTION_INFO_V1(streaming_not_supported);
+SQL_FUNCTION(streaming_start_query);
+SQL_FUNCTION(streaming_stop_query);
+SQL_FUNCTION(streaming_advance_watermark);
+SQL_FUNCTION(streaming_not_supported);
 
 /* A query that is running is restarted, as in Spark. */
 Datum

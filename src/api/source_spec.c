@@ -17,6 +17,7 @@
 
 #include "api/arguments.h"
 #include "api/create.h"
+#include "runtime/compat.h"
 #include "source/table_source.h"
 #include "worker/options.h"
 
@@ -36,7 +37,7 @@ enum
 	FIELDS
 };
 
-PG_FUNCTION_INFO_V1(streaming_source);
+SQL_FUNCTION(streaming_source);
 
 static Interval *
 read_span(const NullableDatum *field, const char *name)

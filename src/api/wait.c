@@ -14,14 +14,15 @@
 #include "api/arguments.h"
 #include "api/watch.h"
 #include "catalog/run.h"
+#include "runtime/compat.h"
 #include "runtime/query_lock.h"
 #include "worker/control.h"
 
 /* process_all_available raises an error that a retry might cure once it has seen this many fail. */
 #define MAX_RETRIES_AWAITED 5
 
-PG_FUNCTION_INFO_V1(streaming_process_all_available);
-PG_FUNCTION_INFO_V1(streaming_await_termination);
+SQL_FUNCTION(streaming_process_all_available);
+SQL_FUNCTION(streaming_await_termination);
 
 static void
 raise_query_error(const ErrorData *error)

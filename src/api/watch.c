@@ -12,6 +12,7 @@
 
 #include "api/arguments.h"
 #include "api/watch.h"
+#include "runtime/compat.h"
 #include "runtime/owner.h"
 #include "runtime/settings.h"
 #include "runtime/slot.h"
@@ -19,10 +20,10 @@
 #include "worker/checkpoint.h"
 #include "worker/execution.h"
 
-PG_FUNCTION_INFO_V1(streaming_explain);
-PG_FUNCTION_INFO_V1(streaming_watched_query);
-PG_FUNCTION_INFO_V1(streaming_worker_status);
-PG_FUNCTION_INFO_V1(streaming_backlog);
+SQL_FUNCTION(streaming_explain);
+SQL_FUNCTION(streaming_watched_query);
+SQL_FUNCTION(streaming_worker_status);
+SQL_FUNCTION(streaming_backlog);
 
 /* Spark's, where it has one. */
 static const char *const status_messages[] = {

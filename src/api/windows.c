@@ -7,12 +7,13 @@
 #include "utils/timestamp.h"
 
 #include "operator/window_shape.h"
+#include "runtime/compat.h"
 
-PG_FUNCTION_INFO_V1(streaming_tumble_start);
-PG_FUNCTION_INFO_V1(streaming_hop_starts);
-PG_FUNCTION_INFO_V1(streaming_window_end);
-PG_FUNCTION_INFO_V1(streaming_session);
-PG_FUNCTION_INFO_V1(streaming_keep_second);
+SQL_FUNCTION(streaming_tumble_start);
+SQL_FUNCTION(streaming_hop_starts);
+SQL_FUNCTION(streaming_window_end);
+SQL_FUNCTION(streaming_session);
+SQL_FUNCTION(streaming_keep_second);
 
 static const Interval *
 interval_argument(FunctionCallInfo fcinfo, int number)

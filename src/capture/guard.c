@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 
 #include "capture/capture.h"
+#include "runtime/compat.h"
 
 static void
 refuse_if_capture_trigger(const RangeVar *relation, const char *trigger_name)
@@ -148,7 +149,7 @@ guard_drop_trigger(const DropStmt *statement)
 	}
 }
 
-PG_FUNCTION_INFO_V1(streaming_guard_capture);
+SQL_FUNCTION(streaming_guard_capture);
 
 Datum
 streaming_guard_capture(PG_FUNCTION_ARGS)

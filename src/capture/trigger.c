@@ -20,6 +20,7 @@
 #include "capture/buffer.h"
 #include "capture/capture.h"
 #include "catalog/source.h"
+#include "runtime/compat.h"
 
 /* What one trigger, on a table or on one partition of it, captures. */
 typedef struct CaptureTarget
@@ -178,7 +179,7 @@ find_target(const TriggerData *call)
 	return target;
 }
 
-PG_FUNCTION_INFO_V1(streaming_capture);
+SQL_FUNCTION(streaming_capture);
 
 Datum
 streaming_capture(PG_FUNCTION_ARGS)
@@ -196,7 +197,7 @@ streaming_capture(PG_FUNCTION_ARGS)
 				 errmsg("streaming.capture() must be fired after insert, for each row"),
 				 errhint("streaming.create_query() creates the trigger that it needs.")));
 
-	if (target_generation != generation || target->trigger != call->tg_trigger->tgoid)
+	if (target == NULL || target_generation != generation || target->trigger != call->tg_trigger->tgoid)
 	{
 		target_generation = 0;
 		target = find_target(call);
