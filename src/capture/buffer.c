@@ -156,7 +156,6 @@ flush_buffer(CaptureBuffer *buffer)
 
 	outer = MemoryContextSwitchTo(flush_context);
 
-	/* This transaction may have dropped the extension. */
 	log = try_table_open(buffer->change_log, RowExclusiveLock);
 	if (log != NULL)
 	{
@@ -164,6 +163,12 @@ flush_buffer(CaptureBuffer *buffer)
 			seal_rows(buffer);
 		write_sealed(buffer, log);
 		table_close(log, NoLock);
+	}
+	else if (buffer->nlevels > 0)
+	{
+		/* The log was dropped, with the extension or by hand, so no query is left to read these. */
+		buffer->nlevels = 0;
+		chunk_writer_truncate(buffer->writer, 0);
 	}
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(flush_context);
