@@ -15,6 +15,7 @@
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "utils/resowner.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
@@ -56,6 +57,8 @@ lock_with_partitions(LockTry *attempt, Oid relid)
 
 	check_stack_depth();
 	lock_one(attempt, relid);
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+		return;
 	foreach(cell, find_inheritance_children(relid, NoLock))
 		lock_with_partitions(attempt, lfirst_oid(cell));
 }
