@@ -96,9 +96,6 @@ table_latest_offset(Source *self, SourceOffset start)
 	scan = scan_log(source, id_set_complement(latest.chunks));
 	while (chunk_scan_next(&scan))
 	{
-		/* What this transaction wrote is not in the stream until it commits. */
-		if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.tuple->t_data)))
-			continue;
 		id_set_append(&found, scan.id, scan.id + 1);
 		rows += scan.row_count;
 	}
