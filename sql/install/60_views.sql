@@ -94,7 +94,8 @@ CREATE VIEW streaming.watched_batches WITH (security_barrier) AS
 SELECT d.name, d.sources, d.time_zone, c.*, o.batch_timestamp, o.watermark, o.end_rows
 FROM streaming.watched_queries d
 JOIN streaming.batch_commits c USING (query)
-JOIN streaming.batch_offsets o USING (query, batch_id);
+JOIN streaming.batch_offsets o USING (query, batch_id)
+ORDER BY query, batch_id;
 COMMENT ON VIEW streaming.watched_batches IS 'internal: the committed batches that the current role may see';
 
 CREATE VIEW streaming.offset_log WITH (security_barrier) AS
@@ -105,7 +106,8 @@ SELECT d.name,
        streaming.shown_time(o.watermark, d.time_zone) AS watermark,
        o.batch_timestamp
 FROM streaming.watched_queries d
-JOIN streaming.batch_offsets o USING (query);
+JOIN streaming.batch_offsets o USING (query)
+ORDER BY query, batch_id;
 COMMENT ON VIEW streaming.offset_log IS 'a row for each batch, written before it runs';
 
 CREATE VIEW streaming.commit_log AS

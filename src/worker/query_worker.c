@@ -178,6 +178,7 @@ streaming_worker_main(Datum arg)
 
 	worker->slot = slot;
 	worker->query = slot->query;
+	worker->goal.ticket = slot->ticket_served;
 	worker->batch_context = AllocSetContextCreate(TopMemoryContext, "streaming batch", ALLOCSET_DEFAULT_SIZES);
 	worker->checkpoint_context = AllocSetContextCreate(TopMemoryContext, "streaming checkpoint", ALLOCSET_SMALL_SIZES);
 	worker->goal.context = AllocSetContextCreate(TopMemoryContext, "streaming goal", ALLOCSET_SMALL_SIZES);
