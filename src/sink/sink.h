@@ -30,7 +30,7 @@ typedef struct SinkSpec
 
 	/* For SINK_BY_KEY.  With no key column, all rows have the same key. */
 	int nkeys;
-	int *keys;			   /* positions in "columns", from 0 */
+	int *keys;			  /* positions in "columns", from 0 */
 	bool one_row_per_key; /* a batch writes at most one row for a key */
 } SinkSpec;
 

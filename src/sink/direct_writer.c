@@ -1,0 +1,247 @@
+/*
+ * Writes a plain table through its access method, checking its constraints and
+ * maintaining its indexes.  Inserts are buffered, and made many at a time.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "utils/snapmgr.h"
+
+#include "sink/writer.h"
+
+#define BUFFER_ROWS 1000
+#define BUFFER_BYTES (256 * 1024)
+
+#if PG_VERSION_NUM >= 160000
+typedef TU_UpdateIndexes IndexesToUpdate;
+#else
+typedef bool IndexesToUpdate;
+#define TU_None false
+#define TU_All true
+#endif
+
+typedef struct DirectWriter
+{
+	SinkWriter base;
+	const SinkTarget *target;
+	MemoryContext batch_context;
+
+	/* The slots last across batches, so they have their own descriptor. */
+	TupleDesc table_desc;
+	TupleTableSlot *update_slot;
+	TupleTableSlot *slots[BUFFER_ROWS];
+	int nbuffered;
+	Size buffered_bytes;
+
+	/* Set from the first change to the flush. */
+	Relation table;
+	EState *estate;
+	ResultRelInfo *result;
+	CommandId command;
+	bool indexes_open;
+	bool may_update;
+	bool may_delete;
+} DirectWriter;
+
+static void
+open_table(DirectWriter *writer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
+
+	writer->table = table_open(writer->target->relid, NoLock);
+	writer->estate = CreateExecutorState();
+	MemoryContextSwitchTo(writer->estate->es_query_cxt);
+	writer->result = makeNode(ResultRelInfo);
+	InitResultRelInfo(writer->result, writer->table, 0, NULL, 0);
+	writer->command = GetCurrentCommandId(true);
+	writer->indexes_open = writer->may_update = writer->may_delete = false;
+	MemoryContextSwitchTo(caller);
+}
+
+static TupleTableSlot *
+create_slot(DirectWriter *writer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->target->context);
+	TupleTableSlot *slot;
+
+	if (writer->table_desc == NULL)
+		writer->table_desc = CreateTupleDescCopy(RelationGetDescr(writer->table));
+	slot = MakeSingleTupleTableSlot(writer->table_desc, table_slot_callbacks(writer->table));
+	MemoryContextSwitchTo(caller);
+	return slot;
+}
+
+/* Stores a row, without copying its values, and checks the table's constraints. */
+static inline void
+store_row(DirectWriter *writer, TupleTableSlot *slot, const SinkRow *row)
+{
+	const SinkTarget *target = writer->target;
+	const bool *nulls = sink_row_nulls(row, target->desc);
+	int ncolumns = target->desc->natts;
+
+	ExecClearTuple(slot);
+	if (writer->table_desc->natts > ncolumns)
+		memset(slot->tts_isnull, true, writer->table_desc->natts);
+	for (int i = 0; i < ncolumns; i++)
+	{
+		slot->tts_values[target->attnums[i] - 1] = row->values[i];
+		slot->tts_isnull[target->attnums[i] - 1] = nulls[i];
+	}
+	ExecStoreVirtualTuple(slot);
+
+	if (RelationGetDescr(writer->table)->constr != NULL)
+	{
+		slot->tts_tableOid = target->relid;
+		ExecConstraints(writer->result, slot, writer->estate);
+		ResetPerTupleExprContext(writer->estate);
+	}
+}
+
+static void
+insert_index_entries(DirectWriter *writer, TupleTableSlot *slot, bool is_update, IndexesToUpdate which)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->estate->es_query_cxt);
+
+	if (!writer->indexes_open)
+		ExecOpenIndices(writer->result, false);
+	writer->indexes_open = true;
+
+	MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+#if PG_VERSION_NUM >= 160000
+	ExecInsertIndexTuples(writer->result, slot, writer->estate, is_update, false, NULL, NIL, which == TU_Summarizing);
+#else
+	ExecInsertIndexTuples(writer->result, slot, writer->estate, is_update, false, NULL, NIL);
+#endif
+	MemoryContextSwitchTo(caller);
+	ResetPerTupleExprContext(writer->estate);
+}
+
+static void
+insert_buffered(DirectWriter *writer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+
+	table_multi_insert(writer->table, writer->slots, writer->nbuffered, writer->command, 0, NULL);
+	MemoryContextSwitchTo(caller);
+	ResetPerTupleExprContext(writer->estate);
+
+	for (int i = 0; i < writer->nbuffered; i++)
+	{
+		if (writer->table->rd_rel->relhasindex)
+			insert_index_entries(writer, writer->slots[i], false, TU_All);
+		ExecClearTuple(writer->slots[i]);
+	}
+	writer->nbuffered = 0;
+	writer->buffered_bytes = 0;
+}
+
+static void
+direct_begin(SinkWriter *self)
+{
+	DirectWriter *writer = (DirectWriter *) self;
+
+	writer->batch_context = CurrentMemoryContext;
+	writer->table = NULL;
+	writer->nbuffered = 0;
+	writer->buffered_bytes = 0;
+}
+
+static void
+direct_insert(SinkWriter *self, const SinkRow *row)
+{
+	DirectWriter *writer = (DirectWriter *) self;
+	TupleTableSlot **slot = &writer->slots[writer->nbuffered];
+	HeapTuple tuple;
+	bool is_copy;
+
+	if (writer->table == NULL)
+		open_table(writer);
+	if (*slot == NULL)
+		*slot = create_slot(writer);
+
+	store_row(writer, *slot, row);
+	tuple = ExecFetchSlotHeapTuple(*slot, true, &is_copy);
+	writer->buffered_bytes += tuple->t_len;
+	if (is_copy)
+		heap_freetuple(tuple);
+
+	if (++writer->nbuffered == BUFFER_ROWS || writer->buffered_bytes >= BUFFER_BYTES)
+		insert_buffered(writer);
+}
+
+static bool
+direct_update(SinkWriter *self, const SinkRow *old, const SinkRow *row)
+{
+	DirectWriter *writer = (DirectWriter *) self;
+	ItemPointerData tid = old->tid;
+	TM_FailureData failure;
+	LockTupleMode lock_mode;
+	IndexesToUpdate indexes;
+
+	if (writer->table == NULL)
+		open_table(writer);
+	if (!writer->may_update)
+		CheckCmdReplicaIdentity(writer->table, CMD_UPDATE);
+	writer->may_update = true;
+	if (writer->update_slot == NULL)
+		writer->update_slot = create_slot(writer);
+
+	store_row(writer, writer->update_slot, row);
+	if (table_tuple_update(writer->table, &tid, writer->update_slot, writer->command, GetActiveSnapshot(),
+						   InvalidSnapshot, true, &failure, &lock_mode, &indexes) != TM_Ok)
+		return false;
+
+	if (indexes != TU_None && writer->table->rd_rel->relhasindex)
+		insert_index_entries(writer, writer->update_slot, true, indexes);
+	return true;
+}
+
+static bool
+direct_delete(SinkWriter *self, const SinkRow *old)
+{
+	DirectWriter *writer = (DirectWriter *) self;
+	ItemPointerData tid = old->tid;
+	TM_FailureData failure;
+
+	if (writer->table == NULL)
+		open_table(writer);
+	if (!writer->may_delete)
+		CheckCmdReplicaIdentity(writer->table, CMD_DELETE);
+	writer->may_delete = true;
+
+	return table_tuple_delete(writer->table, &tid, writer->command, GetActiveSnapshot(),
+							  InvalidSnapshot, true, &failure, false) == TM_Ok;
+}
+
+static void
+direct_flush(SinkWriter *self)
+{
+	DirectWriter *writer = (DirectWriter *) self;
+
+	if (writer->table == NULL)
+		return;
+
+	if (writer->nbuffered > 0)
+		insert_buffered(writer);
+	if (writer->update_slot != NULL)
+		ExecClearTuple(writer->update_slot);
+	table_finish_bulk_insert(writer->table, 0);
+	ExecCloseIndices(writer->result);
+	FreeExecutorState(writer->estate);
+	table_close(writer->table, NoLock);
+	writer->table = NULL;
+	CommandCounterIncrement();
+}
+
+SinkWriter *
+sink_direct_writer_create(const SinkTarget *target)
+{
+	DirectWriter *writer = palloc0(sizeof(DirectWriter));
+
+	writer->base = (SinkWriter){direct_begin, direct_insert, direct_update, direct_delete, direct_flush};
+	writer->target = target;
+	return &writer->base;
+}

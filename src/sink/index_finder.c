@@ -1,0 +1,246 @@
+/*
+ * Finds rows in a table's own btree.
+ *
+ * Keys come in the index's order.  While they lie close together, one scan
+ * walks along the leaves and is merged with them, which spares a descent for
+ * each.  A walk fixes all columns but the last, and starts at a value of that
+ * one.  It reads whole leaves, so after a walk that did not pay, ever more keys
+ * are probed singly before the next.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/itup.h"
+#include "access/relscan.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/pg_index.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "sink/finder.h"
+
+/* Stepping over this many entries costs about as much as a descent. */
+#define WALK_MAX_SKIPS 48
+
+/* A walk pays if it serves this many keys. */
+#define WALK_MIN_KEYS 8
+
+typedef struct IndexFinder
+{
+	SinkFinder base;
+	const SinkTarget *target;
+	const SinkKeyIndex *index;
+	int nkeys;
+	ScanKeyData equal[INDEX_MAX_KEYS];
+	ScanKeyData at_least; /* for the last column */
+	bool can_walk;
+	SinkRow *row;
+
+	/* During a find. */
+	Relation table;
+	Relation index_relation;
+	Snapshot snapshot;
+	TupleTableSlot *slot;
+	IndexScanDesc probe_scan;
+	IndexScanDesc walk_scan;
+} IndexFinder;
+
+static void
+start_scan(IndexFinder *finder, IndexScanDesc *scan, const SinkRow *probe, bool walks)
+{
+	const SinkKeyIndex *index = finder->index;
+	ScanKeyData keys[INDEX_MAX_KEYS];
+
+	if (*scan == NULL)
+	{
+#if PG_VERSION_NUM >= 180000
+		*scan = index_beginscan(finder->table, finder->index_relation, finder->snapshot, NULL, finder->nkeys, 0);
+#else
+		*scan = index_beginscan(finder->table, finder->index_relation, finder->snapshot, finder->nkeys, 0);
+#endif
+		(*scan)->xs_want_itup = walks;
+	}
+
+	for (int i = 0; i < finder->nkeys; i++)
+	{
+		keys[i] = walks && i == finder->nkeys - 1 ? finder->at_least : finder->equal[i];
+		if (index->is_hashed)
+			keys[i].sk_argument = Int32GetDatum(probe->hash);
+		else if (sink_row_nulls(probe, finder->target->desc)[index->columns[i]])
+			keys[i].sk_flags = SK_ISNULL | SK_SEARCHNULL;
+		else
+			keys[i].sk_argument = probe->values[index->columns[i]];
+	}
+	index_rescan(*scan, keys, finder->nkeys, NULL, 0);
+}
+
+/* Adds the row of the scan's current entry, if a version of it is visible. */
+static void
+fetch_row(IndexFinder *finder, IndexScanDesc scan, SinkRun *run, SinkGroup *group)
+{
+	const SinkTarget *target = finder->target;
+	TupleTableSlot *slot = finder->slot;
+	SinkRow *row = finder->row;
+	bool *nulls = sink_row_nulls(row, target->desc);
+
+	CHECK_FOR_INTERRUPTS();
+	if (!index_fetch_heap(scan, slot))
+		return;
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < target->desc->natts; i++)
+	{
+		row->values[i] = slot->tts_values[target->attnums[i] - 1];
+		nulls[i] = slot->tts_isnull[target->attnums[i] - 1];
+	}
+	row->tid = slot->tts_tid;
+	sink_run_add_found(run, group, row, target->desc);
+}
+
+static void
+probe_group(IndexFinder *finder, SinkRun *run, SinkGroup *group)
+{
+	start_scan(finder, &finder->probe_scan, group->probe, false);
+	while (index_getnext_tid(finder->probe_scan, ForwardScanDirection) != NULL)
+		fetch_row(finder, finder->probe_scan, run, group);
+}
+
+/* Can a walk that started at "first" come to this key? */
+static inline bool
+walk_reaches(const SinkOrder *order, const SinkRow *first, const SinkRow *probe)
+{
+	int last = order->ncolumns - 1;
+
+	return !sink_row_nulls(probe, order->desc)[order->columns[last]] &&
+		   sink_order_compare(order, first, probe, 0, last) == 0;
+}
+
+/* Moves to the next entry and gives its last column, which the scan key keeps from being NULL. */
+static inline bool
+walk_step(IndexFinder *finder, Datum *value)
+{
+	IndexScanDesc scan = finder->walk_scan;
+	bool is_null;
+
+	if (index_getnext_tid(scan, ForwardScanDirection) == NULL)
+		return false;
+	*value = index_getattr(scan->xs_itup, finder->nkeys, scan->xs_itupdesc, &is_null);
+	return true;
+}
+
+/* Serves groups from number "first" on while that is cheap; returns how many, at least one. */
+static int
+walk_groups(IndexFinder *finder, SinkRun *run, int first)
+{
+	const SinkOrder *order = finder->index->order;
+	SortSupport support = &order->support[order->ncolumns - 1];
+	int column = order->columns[order->ncolumns - 1];
+	const SinkRow *start = run->groups[first].probe;
+	int next = first;
+	Datum entry = 0;
+	bool has_entry;
+
+	start_scan(finder, &finder->walk_scan, start, true);
+	has_entry = walk_step(finder, &entry);
+
+	for (; next < run->ngroups && walk_reaches(order, start, run->groups[next].probe); next++)
+	{
+		SinkGroup *group = &run->groups[next];
+
+		for (int skips = 0; has_entry; has_entry = walk_step(finder, &entry))
+		{
+			int comparison = ApplySortComparator(entry, false, group->probe->values[column], false, support);
+
+			if (comparison > 0)
+				break;
+			if (comparison == 0)
+				fetch_row(finder, finder->walk_scan, run, group);
+			else if (++skips > WALK_MAX_SKIPS)
+				return next - first;
+		}
+	}
+	return next - first;
+}
+
+static bool
+walk_may_pay(IndexFinder *finder, const SinkRun *run, int first)
+{
+	return finder->can_walk && first + WALK_MIN_KEYS <= run->ngroups &&
+		   walk_reaches(finder->index->order, run->groups[first].probe, run->groups[first + WALK_MIN_KEYS - 1].probe);
+}
+
+static void
+index_find(SinkFinder *self, SinkRun *run)
+{
+	IndexFinder *finder = (IndexFinder *) self;
+	int pause = 0;
+	int next_walk = 0;
+
+	finder->table = table_open(finder->target->relid, NoLock);
+	finder->index_relation = index_open(finder->index->oid, AccessShareLock);
+	finder->snapshot = RegisterSnapshot(GetLatestSnapshot());
+	finder->slot = table_slot_create(finder->table, NULL);
+	finder->probe_scan = finder->walk_scan = NULL;
+
+	for (int i = 0; i < run->ngroups;)
+	{
+		if (i >= next_walk && walk_may_pay(finder, run, i))
+		{
+			int served = walk_groups(finder, run, i);
+
+			i += served;
+			pause = served >= WALK_MIN_KEYS ? 0 : Max(WALK_MIN_KEYS, pause * 2);
+			next_walk = i + pause;
+		}
+		else
+			probe_group(finder, run, &run->groups[i++]);
+	}
+
+	ExecDropSingleTupleTableSlot(finder->slot);
+	if (finder->probe_scan != NULL)
+		index_endscan(finder->probe_scan);
+	if (finder->walk_scan != NULL)
+		index_endscan(finder->walk_scan);
+	UnregisterSnapshot(finder->snapshot);
+	index_close(finder->index_relation, NoLock);
+	table_close(finder->table, NoLock);
+}
+
+static void
+init_scan_key(ScanKey key, Relation relation, int position, StrategyNumber strategy)
+{
+	Oid type = relation->rd_opcintype[position];
+	Oid operator_oid = get_opfamily_member(relation->rd_opfamily[position], type, type, strategy);
+
+	ScanKeyEntryInitialize(key, 0, position + 1, strategy, InvalidOid, relation->rd_indcollation[position],
+						   get_opcode(operator_oid), (Datum) 0);
+}
+
+SinkFinder *
+sink_index_finder_create(const SinkTarget *target, const SinkKeyIndex *index)
+{
+	IndexFinder *finder = palloc0(sizeof(IndexFinder));
+	Relation relation = index_open(index->oid, AccessShareLock);
+	int last = index->is_hashed ? 0 : index->ncolumns - 1;
+
+	finder->base.find = index_find;
+	finder->target = target;
+	finder->index = index;
+	finder->nkeys = last + 1;
+	finder->row = sink_row_create(target->desc);
+	finder->row->relid = target->relid;
+
+	for (int i = 0; i <= last; i++)
+		init_scan_key(&finder->equal[i], relation, i, BTEqualStrategyNumber);
+	init_scan_key(&finder->at_least, relation, last, BTGreaterEqualStrategyNumber);
+
+	/* An index may store a column in another form, as it does for type name. */
+	finder->can_walk = !index->is_hashed && !(relation->rd_indoption[last] & INDOPTION_DESC) &&
+					   TupleDescAttr(RelationGetDescr(relation), last)->attlen ==
+						   TupleDescAttr(target->desc, index->columns[last])->attlen;
+	index_close(relation, NoLock);
+	return &finder->base;
+}

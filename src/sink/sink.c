@@ -1,0 +1,269 @@
+/*
+ * An open sink: casts the rows of a batch to the table's types and hands them
+ * to its method.
+ *
+ * All that is derived from the table is rebuilt when a batch begins after an
+ * invalidation of the table, or after a batch that did not finish.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+
+#include "sink/method.h"
+
+typedef struct TableSink
+{
+	Sink base;
+	Oid relid;
+	SinkSpec spec;
+	AttrNumber *attnums;
+	dlist_node node; /* in open_sinks, until its context goes */
+	MemoryContextCallback cleanup;
+
+	bool is_current;
+	MemoryContext table_context;
+	SinkTarget *target;
+	SinkWriter *writer;
+	SinkApplier *applier;
+	SinkRow *row;
+
+	bool in_batch;
+	MemoryContext batch_context;
+	ExprContext *expression_context; /* its memory is reset after each vector */
+	ExprState **casts;
+	int64 nwritten;
+} TableSink;
+
+/* What has to be put back when a call into the sink returns. */
+typedef struct Call
+{
+	ErrorContextCallback error_context;
+	MemoryContext caller;
+} Call;
+
+static dlist_head open_sinks = DLIST_STATIC_INIT(open_sinks);
+
+static void
+invalidate_sinks(Datum argument, Oid relid)
+{
+	dlist_iter iterator;
+
+	dlist_foreach(iterator, &open_sinks)
+	{
+		TableSink *sink = dlist_container(TableSink, node, iterator.cur);
+
+		if (!OidIsValid(relid) || relid == sink->relid)
+			sink->is_current = false;
+	}
+}
+
+static void
+forget_sink(void *argument)
+{
+	dlist_delete(&((TableSink *) argument)->node);
+}
+
+static void
+name_sink_in_error(void *argument)
+{
+	TableSink *sink = argument;
+
+	if (sink->target != NULL)
+		errcontext("writing to sink %s", sink->target->name);
+}
+
+static void
+enter(TableSink *sink, Call *call, MemoryContext context)
+{
+	call->error_context = (ErrorContextCallback){error_context_stack, name_sink_in_error, sink};
+	error_context_stack = &call->error_context;
+	call->caller = MemoryContextSwitchTo(context);
+}
+
+static void
+leave(Call *call)
+{
+	MemoryContextSwitchTo(call->caller);
+	error_context_stack = call->error_context.previous;
+}
+
+static void
+describe_table(TableSink *sink)
+{
+	Relation table = try_table_open(sink->relid, NoLock);
+	MemoryContext caller = MemoryContextSwitchTo(sink->table_context);
+	SinkTarget *target;
+
+	sink->target = NULL;
+	MemoryContextReset(sink->table_context);
+	if (table == NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("the query's sink has been dropped"),
+				errhint("Drop the query and create it again."));
+
+	sink->is_current = true;
+	sink->target = target = sink_target_create(table, &sink->spec, sink->attnums);
+	table_close(table, NoLock);
+
+	sink->row = sink_row_create(target->desc);
+	sink->writer = target->direct_writes ? sink_direct_writer_create(target) : sink_planned_writer_create(target);
+	if (sink->spec.method == SINK_APPEND)
+		sink->applier = sink_append_create(sink->writer);
+	else if (sink->spec.method == SINK_BY_KEY)
+		sink->applier = sink_keyed_create(target, sink->writer);
+	else
+		sink->applier = sink_replace_create(target, sink->writer);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+begin_batch(Sink *self)
+{
+	TableSink *sink = (TableSink *) self;
+	bool was_cut_short = sink->in_batch;
+	int ncolumns = sink->spec.columns->natts;
+	Call call;
+
+	MemoryContextReset(sink->batch_context);
+	enter(sink, &call, sink->batch_context);
+	sink->in_batch = true;
+	sink->nwritten = 0;
+
+	LockRelationOid(sink->relid, RowExclusiveLock);
+	if (!sink->is_current || was_cut_short)
+		describe_table(sink);
+	sink_target_check_rights(sink->target);
+
+	/* Casts are compiled for each batch, because they hold a domain's constraints. */
+	sink->expression_context = CreateStandaloneExprContext();
+	sink->casts = palloc(ncolumns * sizeof(ExprState *));
+	for (int i = 0; i < ncolumns; i++)
+		sink->casts[i] = ExecInitExpr(sink->target->casts[i], NULL);
+
+	sink->writer->begin(sink->writer);
+	if (sink->applier->begin != NULL)
+		sink->applier->begin(sink->applier);
+	leave(&call);
+}
+
+static void
+cast_value(TableSink *sink, int column, Datum *value, bool *is_null)
+{
+	ExprContext *context = sink->expression_context;
+
+	context->caseValue_datum = *value;
+	context->caseValue_isNull = *is_null;
+	*value = ExecEvalExpr(sink->casts[column], context, is_null);
+	if (!*is_null)
+		*value = vector_flatten(*value, TupleDescAttr(sink->target->desc, column)->attlen);
+}
+
+/* Vector i of "rows" is the spec's column columns[i], or column i if "columns" is NULL. */
+static void
+add_rows(TableSink *sink, const Rows *rows, const int *columns, int ncolumns, bool is_removal)
+{
+	SinkRow *row = sink->row;
+	bool *nulls = sink_row_nulls(row, sink->target->desc);
+	Call call;
+
+	enter(sink, &call, sink->expression_context->ecxt_per_tuple_memory);
+	CHECK_FOR_INTERRUPTS();
+	row->is_removal = is_removal;
+	memset(nulls, true, sink->target->desc->natts);
+
+	for (int r = 0; r < rows->count; r++)
+	{
+		for (int i = 0; i < ncolumns; i++)
+		{
+			int column = columns ? columns[i] : i;
+
+			row->values[column] = rows->columns[i].values[r];
+			nulls[column] = vector_is_null(&rows->columns[i], r);
+			if (sink->casts[column] != NULL)
+				cast_value(sink, column, &row->values[column], &nulls[column]);
+		}
+		sink->applier->add(sink->applier, row);
+	}
+	leave(&call);
+	ResetExprContext(sink->expression_context);
+}
+
+static void
+write_rows(RowConsumer *self, const Rows *rows)
+{
+	TableSink *sink = (TableSink *) ((char *) self - offsetof(Sink, write));
+
+	add_rows(sink, rows, NULL, sink->spec.columns->natts, false);
+	sink->nwritten += rows->count;
+}
+
+static void
+remove_rows(RowConsumer *self, const Rows *rows)
+{
+	TableSink *sink = (TableSink *) ((char *) self - offsetof(Sink, remove));
+
+	if (sink->spec.method != SINK_BY_KEY)
+		elog(ERROR, "cannot remove rows from a sink that has no key");
+	add_rows(sink, rows, sink->spec.keys, sink->spec.nkeys, true);
+}
+
+static int64
+finish_batch(Sink *self)
+{
+	TableSink *sink = (TableSink *) self;
+	Call call;
+
+	enter(sink, &call, sink->batch_context);
+	if (sink->applier->finish != NULL)
+	{
+		/* The table is about to be read, with all that this transaction did to it. */
+		CommandCounterIncrement();
+		sink->applier->finish(sink->applier);
+	}
+	sink->writer->flush(sink->writer);
+	FreeExprContext(sink->expression_context, true);
+	leave(&call);
+
+	MemoryContextReset(sink->batch_context);
+	sink->in_batch = false;
+	return sink->nwritten;
+}
+
+Sink *
+sink_table_open(Oid relid, const SinkSpec *spec, const AttrNumber *attnums)
+{
+	static bool watching = false;
+	TableSink *sink = palloc0(sizeof(TableSink));
+
+	if (!watching)
+		CacheRegisterRelcacheCallback(invalidate_sinks, (Datum) 0);
+	watching = true;
+
+	sink->base = (Sink){{write_rows}, {remove_rows}, begin_batch, finish_batch};
+	sink->relid = relid;
+	sink->spec = *spec;
+	sink->spec.columns = CreateTupleDescCopy(spec->columns);
+	sink->spec.keys = palloc(spec->nkeys * sizeof(int));
+	for (int i = 0; i < spec->nkeys; i++)
+		sink->spec.keys[i] = spec->keys[i];
+	sink->attnums = palloc(spec->columns->natts * sizeof(AttrNumber));
+	for (int i = 0; i < spec->columns->natts; i++)
+		sink->attnums[i] = attnums[i];
+
+	sink->table_context = AllocSetContextCreate(CurrentMemoryContext, "streaming sink", ALLOCSET_DEFAULT_SIZES);
+	sink->batch_context = AllocSetContextCreate(CurrentMemoryContext, "streaming sink batch", ALLOCSET_DEFAULT_SIZES);
+
+	sink->cleanup.func = forget_sink;
+	sink->cleanup.arg = sink;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &sink->cleanup);
+	dlist_push_head(&open_sinks, &sink->node);
+	return &sink->base;
+}

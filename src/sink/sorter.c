@@ -1,0 +1,400 @@
+/*
+ * Sorts rows in bounded memory.
+ *
+ * Rows that fit in maintenance_work_mem are sorted here, by radix where a
+ * column orders as an integer.  Once they outgrow it, all go to a tuplesort.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+#include "utils/typcache.h"
+
+#include "sink/sorter.h"
+
+#define RADIX_BITS 11
+#define RADIX_BUCKETS (1 << RADIX_BITS)
+#define RADIX_MIN_ROWS 256
+#define PREFETCH_DISTANCE 8
+
+/* In a tuplesort, these follow a row's columns. */
+enum
+{
+	SPILL_HASH,
+	SPILL_RELID,
+	SPILL_TID,
+	SPILL_IS_REMOVAL,
+	SPILL_COLUMNS
+};
+
+typedef struct Entry
+{
+	uint64 key; /* of the column being sorted by */
+	SinkRow *row;
+} Entry;
+
+struct SinkSorter
+{
+	const SinkOrder *order;
+	MemoryContext context;
+	bool sorted;
+
+	SinkArena arena; /* its context holds the entries too */
+	Entry *entries;
+	Size count;
+	Size capacity;
+	Size position;
+
+	Tuplesortstate *spill;
+	TupleTableSlot *slot;
+	SinkRow *current;
+};
+
+typedef struct Comparison
+{
+	const SinkOrder *order;
+	int first;
+} Comparison;
+
+static int
+integer_width(Oid type)
+{
+	switch (getBaseType(type))
+	{
+		case INT2OID:
+			return 2;
+		case INT4OID:
+		case DATEOID:
+			return 4;
+		case INT8OID:
+		case TIMEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return 8;
+		default:
+			return 0;
+	}
+}
+
+SinkOrder *
+sink_order_create(TupleDesc desc, const int *columns, int ncolumns)
+{
+	SinkOrder *order = palloc(sizeof(SinkOrder));
+
+	order->desc = desc;
+	order->ncolumns = ncolumns;
+	order->columns = palloc(ncolumns * sizeof(int));
+	order->operators = palloc(ncolumns * sizeof(Oid));
+	order->support = palloc0(ncolumns * sizeof(SortSupportData));
+	order->integer_widths = palloc(ncolumns * sizeof(int));
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, columns[i]);
+
+		order->columns[i] = columns[i];
+		order->operators[i] = lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+		order->integer_widths[i] = integer_width(attribute->atttypid);
+		order->support[i].ssup_cxt = CurrentMemoryContext;
+		order->support[i].ssup_collation = attribute->attcollation;
+		PrepareSortSupportFromOrderingOp(order->operators[i], &order->support[i]);
+	}
+	return order;
+}
+
+static int
+compare_keys(const void *a, const void *b)
+{
+	uint64 x = ((const Entry *) a)->key;
+	uint64 y = ((const Entry *) b)->key;
+
+	return (x > y) - (x < y);
+}
+
+static int
+compare_rows(const void *a, const void *b, void *argument)
+{
+	const Comparison *comparison = argument;
+
+	CHECK_FOR_INTERRUPTS();
+	return sink_order_compare(comparison->order, ((const Entry *) a)->row, ((const Entry *) b)->row,
+							  comparison->first, comparison->order->ncolumns);
+}
+
+/* Makes a pass only for the digits in which keys differ. */
+static void
+sort_by_key(Entry *entries, Size count)
+{
+	Entry *from = entries;
+	Entry *to;
+	Entry *spare;
+	uint64 least = PG_UINT64_MAX;
+	uint64 greatest = 0;
+
+	if (count < RADIX_MIN_ROWS)
+	{
+		qsort(entries, count, sizeof(Entry), compare_keys);
+		return;
+	}
+
+	for (Size i = 0; i < count; i++)
+	{
+		least = Min(least, entries[i].key);
+		greatest = Max(greatest, entries[i].key);
+	}
+
+	to = spare = MemoryContextAllocHuge(CurrentMemoryContext, count * sizeof(Entry));
+	for (int shift = 0; shift < 64 && (greatest - least) >> shift != 0; shift += RADIX_BITS)
+	{
+		Size starts[RADIX_BUCKETS + 1] = {0};
+		Entry *filled = to;
+
+		CHECK_FOR_INTERRUPTS();
+		for (Size i = 0; i < count; i++)
+			starts[((from[i].key - least) >> shift) % RADIX_BUCKETS + 1]++;
+		for (int i = 1; i < RADIX_BUCKETS; i++)
+			starts[i] += starts[i - 1];
+		for (Size i = 0; i < count; i++)
+			to[starts[((from[i].key - least) >> shift) % RADIX_BUCKETS]++] = from[i];
+		to = from;
+		from = filled;
+	}
+	if (from != entries)
+		memcpy(entries, from, count * sizeof(Entry));
+	pfree(spare);
+}
+
+static inline uint64
+integer_key(int64 value)
+{
+	return (uint64) value ^ (UINT64CONST(1) << 63);
+}
+
+/* Sets the keys from an integer column and moves NULLs to the end; returns where they start. */
+static Size
+load_keys(const SinkOrder *order, Entry *entries, Size count, int position)
+{
+	int column = order->columns[position];
+	int width = order->integer_widths[position];
+	Size i = 0;
+
+	while (i < count)
+	{
+		SinkRow *row = entries[i].row;
+		Datum value = row->values[column];
+
+		if (sink_row_nulls(row, order->desc)[column])
+		{
+			entries[i].row = entries[--count].row;
+			entries[count].row = row;
+		}
+		else if (width == 8)
+			entries[i++].key = integer_key(DatumGetInt64(value));
+		else
+			entries[i++].key = integer_key(width == 4 ? DatumGetInt32(value) : DatumGetInt16(value));
+	}
+	return count;
+}
+
+/* Sorts rows that tie on the order's columns before "position". */
+static void
+sort_by_columns(const SinkOrder *order, Entry *entries, Size count, int position)
+{
+	Size not_null;
+
+	if (count < RADIX_MIN_ROWS || order->integer_widths[position] == 0)
+	{
+		Comparison comparison = {order, position};
+
+		qsort_arg(entries, count, sizeof(Entry), compare_rows, &comparison);
+		return;
+	}
+
+	not_null = load_keys(order, entries, count, position);
+	sort_by_key(entries, not_null);
+	if (position + 1 == order->ncolumns)
+		return;
+
+	for (Size start = 0, end = 0; start < not_null; start = end)
+	{
+		while (end < not_null && entries[end].key == entries[start].key)
+			end++;
+		if (end - start > 1)
+			sort_by_columns(order, entries + start, end - start, position + 1);
+	}
+	sort_by_columns(order, entries + not_null, count - not_null, position + 1);
+}
+
+SinkSorter *
+sink_sorter_create(const SinkOrder *order)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "streaming sink sorter", ALLOCSET_SMALL_SIZES);
+	SinkSorter *sorter = MemoryContextAllocZero(context, sizeof(SinkSorter));
+
+	sorter->order = order;
+	sorter->context = context;
+	sorter->arena.context = AllocSetContextCreate(context, "streaming sink rows", ALLOCSET_DEFAULT_SIZES);
+	sorter->capacity = 16;
+	sorter->entries = MemoryContextAlloc(sorter->arena.context, sorter->capacity * sizeof(Entry));
+	return sorter;
+}
+
+static void
+spill_row(SinkSorter *sorter, const SinkRow *row)
+{
+	TupleDesc desc = sorter->order->desc;
+	TupleTableSlot *slot = ExecClearTuple(sorter->slot);
+	Datum *extra = slot->tts_values + desc->natts;
+
+	memcpy(slot->tts_values, row->values, desc->natts * sizeof(Datum));
+	memcpy(slot->tts_isnull, sink_row_nulls(row, desc), desc->natts);
+	memset(slot->tts_isnull + desc->natts, false, SPILL_COLUMNS);
+	extra[SPILL_HASH] = Int32GetDatum(row->hash);
+	extra[SPILL_RELID] = ObjectIdGetDatum(row->relid);
+	extra[SPILL_TID] = PointerGetDatum(&row->tid);
+	extra[SPILL_IS_REMOVAL] = BoolGetDatum(row->is_removal);
+	tuplesort_puttupleslot(sorter->spill, ExecStoreVirtualTuple(slot));
+}
+
+static SinkRow *
+read_spilled_row(SinkSorter *sorter)
+{
+	TupleDesc desc = sorter->order->desc;
+	TupleTableSlot *slot = sorter->slot;
+	Datum *extra = slot->tts_values + desc->natts;
+	SinkRow *row = sorter->current;
+
+	if (!tuplesort_gettupleslot(sorter->spill, true, false, slot, NULL))
+		return NULL;
+
+	slot_getallattrs(slot);
+	memcpy(row->values, slot->tts_values, desc->natts * sizeof(Datum));
+	memcpy(sink_row_nulls(row, desc), slot->tts_isnull, desc->natts);
+	row->hash = DatumGetInt32(extra[SPILL_HASH]);
+	row->relid = DatumGetObjectId(extra[SPILL_RELID]);
+	row->tid = *(ItemPointer) DatumGetPointer(extra[SPILL_TID]);
+	row->is_removal = DatumGetBool(extra[SPILL_IS_REMOVAL]);
+	return row;
+}
+
+static void
+start_spilling(SinkSorter *sorter)
+{
+	static const Oid extra_types[SPILL_COLUMNS] = {INT4OID, OIDOID, TIDOID, BOOLOID};
+	MemoryContext caller = MemoryContextSwitchTo(sorter->context);
+	const SinkOrder *order = sorter->order;
+	int natts = order->desc->natts;
+	TupleDesc desc = CreateTemplateTupleDesc(natts + SPILL_COLUMNS);
+	AttrNumber attnums[INDEX_MAX_KEYS] = {natts + SPILL_HASH + 1};
+	Oid operators[INDEX_MAX_KEYS] = {Int4LessOperator};
+	Oid collations[INDEX_MAX_KEYS] = {InvalidOid};
+	bool nulls_first[INDEX_MAX_KEYS] = {false};
+
+	for (int i = 1; i <= natts; i++)
+		TupleDescCopyEntry(desc, i, order->desc, i);
+	for (int i = 0; i < SPILL_COLUMNS; i++)
+		TupleDescInitEntry(desc, natts + i + 1, NULL, extra_types[i], -1, 0);
+	for (int i = 0; i < order->ncolumns; i++)
+	{
+		attnums[i] = order->columns[i] + 1;
+		operators[i] = order->operators[i];
+		collations[i] = order->support[i].ssup_collation;
+	}
+
+	/* Rows move over while the arena still holds them, so this gets less memory. */
+	sorter->spill = tuplesort_begin_heap(desc, Max(order->ncolumns, 1), attnums, operators, collations, nulls_first,
+										 maintenance_work_mem / 2, NULL, TUPLESORT_RANDOMACCESS);
+	sorter->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	sorter->current = sink_row_create(order->desc);
+	MemoryContextSwitchTo(caller);
+
+	for (Size i = 0; i < sorter->count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		spill_row(sorter, sorter->entries[i].row);
+	}
+	MemoryContextReset(sorter->arena.context);
+}
+
+void
+sink_sorter_add(SinkSorter *sorter, const SinkRow *row)
+{
+	Entry *entry;
+
+	if (sorter->spill != NULL)
+	{
+		spill_row(sorter, row);
+		return;
+	}
+
+	if (sorter->count == sorter->capacity)
+	{
+		sorter->capacity *= 2;
+		sorter->entries = repalloc_huge(sorter->entries, sorter->capacity * sizeof(Entry));
+	}
+	entry = &sorter->entries[sorter->count++];
+	entry->key = integer_key(row->hash);
+	entry->row = sink_row_copy(row, sorter->order->desc, &sorter->arena);
+
+	if ((sorter->arena.used + sorter->count * sizeof(Entry)) / 1024 > (Size) maintenance_work_mem)
+		start_spilling(sorter);
+}
+
+void
+sink_sorter_rewind(SinkSorter *sorter)
+{
+	if (sorter->sorted)
+	{
+		if (sorter->spill != NULL)
+			tuplesort_rescan(sorter->spill);
+	}
+	else if (sorter->spill != NULL)
+		tuplesort_performsort(sorter->spill);
+	else if (sorter->order->ncolumns == 0)
+		sort_by_key(sorter->entries, sorter->count);
+	else
+		sort_by_columns(sorter->order, sorter->entries, sorter->count, 0);
+
+	sorter->sorted = true;
+	sorter->position = 0;
+}
+
+SinkRow *
+sink_sorter_next(SinkSorter *sorter)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (sorter->spill != NULL)
+		return read_spilled_row(sorter);
+	if (sorter->position == sorter->count)
+		return NULL;
+
+#ifdef __GNUC__
+	if (sorter->position + PREFETCH_DISTANCE < sorter->count)
+	{
+		const char *ahead = (const char *) sorter->entries[sorter->position + PREFETCH_DISTANCE].row;
+
+		__builtin_prefetch(ahead);
+		__builtin_prefetch(ahead + 63);
+	}
+#endif
+	return sorter->entries[sorter->position++].row;
+}
+
+SinkRow *
+sink_sorter_keep(SinkSorter *sorter, SinkRow *row, SinkArena *arena)
+{
+	return sorter->spill != NULL ? sink_row_copy(row, sorter->order->desc, arena) : row;
+}
+
+void
+sink_sorter_end(SinkSorter *sorter)
+{
+	if (sorter->spill != NULL)
+		tuplesort_end(sorter->spill);
+	MemoryContextDelete(sorter->context);
+}

@@ -1,0 +1,194 @@
+/*
+ * Runs a sink's SQL statements through SPI, with their input in a tuplestore.
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/plancache.h"
+#include "utils/tuplestore.h"
+
+#include "sink/statement.h"
+
+struct SinkStatement
+{
+	char *sql;
+	bool probes;
+	SPIPlanPtr plan;
+	MemoryContextCallback cleanup;
+
+	TupleDesc desc;
+	int nfurther;
+	Datum *values;
+	bool *nulls;
+	Tuplestorestate *input;
+};
+
+typedef struct Receiver
+{
+	DestReceiver base;
+	SinkResultCallback callback;
+	void *argument;
+} Receiver;
+
+static void
+free_plan(void *argument)
+{
+	SinkStatement *statement = argument;
+
+	if (statement->plan != NULL)
+		SPI_freeplan(statement->plan);
+}
+
+SinkStatement *
+sink_statement_create(const char *sql, TupleDesc desc, const Oid *further_types, int nfurther, bool probes)
+{
+	SinkStatement *statement = palloc0(sizeof(SinkStatement));
+	int natts = desc->natts + nfurther;
+
+	statement->sql = pstrdup(sql);
+	statement->probes = probes;
+	statement->nfurther = nfurther;
+	statement->values = palloc(natts * sizeof(Datum));
+	statement->nulls = palloc0(natts * sizeof(bool));
+	statement->desc = CreateTemplateTupleDesc(natts);
+	for (int i = 0; i < natts; i++)
+	{
+		char name[NAMEDATALEN];
+
+		snprintf(name, sizeof(name), "c%d", i);
+		if (i < desc->natts)
+		{
+			Form_pg_attribute attribute = TupleDescAttr(desc, i);
+
+			TupleDescInitEntry(statement->desc, i + 1, name, attribute->atttypid, attribute->atttypmod, 0);
+			TupleDescInitEntryCollation(statement->desc, i + 1, attribute->attcollation);
+		}
+		else
+			TupleDescInitEntry(statement->desc, i + 1, name, further_types[i - desc->natts], -1, 0);
+	}
+
+	statement->cleanup.func = free_plan;
+	statement->cleanup.arg = statement;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &statement->cleanup);
+	return statement;
+}
+
+void
+sink_statement_forget(SinkStatement *statement)
+{
+	statement->input = NULL;
+}
+
+void
+sink_statement_add(SinkStatement *statement, MemoryContext context,
+				   const Datum *values, const bool *nulls, const Datum *further)
+{
+	int ncolumns = statement->desc->natts - statement->nfurther;
+
+	if (statement->input == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(context);
+
+		statement->input = tuplestore_begin_heap(false, false, work_mem);
+		MemoryContextSwitchTo(caller);
+	}
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		statement->values[i] = values[i];
+		statement->nulls[i] = nulls[i];
+	}
+	for (int i = 0; i < statement->nfurther; i++)
+		statement->values[ncolumns + i] = further[i];
+	tuplestore_putvalues(statement->input, statement->desc, statement->values, statement->nulls);
+}
+
+int64
+sink_statement_pending(const SinkStatement *statement)
+{
+	return statement->input != NULL ? tuplestore_tuple_count(statement->input) : 0;
+}
+
+static void
+check_result(int code, const char *sql)
+{
+	if (code < 0)
+		elog(ERROR, "could not run \"%s\": %s", sql, SPI_result_code_string(code));
+}
+
+/* Plans apart from the run, so that the table's triggers do not see these settings. */
+static void
+plan_as_probes(SinkStatement *statement)
+{
+	static const char *const disabled[] = {"enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"};
+	int level = NewGUCNestLevel();
+	CachedPlan *plan;
+
+	for (size_t i = 0; i < lengthof(disabled); i++)
+		set_config_option(disabled[i], "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+
+	plan = SPI_plan_get_cached_plan(statement->plan);
+	if (plan != NULL)
+		ReleaseCachedPlan(plan, CurrentResourceOwner);
+	AtEOXact_GUC(true, level);
+}
+
+static bool
+receive_row(TupleTableSlot *slot, DestReceiver *self)
+{
+	Receiver *receiver = (Receiver *) self;
+
+	slot_getallattrs(slot);
+	receiver->callback(receiver->argument, slot);
+	return true;
+}
+
+int64
+sink_statement_run(SinkStatement *statement, SinkResultCallback callback, void *argument)
+{
+	Receiver receiver = {*None_Receiver, callback, argument};
+	SPIExecuteOptions options = {.dest = &receiver.base};
+	EphemeralNamedRelationData input = {
+		.md = {.name = SINK_INPUT, .tupdesc = statement->desc, .enrtype = ENR_NAMED_TUPLESTORE, .enrtuples = 10},
+		.reldata = statement->input,
+	};
+	int64 count;
+
+	if (callback != NULL)
+	{
+		receiver.base.receiveSlot = receive_row;
+
+		/* SPI takes a SELECT into DestNone for a utility command. */
+		receiver.base.mydest = DestTuplestore;
+	}
+
+	SPI_connect();
+	check_result(SPI_register_relation(&input), statement->sql);
+	if (statement->plan == NULL)
+	{
+		SPIPlanPtr plan = SPI_prepare(statement->sql, 0, NULL);
+
+		check_result(plan != NULL ? SPI_keepplan(plan) : SPI_result, statement->sql);
+		statement->plan = plan;
+	}
+	if (statement->probes)
+		plan_as_probes(statement);
+	check_result(SPI_execute_plan_extended(statement->plan, &options), statement->sql);
+	count = (int64) SPI_processed;
+	SPI_finish();
+
+	if (statement->input != NULL)
+		tuplestore_end(statement->input);
+	statement->input = NULL;
+	return count;
+}
+
+void
+sink_run_command(const char *sql)
+{
+	SPI_connect();
+	check_result(SPI_execute(sql, false, 0), sql);
+	SPI_finish();
+}

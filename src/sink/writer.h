@@ -1,0 +1,35 @@
+/*
+ * Writers apply single changes to the table, at once or when they are flushed.
+ */
+#ifndef STREAMING_SINK_WRITER_H
+#define STREAMING_SINK_WRITER_H
+
+#include "sink/row.h"
+#include "sink/target.h"
+
+typedef struct SinkWriter SinkWriter;
+
+struct SinkWriter
+{
+	/* Starts a batch, which the current context outlasts.  The table is not opened yet. */
+	void (*begin)(SinkWriter *writer);
+
+	/* Takes effect after the updates and deletes that came before it. */
+	void (*insert)(SinkWriter *writer, const SinkRow *row);
+
+	/*
+	 * These wait for whoever has locked the old row.  They do nothing, and
+	 * return false, if it has been changed or deleted since it was read.
+	 */
+	bool (*update)(SinkWriter *writer, const SinkRow *old, const SinkRow *row);
+	bool (*delete)(SinkWriter *writer, const SinkRow *old);
+
+	/* Makes all changes visible to a new snapshot, and closes the table. */
+	void (*flush)(SinkWriter *writer);
+};
+
+/* Both live in the current context.  The first is for a target with direct_writes. */
+extern SinkWriter *sink_direct_writer_create(const SinkTarget *target);
+extern SinkWriter *sink_planned_writer_create(const SinkTarget *target);
+
+#endif
