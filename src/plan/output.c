@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -121,8 +122,10 @@ varies_between_batches(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
+
+	/* An expanded view leaves entries behind that nothing reads. */
 	if (IsA(node, RangeTblEntry))
-		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION;
+		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION && ((RangeTblEntry *) node)->relkind != RELKIND_VIEW;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, varies_between_batches, context, QTW_EXAMINE_RTES_BEFORE);
 	return IsA(node, SQLValueFunction) || check_functions_in_node(node, reads_clock_or_tables, NULL) ||
