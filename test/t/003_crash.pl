@@ -78,8 +78,9 @@ sub kill_worker
 {
 	my ($name) = @_;
 	my $offset = -s $node->logfile;
+	my $pid = $node->status($name, 'pid') or die "$name has no worker\n";
 
-	kill 'KILL', $node->status($name, 'pid') or BAIL_OUT("$name has no worker");
+	kill 'KILL', $pid or die "could not kill the worker of $name: $!\n";
 	$node->wait_for_log(qr/terminated by signal 9.*ready to accept connections/s, $offset);
 	return;
 }
@@ -132,6 +133,21 @@ is($node->sql($all_ids), $ids, 'ids outlive restarts');
 is($node->status('paused', 'state, pid, lag_rows'), "stopped||$rows", 'a stopped query stays stopped, and keeps its backlog');
 $node->call('start_query', 'paused');
 $node->catches_up('paused', $select{keyed}, 'it catches up when started');
+
+# The worker copies a large table's history, and reads it in batches that can be resumed.
+$node->sql('CREATE TABLE archive AS SELECT generate_series(1, 400000) AS n');
+my $archived = 'SELECT n % 1000 AS key, count(*), sum(n) FROM archive GROUP BY 1';
+$node->create_query('archived', $archived,
+	sources => "ARRAY[streaming.source('archive', max_rows_per_batch => 30001)]",
+	trigger => "'365 days'");
+$node->sql('INSERT INTO archive VALUES (0)');
+$node->wait_for_status('archived', 'pid IS NOT NULL');
+kill_worker('archived');
+$node->wait_for_status('archived', "state = 'active' AND total_input_rows > 0");
+$node->sql('INSERT INTO archive VALUES (0)');
+cmp_ok($node->status('archived', 'total_input_rows'), '<', 400_000, 'the history is partly read');
+kill_worker('archived');
+$node->catches_up('archived', $archived, 'kill -9 within the history loses and doubles nothing');
 
 $node->finish;
 done_testing();

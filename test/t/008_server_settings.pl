@@ -39,7 +39,7 @@ subtest 'with max_worker_processes used up' => sub {
 
 	# The launcher and one worker.
 	restart_with("max_worker_processes = 2\nmax_logical_replication_workers = 0");
-	$node->call('process_all_available', 'totals');
+	$node->wait_for_status('totals', "state = 'active'");
 	like($node->error_of("SELECT streaming.start_query('waiting')"), $hint, 'start_query names the setting');
 	is($node->status('waiting', 'state'), 'stopped', 'and leaves the query stopped');
 
