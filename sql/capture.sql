@@ -92,6 +92,13 @@ SELECT lastval();
 SELECT differences FROM compare();
 SELECT * FROM copied WHERE note = 'deferred';
 
+-- The same for a cursor that is read to its end at commit.
+CREATE FUNCTION insert_one() RETURNS int LANGUAGE sql AS $$ INSERT INTO events VALUES (15, 'held') RETURNING id $$;
+DECLARE held CURSOR WITH HOLD FOR SELECT insert_one();
+CLOSE held;
+SELECT differences FROM compare();
+SELECT * FROM copied WHERE note = 'held';
+
 -- Writers with few rights, in a transaction that turns read-only, or as a replica.
 CREATE ROLE regress_capture_writer;
 GRANT USAGE ON SCHEMA capture TO regress_capture_writer;

@@ -14,6 +14,8 @@
 #include "access/detoast.h"
 #include "access/transam.h"
 #include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "source/table_state.h"
@@ -202,7 +204,10 @@ table_backlog(Source *self, const SourceOffset *committed)
 	Position from;
 	ChunkScan scan;
 
-	if (!source_positions_read(&source->entry, GetActiveSnapshot(), &positions))
+	/* Whoever watches a query may meet its drop. */
+	LockRelationOid(source->table.change_log, AccessShareLock);
+	if (get_rel_relkind(source->table.change_log) == '\0' ||
+		!source_positions_read(&source->entry, GetActiveSnapshot(), &positions))
 		return (SourceBacklog){0};
 	from = position_parse(committed ? committed->position : positions.initial);
 

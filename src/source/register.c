@@ -234,17 +234,6 @@ table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns
 		register_source(query, i, &specs[i], columns[i]);
 }
 
-static bool
-has_other_query(const CapturedTable *table, int32 query)
-{
-	ListCell *cell;
-
-	foreach(cell, source_entries_of_capture(table->capture))
-		if (((SourceEntry *) lfirst(cell))->query != query)
-			return true;
-	return false;
-}
-
 static void
 remove_source(const SourceEntry *entry)
 {
@@ -287,16 +276,21 @@ table_sources_unregister(int32 query)
 	}
 	lock_registration(relids);
 
-	foreach(cell, tables)
-		if (!has_other_query(lfirst(cell), query))
-			abandoned = lappend_oid(abandoned, ((CapturedTable *) lfirst(cell))->relid);
-	if (abandoned != NIL)
-		lock_tables_in_tries(abandoned, AccessExclusiveLock);
-
 	foreach(cell, entries)
 		remove_source(lfirst(cell));
 	source_entries_delete(query);
 	CommandCounterIncrement();
+
+	/* Last, and together: whatever is waited for after a table's lock stalls its writers. */
+	foreach(cell, tables)
+	{
+		CapturedTable *table = lfirst(cell);
+
+		if (source_entries_of_capture(table->capture) == NIL)
+			abandoned = lappend_oid(lappend_oid(abandoned, table->relid), table->change_log);
+	}
+	if (abandoned != NIL)
+		lock_tables_in_tries(abandoned, AccessExclusiveLock);
 
 	foreach(cell, tables)
 	{

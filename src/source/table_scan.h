@@ -9,7 +9,7 @@
 
 typedef struct ColumnScan ColumnScan;
 
-/* The attribute numbers are distinct, in any order. */
+/* The snapshot is an MVCC one.  The attribute numbers are distinct, in any order. */
 extern ColumnScan *column_scan_begin(Relation table, Snapshot snapshot, const AttrNumber *attnums, int ncolumns);
 
 /* The values, which may be toasted, are valid until the next call. */
