@@ -8,7 +8,6 @@
 #include "miscadmin.h"
 
 #include "capture/capture.h"
-#include "capture/capture.h"
 #include "runtime/settings.h"
 #include "runtime/slot.h"
 #include "worker/process.h"
@@ -25,7 +24,6 @@ _PG_init(void)
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
-	capture_init();
 	slots_install_hooks();
 	if (!IsBinaryUpgrade)
 		launcher_register();

@@ -14,6 +14,10 @@ CREATE FUNCTION streaming.backlog(query integer, OUT row_count bigint, OUT bytes
     LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'streaming_backlog';
 COMMENT ON FUNCTION streaming.backlog IS 'internal: the rows that a query has still to process';
 
+CREATE FUNCTION streaming.query_text(query integer) RETURNS text
+    LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'streaming_query_text';
+COMMENT ON FUNCTION streaming.query_text IS 'internal: the SELECT of a query, or NULL if it has just been dropped';
+
 CREATE FUNCTION streaming.age_of(moment timestamptz) RETURNS interval
     LANGUAGE sql STABLE
     RETURN greatest(pg_catalog.statement_timestamp() - moment, interval '0');
@@ -67,7 +71,7 @@ SELECT d.name,
        d.trigger,
        d.options,
        d.created_at,
-       pg_catalog.pg_get_viewdef(d.definition, true) AS query
+       streaming.query_text(d.query) AS query
 FROM streaming.watched_queries d
 LEFT JOIN streaming.query_starts s
        ON s.query = d.query

@@ -31,9 +31,11 @@ static void
 remove_query(const Definition *definition)
 {
 	control_halt(definition, NO_DEADLINE);
-	table_sources_unregister(definition->query);
-	relation_drop_if_exists(definition->sink_view);
+
+	/* Those who watch a query lock its view before its sources. */
 	relation_drop_if_exists(definition->view);
+	relation_drop_if_exists(definition->sink_view);
+	table_sources_unregister(definition->query);
 	state_drop_query(definition->query);
 	batch_logs_delete(definition->query);
 	run_delete(definition->query);

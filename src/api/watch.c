@@ -24,6 +24,7 @@ SQL_FUNCTION(streaming_explain);
 SQL_FUNCTION(streaming_watched_query);
 SQL_FUNCTION(streaming_worker_status);
 SQL_FUNCTION(streaming_backlog);
+SQL_FUNCTION(streaming_query_text);
 
 /* Spark's, where it has one. */
 static const char *const status_messages[] = {
@@ -123,6 +124,17 @@ streaming_worker_status(PG_FUNCTION_ARGS)
 	bool nulls[] = {slot.pid == 0, false, false, false, false, false, slot.idle_at == 0, slot.idle_at == 0};
 
 	PG_RETURN_DATUM(result_row(fcinfo, values, nulls, lengthof(values)));
+}
+
+/* By itself, pg_get_viewdef() fails on a view that was dropped after the statement's snapshot. */
+Datum
+streaming_query_text(PG_FUNCTION_ARGS)
+{
+	Definition *definition = watched_definition(PG_GETARG_INT32(0));
+
+	if (definition == NULL || !OidIsValid(pin_query(definition)))
+		PG_RETURN_NULL();
+	return DirectFunctionCall2(pg_get_viewdef_ext, ObjectIdGetDatum(definition->view), BoolGetDatum(true));
 }
 
 bool

@@ -9,6 +9,7 @@
 #include "commands/trigger.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "worker/watermark.h"
@@ -135,6 +136,9 @@ batch_run(Worker *worker, Batch *batch)
 
 	Sink *sink = execution_sink(execution);
 
+	/* A new plan may have locked more tables, and a snapshot must be younger than the locks. */
+	PopActiveSnapshot();
+	PushActiveSnapshot(GetTransactionSnapshot());
 	progress.phase_ms[PHASE_PLANNING] = lap_ms(&mark);
 
 	plan_begin_batch(execution->plan, &info, sink);

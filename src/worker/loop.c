@@ -186,6 +186,8 @@ fire_trigger(Worker *worker, Schedule *schedule, bool due)
 	/* A caller's batches do not use up an interval trigger. */
 	if (worker->trigger.kind == BATCH_ON_COMMIT || (due && choice != CHOICE_GOAL_REACHED))
 		schedule_next(worker, schedule, &batch, choice);
+	if (choice == CHOICE_BATCH)
+		worker->slot->data_available = left_rows_behind(&batch);
 	if (worker->batches_to_clean >= CLEANUP_BATCHES || worker->rows_to_release >= CLEANUP_ROWS)
 		worker_clean_up(worker, true);
 	return choice;

@@ -31,7 +31,7 @@ typedef struct BatchTrigger
 	int64 interval; /* in microseconds */
 } BatchTrigger;
 
-extern QueryOptions options_parse(Jsonb *options);
+extern QueryOptions options_parse(Jsonb *given);
 
 extern BatchTrigger batch_trigger_parse(const char *text);
 
