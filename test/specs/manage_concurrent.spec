@@ -33,6 +33,7 @@ step end			{ COMMIT; }
 step catch_up		{ SELECT streaming.process_all_available('total'); }
 step result			{ TABLE total; }
 step state			{ SELECT state, lag_rows FROM streaming.queries; }
+step text			{ SELECT name, query IS NOT NULL AS has_text FROM streaming.queries; }
 
 session reader
 step read			{ BEGIN; SELECT count(*) FROM numbers; }
@@ -51,6 +52,10 @@ permutation drop drop_too commit state
 permutation drop start_too rollback write catch_up result
 permutation drop write rollback catch_up result
 permutation drop write commit result
+
+# Watching a query that is being dropped is no error.
+permutation drop text commit
+permutation drop text rollback
 
 # A drop that waits for a reader of the source does not make writers queue behind it.
 permutation read drop(*) write(*) result read_end commit state
