@@ -12,33 +12,31 @@
 
 #include "miscadmin.h"
 
-#include "operator/aggregate.h"
+#include "operator/group_output.h"
 #include "operator/stateful.h"
 #include "vector/key_table.h"
 
 typedef struct Aggregate
 {
-	Operator operator;
+	Operator base;
 	AggregateSpec spec;
 	RecordType *key_type;
-	Size live_size;
 	KeyTable *groups;
 	KeyTable *panes; /* the payload is a live state, then a count of rows */
 	Timestamp late_watermark;
 	Carry timely;
-	Rows *result;
 	Rows *pane_keys;
 	Carry window_keys;
 	Rows set_rows; /* the input as one grouping set sees it */
 	Vector all_null;
 	Vector set_number;
-	char *scratch_states; /* for a vector of groups that are only read */
+	GroupOutput output;
 } Aggregate;
 
 static StateStore *
 store_of(const Aggregate *aggregate)
 {
-	return aggregate->operator.state->stores[0];
+	return aggregate->base.state->stores[0];
 }
 
 /* Gives the live state of each key's group. */
@@ -69,7 +67,7 @@ find_groups(Aggregate *aggregate, const Vector *key_columns, int count, char **l
 static void
 add_to_groups(Aggregate *aggregate, const Rows *input)
 {
-	const Rows *rows = drop_late_rows(aggregate->operator.state, &aggregate->spec.expiry, aggregate->late_watermark,
+	const Rows *rows = drop_late_rows(aggregate->base.state, &aggregate->spec.expiry, aggregate->late_watermark,
 									  input, &aggregate->timely);
 	char *live[VECTOR_ROWS];
 
@@ -82,7 +80,7 @@ add_to_groups(Aggregate *aggregate, const Rows *input)
 static int64 *
 pane_row_count(const Aggregate *aggregate, char *pane)
 {
-	return (int64 *) (pane + aggregate->live_size);
+	return (int64 *) (pane + aggregate->output.live_size);
 }
 
 static void
@@ -139,7 +137,7 @@ aggregate_push(RowConsumer *self, const Rows *rows)
 		add_to_grouping_sets(aggregate, rows);
 	else
 		add_to_groups(aggregate, rows);
-	aggregate->operator.state->metrics.updates_ms += stopwatch_ms(start);
+	aggregate->base.state->metrics.updates_ms += stopwatch_ms(start);
 }
 
 /* A vector of pairs of a pane and one of its windows. */
@@ -190,7 +188,7 @@ fold_pane(Aggregate *aggregate, int row, char *pane, PaneWindows *pairs)
 			expires = expiry_of(&spec->expiry, keys, row);
 		if (spec->expiry.column >= 0 && is_expired(expires, aggregate->late_watermark))
 		{
-			aggregate->operator.state->metrics.rows_dropped_by_watermark += * pane_row_count(aggregate, pane);
+			aggregate->base.state->metrics.rows_dropped_by_watermark += *pane_row_count(aggregate, pane);
 			continue;
 		}
 		pairs->origins[pairs->count] = row;
@@ -240,23 +238,12 @@ add_empty_groups(Aggregate *aggregate)
 	}
 }
 
-/* The keys are in the result already. */
-static void
-emit(Aggregate *aggregate, char **live, int count)
-{
-	Rows *result = aggregate->result;
-
-	aggregate_set_finalize(aggregate->spec.set, live, count, result->columns + aggregate->spec.key->natts);
-	result->count = count;
-	rows_push(aggregate->operator.output, result);
-}
-
 static void
 save_groups(Aggregate *aggregate, const Records *keys, char **live)
 {
 	const AggregateSpec *spec = &aggregate->spec;
 	StateStore *store = store_of(aggregate);
-	Vector *key_columns = aggregate->result->columns;
+	Vector *key_columns = aggregate->output.rows->columns;
 	Bytes values[VECTOR_ROWS];
 	int64 expiries[VECTOR_ROWS];
 
@@ -271,17 +258,9 @@ static void
 emit_stored(void *arg, const StateEntries *entries)
 {
 	Aggregate *aggregate = arg;
-	int count = entries->keys.count;
-	char *live[VECTOR_ROWS];
 
-	CHECK_FOR_INTERRUPTS();
-	memset(aggregate->scratch_states, 0, count * aggregate->live_size);
-	for (int i = 0; i < count; i++)
-		live[i] = aggregate->scratch_states + i * aggregate->live_size;
-	records_unpack(aggregate->key_type, entries->keys.items, count, aggregate->result->columns);
-	aggregate_set_load(aggregate->spec.set, live, entries->values, count);
-	emit(aggregate, live, count);
-	aggregate_set_reset(aggregate->spec.set);
+	records_unpack(aggregate->key_type, entries->keys.items, entries->keys.count, aggregate->output.rows->columns);
+	group_output_stored(&aggregate->output, entries->values, entries->keys.count);
 }
 
 static void
@@ -300,7 +279,6 @@ aggregate_finish(Operator *self, const BatchInfo *batch)
 	Aggregate *aggregate = (Aggregate *) self;
 	const AggregateSpec *spec = &aggregate->spec;
 	OperatorMetrics *metrics = &self->state->metrics;
-	StateStore *store = store_of(aggregate);
 	instr_time start = stopwatch_start();
 	char *live[VECTOR_ROWS];
 
@@ -317,18 +295,13 @@ aggregate_finish(Operator *self, const BatchInfo *batch)
 		start = stopwatch_start();
 		save_groups(aggregate, keys, live);
 		metrics->updates_ms += stopwatch_ms(start);
-		if (spec->superseded != NULL)
-			rows_push(spec->superseded, &(Rows){keys->count, spec->key->natts, aggregate->result->columns});
+		group_output_supersede(&aggregate->output, keys->count);
 		if (spec->emission == EMIT_CHANGED)
-			emit(aggregate, live, keys->count);
+			group_output_live(&aggregate->output, live, keys->count);
 	}
 	key_table_reset(aggregate->groups);
 	aggregate_set_reset(spec->set);
-
-	if (spec->emission == EMIT_ALL)
-		store->provider->scan(store, emit_stored, aggregate);
-	if (spec->expiry.column >= 0)
-		evict_expired(self->state, store, batch->watermark, spec->emission == EMIT_FINAL ? emit_stored : NULL, aggregate);
+	group_output_finish(&aggregate->output, self->state, batch, emit_stored, aggregate);
 }
 
 Operator *
@@ -337,7 +310,7 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 	Aggregate *aggregate = palloc0(sizeof(Aggregate));
 	int nkeys = spec->key->natts;
 
-	aggregate->operator=(Operator){
+	aggregate->base = (Operator){
 		.input.push = aggregate_push,
 		.output = output,
 		.state = operator_state_create("stateStoreSave", (StateSchema){.key = spec->key}),
@@ -346,14 +319,12 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 	};
 	aggregate->spec = *spec;
 	aggregate->key_type = record_type_create(spec->key, true);
-	aggregate->live_size = MAXALIGN(aggregate_set_live_size(spec->set));
-	aggregate->groups = key_table_create(aggregate->key_type, aggregate->live_size);
-	aggregate->result = rows_create(nkeys + spec->naggregates);
-	aggregate->scratch_states = palloc(VECTOR_ROWS * aggregate->live_size);
+	group_output_init(&aggregate->output, &aggregate->spec, output);
+	aggregate->groups = key_table_create(aggregate->key_type, aggregate->output.live_size);
 	carry_init_all(&aggregate->timely, spec->input_width);
 	if (spec->folded != NULL)
 	{
-		aggregate->panes = key_table_create(aggregate->key_type, aggregate->live_size + sizeof(int64));
+		aggregate->panes = key_table_create(aggregate->key_type, aggregate->output.live_size + sizeof(int64));
 		aggregate->pane_keys = rows_create(nkeys);
 		carry_init_all(&aggregate->window_keys, nkeys);
 	}
@@ -361,9 +332,7 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 	{
 		aggregate->set_rows = (Rows){.ncolumns = spec->input_width, .columns = palloc0(spec->input_width * sizeof(Vector))};
 		aggregate->set_number = vector_create();
-		aggregate->all_null = vector_create();
-		memset(aggregate->all_null.values, 0, VECTOR_ROWS * sizeof(Datum));
-		memset(aggregate->all_null.nulls, true, VECTOR_ROWS * sizeof(bool));
+		aggregate->all_null = vector_of_nulls();
 	}
-	return &aggregate->operator;
+	return &aggregate->base;
 }

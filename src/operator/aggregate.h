@@ -51,4 +51,10 @@ typedef struct AggregateSpec
 
 extern Operator *aggregate_create(const AggregateSpec *spec, RowConsumer *output);
 
+/*
+ * The same over sessions.  The last two keys are the start and the end: of a
+ * row's own span in the input, and of its session in the output.
+ */
+extern Operator *session_create(const AggregateSpec *spec, RowConsumer *output);
+
 #endif

@@ -36,7 +36,7 @@ typedef struct Inlet
 
 typedef struct Fragment
 {
-	Operator operator;
+	Operator base;
 	FragmentSpec spec;
 	Inlet *inlets;
 	QueryEnvironment *environment;
@@ -206,8 +206,8 @@ fragment_create(const FragmentSpec *spec, RowConsumer *output)
 {
 	Fragment *fragment = palloc0(sizeof(Fragment));
 
-	fragment->operator.begin = fragment_begin;
-	fragment->operator.finish = fragment_finish;
+	fragment->base.begin = fragment_begin;
+	fragment->base.finish = fragment_finish;
 	fragment->spec = *spec;
 	fragment->environment = create_queryEnv();
 	fragment->inlets = palloc0(spec->ninputs * sizeof(Inlet));
@@ -216,7 +216,7 @@ fragment_create(const FragmentSpec *spec, RowConsumer *output)
 	fragment->buffer = row_buffer_create(spec->columns, output);
 	fragment->memory = CurrentMemoryContext;
 	fragment->batch_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming fragment input", ALLOCSET_DEFAULT_SIZES);
-	return &fragment->operator;
+	return &fragment->base;
 }
 
 RowConsumer *

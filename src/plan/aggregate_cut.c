@@ -23,7 +23,7 @@
 
 #include "catalog/table.h"
 #include "plan/planner.h"
-#include "plan/query_tree.h"
+#include "plan/session_cut.h"
 
 typedef struct Grouping
 {
@@ -174,7 +174,7 @@ read_results(Node *node, void *context)
 		return aggregate_column(grouping, node, (Aggref *) local);
 
 	/* The parser lets a subquery use only the keys that are plain columns. */
-	for (int key = 0; key < list_length(grouping->query->groupClause) && (is_column || grouping->depth == 0); key++)
+	for (int key = 0; key < list_length(grouping->keys) && (is_column || grouping->depth == 0); key++)
 	{
 		if (equal(local, list_nth(grouping->keys, key)))
 			return result_column(grouping, node, key);
@@ -246,7 +246,10 @@ void
 cut_aggregate(Planner *planner, Query *query)
 {
 	Grouping grouping = {.query = query, .keys = get_sortgrouplist_exprs(query->groupClause, query->targetList)};
+	int session = session_item(planner, query);
 
+	if (session != 0)
+		grouping.keys = session_keys(planner, query, session, grouping.keys);
 	if (query->groupingSets != NIL)
 		read_grouping_sets(&grouping);
 
@@ -255,12 +258,12 @@ cut_aggregate(Planner *planner, Query *query)
 	List *aggrefs = copyObject(grouping.aggrefs);
 	int nkeys = list_length(grouping.keys);
 	List *inputs = list_concat_copy(grouping.keys, move_arguments(aggrefs, nkeys));
-	Query *input = extract_select(query, query->jointree->fromlist, conjuncts_of(query->jointree->quals), inputs);
+	Query *input = session != 0 ? extract_session_rows(planner, query, session, inputs, nkeys) : extract_rows(query, inputs);
 
 	if (grouping.sets != NIL)
 		list_nth_node(TargetEntry, input->targetList, nkeys - 1)->resname = "grouping_set";
 
-	AggregateNode *aggregate = aggregate_node_create(planner, fragment_node_create(planner, input, false), nkeys, aggrefs, grouping.sets);
+	AggregateNode *aggregate = aggregate_node_create(planner, fragment_node_create(planner, input, false), nkeys, aggrefs, grouping.sets, session != 0);
 
 	query->targetList = targets;
 	query->havingQual = NULL;

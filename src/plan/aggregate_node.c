@@ -8,7 +8,6 @@
 #include "utils/lsyscache.h"
 
 #include "plan/planner.h"
-#include "plan/query_tree.h"
 #include "plan/window_call.h"
 
 /* The keys that are a window's bounds, if nothing else in the fragment reads those. */
@@ -62,20 +61,6 @@ try_panes(FragmentNode *input, AggregateSpec *spec)
 	}
 }
 
-void
-explain_aggregates(PlanNode *node, const char *heading, int nkeys, List *aggrefs, const AggregateSet *set)
-{
-	TupleDesc input = ((PlanNode *) linitial(node->inputs))->columns;
-	List *keys = NIL;
-	ListCell *cell;
-
-	for (int key = 0; key < nkeys; key++)
-		keys = lappend(keys, column_var(node->columns, key));
-	node_add_line(node, "%s by %s", heading, keys == NIL ? "nothing" : expr_text((Node *) keys, column_names(node->columns)));
-	foreach(cell, aggrefs)
-		node_add_line(node, "%s: %s", expr_text(lfirst(cell), column_names(input)), aggregate_set_tier(set, foreach_current_index(cell)));
-}
-
 static void
 aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 {
@@ -97,16 +82,20 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		.grouping_sets = aggregate->grouping_sets,
 	};
 
-	if (planner->request->vectorize)
+	if (aggregate->by_session)
+		aggregate_set_need_merge(spec.set);
+	else if (planner->request->vectorize)
 		try_panes((FragmentNode *) input, &spec);
 
-	Operator *operator= aggregate_create(&spec, output);
+	Operator *op = aggregate->by_session ? session_create(&spec, output) : aggregate_create(&spec, output);
 
-	explain_aggregates(node, "Aggregate", aggregate->nkeys, aggregate->aggrefs, spec.set);
+	node_add_line(node, "%s by %s", aggregate->by_session ? "Sessions" : "Aggregate", columns_text(spec.key));
+	for (int i = 0; i < spec.naggregates; i++)
+		node_add_line(node, "%s: %s", expr_text(list_nth(aggregate->aggrefs, i), column_names(input->columns)), aggregate_set_tier(spec.set, i));
 	if (spec.folded != NULL)
 		node_add_line(node, "Panes: folded into windows of '%s' every '%s'", length_text(spec.folded->size), length_text(spec.folded->slide));
 	node_add_line(node, "Output: %s", emissions[aggregate->emission]);
-	node_add_operator(node, planner, operator);
+	node_add_operator(node, planner, op);
 	node_add_line(node, "Eviction: %s", expiry_text(node->columns, &aggregate->expiry));
 
 	if (aggregate->expiry.column >= 0)
@@ -114,16 +103,7 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	else if (aggregate->nkeys > 0 && planner->request->mode != OUTPUT_COMPLETE)
 		plan_warn_unbounded(planner, "The aggregate keeps every group that it has seen, which is fine while their number is bounded.",
 							"To evict groups, give the source an event_time and a delay, and group by a window of that time.");
-	input->methods->build(input, planner, &operator->input);
-}
-
-void
-fingerprint_aggregates(Fingerprint *fingerprint, List *aggrefs)
-{
-	ListCell *cell;
-
-	foreach(cell, aggrefs)
-		fingerprint_add_expr(fingerprint, NULL, lfirst(cell));
+	input->methods->build(input, planner, &op->input);
 }
 
 static void
@@ -132,7 +112,8 @@ aggregate_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 	const AggregateNode *aggregate = (const AggregateNode *) node;
 	ListCell *cell;
 
-	fingerprint_add(fingerprint, "aggregate of %d keys expiring by %d " INT64_FORMAT, aggregate->nkeys, aggregate->expiry.column, aggregate->expiry.lag);
+	fingerprint_add(fingerprint, "%s of %d keys expiring by %d " INT64_FORMAT, aggregate->by_session ? "sessions" : "aggregate",
+					aggregate->nkeys, aggregate->expiry.column, aggregate->expiry.lag);
 	foreach(cell, aggregate->grouping_sets)
 	{
 		int key = -1;
@@ -141,13 +122,36 @@ aggregate_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 		while ((key = bms_next_member(lfirst(cell), key)) >= 0)
 			fingerprint_add(fingerprint, "%d", key);
 	}
-	fingerprint_aggregates(fingerprint, aggregate->aggrefs);
+	foreach(cell, aggregate->aggrefs)
+		fingerprint_add_expr(fingerprint, NULL, lfirst(cell));
 }
 
 static const PlanNodeMethods aggregate_methods = {aggregate_build, aggregate_fingerprint};
 
+/* Groups come out as the watermark passes the evicting key, and its window's other bound with it. */
+static void
+follow_keys(AggregateNode *aggregate, const PlanNode *input)
+{
+	aggregate->expiry = expiry_among(input->times, aggregate->nkeys);
+	for (int key = 0; key < aggregate->nkeys && aggregate->expiry.column >= 0; key++)
+	{
+		if (key == aggregate->expiry.column || is_other_bound(&input->times[key], &input->times[aggregate->expiry.column]))
+			aggregate->node.times[key] = input->times[key];
+	}
+}
+
+/* A session can be any length, so the watermark says nothing of its start. */
+static void
+follow_session_end(AggregateNode *aggregate, const PlanNode *input)
+{
+	const TimeBound *time = &input->times[aggregate->nkeys - 2];
+
+	aggregate->expiry = time->known ? (Expiry){aggregate->nkeys - 1, time->lag} : NO_EXPIRY;
+	aggregate->node.times[aggregate->nkeys - 1] = (TimeBound){.known = time->known, .lag = time->lag};
+}
+
 AggregateNode *
-aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggrefs, List *grouping_sets)
+aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggrefs, List *grouping_sets, bool by_session)
 {
 	TupleDesc columns = CreateTemplateTupleDesc(nkeys + list_length(aggrefs));
 	ListCell *cell;
@@ -169,7 +173,11 @@ aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggref
 	aggregate->aggrefs = aggrefs;
 	aggregate->grouping_sets = grouping_sets;
 	aggregate->emission = EMIT_CHANGED;
-	aggregate->expiry = expiry_among(input->times, nkeys);
+	aggregate->by_session = by_session;
+	if (by_session)
+		follow_session_end(aggregate, input);
+	else
+		follow_keys(aggregate, input);
 	aggregate->all_groups_close = aggregate->expiry.column >= 0;
 	foreach(cell, grouping_sets)
 	{
@@ -178,12 +186,5 @@ aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggref
 		planner->plan->has_initial_rows |= bms_is_empty(lfirst(cell));
 	}
 	planner->plan->has_initial_rows |= nkeys == 0;
-
-	/* Groups come out as the watermark passes the evicting key, and its window's other bound with it. */
-	for (int key = 0; key < nkeys; key++)
-	{
-		if (key == aggregate->expiry.column || (aggregate->expiry.column >= 0 && is_other_bound(&input->times[key], &input->times[aggregate->expiry.column])))
-			aggregate->node.times[key] = input->times[key];
-	}
 	return aggregate;
 }

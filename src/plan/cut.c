@@ -11,9 +11,8 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 
+#include "plan/join_tree.h"
 #include "plan/planner.h"
-#include "plan/query_tree.h"
-#include "plan/window_call.h"
 
 static bool
 is_grouped(const Query *query)
@@ -25,46 +24,6 @@ static bool
 is_limited(const Query *query)
 {
 	return query->limitCount != NULL || query->limitOffset != NULL;
-}
-
-/* Is one of these FROM items on the side of an outer join that can be NULL? */
-static bool
-is_nullable(Node *tree, const Bitmapset *relids)
-{
-	ListCell *cell;
-
-	foreach(cell, inner_items(tree, NULL))
-	{
-		JoinExpr *join = lfirst(cell);
-
-		if (!IsA(join, JoinExpr))
-			continue;
-		if (join->jointype == JOIN_LEFT ? is_nullable(join->larg, relids) : bms_overlap(jointree_relids(join->larg), relids))
-			return true;
-		if (join->jointype == JOIN_RIGHT ? is_nullable(join->rarg, relids) : bms_overlap(jointree_relids(join->rarg), relids))
-			return true;
-	}
-	return false;
-}
-
-static bool
-collect_sublinks(Node *node, void *links)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, SubLink) && reads_stream(((SubLink *) node)->subselect))
-		*(List **) links = lappend(*(List **) links, node);
-	return expression_tree_walker(node, collect_sublinks, links);
-}
-
-/* The subqueries in the query's own expressions that read a stream. */
-static List *
-stream_sublinks(Query *query)
-{
-	List *links = NIL;
-
-	query_tree_walker(query, collect_sublinks, &links, QTW_IGNORE_RC_SUBQUERIES | QTW_IGNORE_JOINALIASES);
-	return links;
 }
 
 bool
@@ -100,42 +59,6 @@ changing_aggregates(const Planner *planner, Node *node)
 	return aggregates;
 }
 
-/* A stateful operator cannot take rows back, so what it reads must be final. */
-static void
-prepare_stateful(Planner *planner, Query *query, const char *what)
-{
-	if (is_correlated(query))
-		plan_refuse(planner, psprintf("A subquery that applies %s to a stream refers to the query around it.", what),
-					"Make the subquery stand by itself, and join its result.");
-	if (changing_aggregates(planner, (Node *) query) != NIL)
-		plan_refuse(planner, psprintf("Applying %s to the result of an aggregate is not supported yet, except in complete mode.", what),
-					"Use output_mode => 'complete'.");
-}
-
-static void
-cut_from_clause(Planner *planner, Query *query)
-{
-	if (query->setOperations != NULL)
-		plan_refuse(planner, "UNION, INTERSECT and EXCEPT over a stream are not supported yet.", "Create a query for each branch.");
-	if (stream_sublinks(query) != NIL || bms_num_members(stream_relids(query)) > 1)
-		plan_refuse(planner, "Joins of two streams are not supported yet.", "List only one table in \"sources\", and read it once; the others are then static.");
-	if (is_nullable((Node *) query->jointree, stream_relids(query)))
-		plan_refuse(planner, "An outer join preserves the rows of a static table, which a later row of the stream could always match.",
-					"Put the stream on the preserved side of the join, or use an inner join.");
-}
-
-static void
-check_windows(const Planner *planner, Query *query)
-{
-	ListCell *cell;
-
-	foreach(cell, all_range_entries((Node *) query))
-	{
-		if (window_call_of(lfirst(cell)).kind == WINDOW_SESSION)
-			plan_refuse(planner, "Session windows are not supported yet.", "Use streaming.tumble() or streaming.hop().");
-	}
-}
-
 /* In complete mode: does the query read nothing but aggregates? */
 static bool
 follows_aggregates(const Planner *planner, Query *query)
@@ -150,8 +73,52 @@ follows_aggregates(const Planner *planner, Query *query)
 	return true;
 }
 
+/* A stateful operator cannot take rows back, so an aggregate may give it only closed groups. */
+void
+require_final_input(Planner *planner, Query *query, const char *what)
+{
+	ListCell *cell;
+
+	if (is_correlated(query))
+		plan_refuse(planner, psprintf("A subquery that applies %s to a stream refers to the query around it.", what),
+					"Make the subquery stand by itself, and join its result.");
+	foreach(cell, changing_aggregates(planner, (Node *) query))
+	{
+		AggregateNode *aggregate = lfirst(cell);
+
+		if (!aggregate->all_groups_close)
+			plan_refuse(planner, psprintf("It applies %s to an aggregate whose rows are never final.", what),
+						"Use output_mode => 'complete', or group the aggregate by a window of the event time and use append mode.");
+		if (planner->request->mode == OUTPUT_UPDATE)
+			plan_refuse(planner, psprintf("Applying %s to an aggregate is not supported yet in update mode.", what),
+						"Use output_mode => 'append' or 'complete'.");
+		aggregate->emission = EMIT_FINAL;
+		planner->reads_final_groups = true;
+	}
+}
+
+/* Leaves one stream in the FROM clause, whose subqueries are cut already. */
+void
+cut_from_clause(Planner *planner, Query *query)
+{
+	check_stack_depth();
+	simplify_outer_joins(query);
+	sublinks_to_joins(query);
+	if (stream_sublinks(query) != NIL)
+		plan_refuse(planner, "A subquery in an expression reads a stream, so its value could change with any later row.",
+					"Only EXISTS, NOT EXISTS and IN can read a stream, as conditions that WHERE joins by AND; EXISTS must refer to the outer row in its own WHERE.  Write anything else as a join.");
+	if (bms_num_members(stream_relids(query)) > 1)
+	{
+		require_final_input(planner, query, "a join of streams");
+		cut_join(planner, query);
+	}
+	if (is_nullable((Node *) query->jointree, stream_relids(query)))
+		plan_refuse(planner, "An outer join or EXISTS keeps rows of a static table, which a later row of the stream could always match.",
+					"Put the stream on the preserved side of the join, or use an inner join.");
+}
+
 static void
-cut_level(Planner *planner, Query *query)
+cut_subqueries(Planner *planner, Query *query)
 {
 	ListCell *cell;
 
@@ -161,17 +128,37 @@ cut_level(Planner *planner, Query *query)
 		RangeTblEntry *rte = lfirst(cell);
 
 		if (rte->rtekind == RTE_SUBQUERY && reads_stream(rte))
-			cut_level(planner, rte->subquery);
+			cut_query(planner, rte->subquery);
 	}
 	foreach(cell, stream_sublinks(query))
-		cut_level(planner, (Query *) lfirst_node(SubLink, cell)->subselect);
+	{
+		const SubLink *link = lfirst(cell);
+		Query *select = (Query *) link->subselect;
+
+		/* The FROM clause of a plain EXISTS becomes part of this one. */
+		if (link->subLinkType == EXISTS_SUBLINK && !is_grouped(select) && select->setOperations == NULL)
+			cut_subqueries(planner, select);
+		else
+			cut_query(planner, select);
+	}
+}
+
+void
+cut_query(Planner *planner, Query *query)
+{
+	cut_subqueries(planner, query);
 	if (follows_aggregates(planner, query))
 		return;
 
+	if (query->setOperations != NULL)
+	{
+		require_final_input(planner, query, "UNION");
+		cut_union(planner, query);
+	}
 	cut_from_clause(planner, query);
 	if (is_grouped(query))
 	{
-		prepare_stateful(planner, query, "GROUP BY");
+		require_final_input(planner, query, "GROUP BY");
 		cut_aggregate(planner, query);
 		if (follows_aggregates(planner, query))
 			return;
@@ -179,19 +166,16 @@ cut_level(Planner *planner, Query *query)
 	if (query->hasWindowFuncs)
 		plan_refuse(planner, "Window functions (OVER) over a stream are not supported yet.",
 					"Over the result of an aggregate they work with output_mode => 'complete'.");
-	if (query->distinctClause != NIL)
-		plan_refuse(planner, "DISTINCT over a stream is not supported yet.", "Use GROUP BY.");
+	if (query->sortClause != NIL && query->hasDistinctOn)
+		plan_refuse(planner, "DISTINCT ON with an ORDER BY is not supported yet.",
+					"Without the ORDER BY, the first row to arrive wins.");
 	if (query->sortClause != NIL)
 		plan_refuse(planner, "ORDER BY sorts rows that later ones can always precede.",
 					"Remove it, and sort when you read the sink.  The result of an aggregate can be sorted and limited with output_mode => 'complete'.");
-	if (is_limited(query))
-		plan_refuse(planner, "LIMIT and OFFSET over a stream are not supported yet.",
-					"Over the result of an aggregate they work with output_mode => 'complete'.");
-}
-
-void
-cut_query(Planner *planner, Query *query)
-{
-	check_windows(planner, query);
-	cut_level(planner, query);
+	if (query->distinctClause != NIL)
+	{
+		require_final_input(planner, query, "DISTINCT");
+		cut_dedup(planner, query, planner->request->dedup_within_watermark);
+	}
+	cut_limit(planner, query);
 }

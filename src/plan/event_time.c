@@ -14,7 +14,6 @@
 #include "rewrite/rewriteManip.h"
 
 #include "plan/planner.h"
-#include "plan/query_tree.h"
 #include "plan/window_call.h"
 
 static const TimeBound unbounded = {.known = false};

@@ -17,7 +17,6 @@
 #include "utils/lsyscache.h"
 
 #include "plan/planner.h"
-#include "plan/query_tree.h"
 #include "plan/window_call.h"
 
 struct Fingerprint

@@ -6,7 +6,7 @@
 #include "executor/executor.h"
 
 #include "plan/pipeline.h"
-#include "plan/query_tree.h"
+#include "plan/session_cut.h"
 
 /* The columns of a placeholder that the query reads, from 0. */
 static Bitmapset *
@@ -84,14 +84,14 @@ fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		pipeline_build(pipeline, node, &spec, output);
 	}
 
-	Operator *operator= fragment_create(&spec, output);
+	Operator *op = fragment_create(&spec, output);
 
-	node_add_operator(node, planner, operator);
+	node_add_operator(node, planner, op);
 	for (int i = 0; i < spec.ninputs; i++)
 	{
 		PlanNode *input = placeholder_node(planner, list_nth(placeholders, i));
 
-		input->methods->build(input, planner, fragment_input(operator, i));
+		input->methods->build(input, planner, fragment_input(op, i));
 	}
 }
 
@@ -112,6 +112,8 @@ fragment_node_create(Planner *planner, Query *query, bool whole)
 {
 	List *inputs = NIL;
 	ListCell *cell;
+
+	check_no_session(planner, query);
 
 	/* A whole fragment may have a stream on the nullable side of a join, where a row of NULLs is not NULL. */
 	if (!whole)

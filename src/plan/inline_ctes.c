@@ -11,7 +11,6 @@
 #include "rewrite/rewriteManip.h"
 
 #include "plan/planner.h"
-#include "plan/query_tree.h"
 
 /* WITH queries that each use the last one twice would otherwise double without end. */
 #define MAX_INLINED_ENTRIES 10000

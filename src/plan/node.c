@@ -5,10 +5,8 @@
 
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
-#include "utils/timestamp.h"
 
 #include "plan/planner.h"
-#include "plan/query_tree.h"
 
 #define PLACEHOLDER_PREFIX "stream_"
 
@@ -46,6 +44,18 @@ node_placeholder(Planner *planner, PlanNode *node)
 	return rte;
 }
 
+/* Makes a query's target list and FROM clause select a node's columns, in order. */
+void
+select_from_node(Planner *planner, Query *query, PlanNode *node)
+{
+	ListCell *cell;
+
+	drop_junk_entries(query);
+	foreach(cell, query->targetList)
+		lfirst_node(TargetEntry, cell)->expr = (Expr *) column_var(node->columns, foreach_current_index(cell));
+	replace_from_clause(query, node_placeholder(planner, node), NULL);
+}
+
 PlanNode *
 placeholder_node(const Planner *planner, const RangeTblEntry *rte)
 {
@@ -64,37 +74,16 @@ node_add_line(PlanNode *node, const char *format, ...)
 
 /* Nodes are built from the sink down, so each goes before those that it feeds. */
 void
-node_add_operator(PlanNode *node, Planner *planner, Operator *operator)
+node_add_operator(PlanNode *node, Planner *planner, Operator *op)
 {
 	QueryPlan *plan = planner->plan;
 
-	plan->operators = lcons(operator, plan->operators);
-	if (operator->state != NULL)
+	plan->operators = lcons(op, plan->operators);
+	if (op->state != NULL)
 	{
-		node_add_line(node, "State: operator %d, %s", list_length(plan->states), operator->state->name);
-		plan->states = lappend(plan->states, operator->state);
+		node_add_line(node, "State: operator %d, %s", list_length(plan->states), op->state->name);
+		plan->states = lappend(plan->states, op->state);
 	}
-}
-
-char *
-length_text(int64 microseconds)
-{
-	Interval length = {.day = (int32) (microseconds / USECS_PER_DAY), .time = microseconds % USECS_PER_DAY};
-
-	return DatumGetCString(DirectFunctionCall1(interval_out, IntervalPGetDatum(&length)));
-}
-
-char *
-expiry_text(TupleDesc columns, const Expiry *expiry)
-{
-	if (expiry->column < 0)
-		return "never";
-
-	const char *column = quote_identifier(NameStr(TupleDescAttr(columns, expiry->column)->attname));
-
-	if (expiry->lag == 0)
-		return psprintf("when the watermark reaches %s", column);
-	return psprintf("when the watermark reaches %s %c '%s'", column, expiry->lag > 0 ? '+' : '-', length_text(Abs(expiry->lag)));
 }
 
 void

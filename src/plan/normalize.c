@@ -12,7 +12,6 @@
 #include "utils/lsyscache.h"
 
 #include "plan/planner.h"
-#include "plan/query_tree.h"
 
 static Query *
 rewritten(Query *query)

@@ -16,7 +16,6 @@
 #include "utils/lsyscache.h"
 
 #include "plan/output.h"
-#include "plan/query_tree.h"
 
 /* The stream's FROM item at one level of a row-wise query. */
 static RangeTblEntry *
@@ -146,7 +145,7 @@ write_by_key(Planner *planner, Query *query, AggregateNode *aggregate)
 	sink->keys = palloc(aggregate->nkeys * sizeof(int));
 	for (int key = 0; key < aggregate->nkeys; key++)
 		sink->keys[key] = select_input_column(query, aggregate->node.columns, key)->resno - 1;
-	if (counts.may_drop || aggregate->merges_groups)
+	if (counts.may_drop || aggregate->by_session)
 		aggregate->superseded = &planner->plan->output->remove;
 }
 
@@ -184,7 +183,7 @@ write_final(const Planner *planner, AggregateNode *aggregate)
 			 errmsg("cannot use append mode for streaming query \"%s\"", planner->request->name),
 			 errdetail(has_event_time ? "The aggregate is not grouped by the event time or a window of it, so no row is ever final." : "The aggregate has no watermark, so no row is ever final."),
 			 errhint("%s, or use %s mode.",
-					 has_event_time ? "Group by window_start of streaming.tumble() or streaming.hop() over the source's event_time" : "Give the source an event_time and a delay and group by a window of it",
+					 has_event_time ? "Group by window_start of streaming.tumble(), hop() or session() over the source's event_time" : "Give the source an event_time and a delay and group by a window of it",
 					 planner->reads_final_groups ? "complete" : "update")));
 }
 

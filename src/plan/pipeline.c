@@ -10,7 +10,6 @@
 
 #include "operator/lookup.h"
 #include "plan/pipeline.h"
-#include "plan/query_tree.h"
 
 typedef struct Compiled
 {
@@ -23,19 +22,20 @@ typedef struct Compiled
 static Compiled
 compile(const Pipeline *pipeline, List *exprs, Bitmapset **live)
 {
-	Compiled compiled = {.how = "vectorized"};
+	Compiled compiled = {0};
+	bool is_native = true;
 	ListCell *cell;
 
 	foreach(cell, exprs)
 	{
 		VectorExpr *expr = vector_expr_compile(expression_planner(lfirst(cell)), true);
 
-		if (!vector_expr_is_native(expr))
-			compiled.how = "partly row by row";
+		is_native &= vector_expr_is_native(expr);
 		compiled.exprs = lappend(compiled.exprs, expr);
 	}
 	foreach(cell, own_vars((Node *) exprs))
 		*live = bms_add_member(*live, lfirst_node(Var, cell)->varattno - 1);
+	compiled.how = evaluation_text(is_native);
 	compiled.text = exprs == NIL ? "no columns" : expr_text((Node *) exprs, pipeline->names);
 	return compiled;
 }

@@ -85,12 +85,12 @@ plan_begin_batch(QueryPlan *plan, const BatchInfo *batch, Sink *sink)
 	sink->begin(sink);
 	foreach(cell, plan->operators)
 	{
-		Operator *operator= lfirst(cell);
+		Operator *op = lfirst(cell);
 
-		if (operator->state != NULL)
-			operator->state->metrics =(OperatorMetrics){.custom_name = operator->state->metrics.custom_name };
-		if (operator->begin != NULL)
-			operator->begin(operator, batch);
+		if (op->state != NULL)
+			op->state->metrics = (OperatorMetrics){.custom_name = op->state->metrics.custom_name};
+		if (op->begin != NULL)
+			op->begin(op, batch);
 	}
 }
 
@@ -101,10 +101,10 @@ plan_finish_batch(QueryPlan *plan, const BatchInfo *batch)
 
 	foreach(cell, plan->operators)
 	{
-		Operator *operator= lfirst(cell);
+		Operator *op = lfirst(cell);
 
-		if (operator->finish != NULL)
-			operator->finish(operator, batch);
+		if (op->finish != NULL)
+			op->finish(op, batch);
 	}
 	return plan->output->sink->finish(plan->output->sink);
 }

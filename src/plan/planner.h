@@ -12,7 +12,9 @@
 #include "lib/stringinfo.h"
 
 #include "operator/aggregate.h"
+#include "plan/describe.h"
 #include "plan/plan.h"
+#include "plan/query_edit.h"
 
 /*
  * What the watermark says of a column: a row is late if its value plus "lag"
@@ -58,7 +60,11 @@ typedef enum PlanNodeKind
 {
 	NODE_SOURCE,
 	NODE_FRAGMENT,
-	NODE_AGGREGATE
+	NODE_AGGREGATE,
+	NODE_DEDUP,
+	NODE_JOIN,
+	NODE_UNION,
+	NODE_LIMIT
 } PlanNodeKind;
 
 struct PlanNode
@@ -93,7 +99,7 @@ typedef struct AggregateNode
 	List *grouping_sets;
 	Expiry expiry;
 	bool all_groups_close;
-	bool merges_groups; /* can a group's key go out of use? */
+	bool by_session; /* the last two keys are then its bounds */
 	Emission emission;
 	RowConsumer *superseded;
 } AggregateNode;
@@ -116,9 +122,8 @@ extern PlanNode *node_create(Size size, PlanNodeKind kind, const PlanNodeMethods
 extern RangeTblEntry *node_placeholder(Planner *planner, PlanNode *node);
 extern PlanNode *placeholder_node(const Planner *planner, const RangeTblEntry *rte);
 extern void node_add_line(PlanNode *node, const char *format, ...) pg_attribute_printf(2, 3);
-extern void node_add_operator(PlanNode *node, Planner *planner, Operator *operator);
-extern char *length_text(int64 microseconds);
-extern char *expiry_text(TupleDesc columns, const Expiry *expiry);
+extern void node_add_operator(PlanNode *node, Planner *planner, Operator *op);
+extern void select_from_node(Planner *planner, Query *query, PlanNode *node);
 extern void plan_warn_unbounded(Planner *planner, const char *detail, const char *hint);
 extern void plan_refuse(const Planner *planner, const char *detail, const char *hint) pg_attribute_noreturn();
 
@@ -129,6 +134,8 @@ extern void prune_subqueries(Query *query);
 
 /* cut.c */
 extern void cut_query(Planner *planner, Query *query);
+extern void cut_from_clause(Planner *planner, Query *query);
+extern void require_final_input(Planner *planner, Query *query, const char *what);
 extern bool is_row_wise(Query *query);
 extern List *changing_aggregates(const Planner *planner, Node *node);
 
@@ -140,10 +147,14 @@ extern void connect_sources(Planner *planner);
 extern PlanNode *fragment_node_create(Planner *planner, Query *query, bool whole);
 
 /* aggregate_node.c, aggregate_cut.c */
-extern AggregateNode *aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggrefs, List *grouping_sets);
-extern void explain_aggregates(PlanNode *node, const char *heading, int nkeys, List *aggrefs, const AggregateSet *set);
-extern void fingerprint_aggregates(Fingerprint *fingerprint, List *aggrefs);
+extern AggregateNode *aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggrefs, List *grouping_sets, bool by_session);
 extern void cut_aggregate(Planner *planner, Query *query);
+
+/* dedup_node.c, join_cut.c, union_node.c, limit_node.c */
+extern void cut_dedup(Planner *planner, Query *query, bool within_watermark);
+extern void cut_join(Planner *planner, Query *query);
+extern void cut_union(Planner *planner, Query *query);
+extern void cut_limit(Planner *planner, Query *query);
 
 /* event_time.c */
 extern TimeBound time_bound_of(const Planner *planner, Query *query, Expr *expr);

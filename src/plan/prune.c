@@ -11,7 +11,6 @@
 #include "parser/parsetree.h"
 
 #include "plan/planner.h"
-#include "plan/query_tree.h"
 
 /* In a set of attribute numbers, 0 stands for them all. */
 static void prune_query(Query *query, const Bitmapset *read);

@@ -1,5 +1,5 @@
 /*
- * Reading and reshaping Query trees that hold placeholders.
+ * Reading Query trees that hold placeholders.
  */
 #ifndef STREAMING_QUERY_TREE_H
 #define STREAMING_QUERY_TREE_H
@@ -33,6 +33,9 @@ extern Bitmapset *stream_relids(Query *query);
 /* The Vars of the top level in an expression, or in all of a Query.  Not copies. */
 extern List *own_vars(Node *node);
 
+/* Those that refer to some FROM items, each once. */
+extern List *distinct_vars(Node *node, const Bitmapset *relids);
+
 /* The range table indexes that those Vars refer to. */
 extern Bitmapset *own_relids(Node *node);
 
@@ -47,35 +50,5 @@ extern List *conjuncts_of(Node *condition);
 
 /* The position of an equal expression in a list, which gains it if it has none. */
 extern int position_or_append(List **exprs, void *expr);
-
-/* A new SELECT of "exprs" from copies of some of a query's FROM items. */
-extern Query *extract_select(Query *query, List *items, List *conditions, List *exprs);
-
-/* Makes a query read only this placeholder, as range table index 1. */
-extern void replace_from_clause(Query *query, RangeTblEntry *placeholder, Node *condition);
-
-/* Sets the flags that say what the target list and conditions hold. */
-extern void update_query_flags(Query *query);
-
-/* Turns whole-row references to streams into lists of their columns, at every level. */
-extern void expand_whole_rows(Query *query);
-
-extern void drop_junk_entries(Query *query);
-
-/* A Var with index 1 for a column, counted from 0. */
-extern Var *column_var(TupleDesc columns, int column);
-
-/* A Var with index 1 for a column, counted from 0, that holds this expression's value. */
-extern Var *var_holding(Node *expr, int column);
-
-/* The first "count" columns of a descriptor. */
-extern TupleDesc leading_columns(TupleDesc columns, int count);
-
-/* The column's name if the expression is one, the function's if it is a call, else NULL. */
-extern char *expr_name(Query *query, Node *expr);
-
-/* An expression over Vars with index 1 as SQL, given their names as String nodes. */
-extern char *expr_text(Node *expr, List *names);
-extern List *column_names(TupleDesc columns);
 
 #endif

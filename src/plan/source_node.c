@@ -9,7 +9,6 @@
 #include "utils/rel.h"
 
 #include "plan/planner.h"
-#include "plan/query_tree.h"
 
 /* Gives a source's rows to each of its references. */
 typedef struct Tee

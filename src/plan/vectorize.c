@@ -19,7 +19,6 @@
 
 #include "plan/equality.h"
 #include "plan/pipeline.h"
-#include "plan/query_tree.h"
 #include "plan/window_call.h"
 
 /* Copying a subquery's expression to each of its uses could grow without end. */
@@ -183,20 +182,6 @@ apply_ready_conditions(Scope *scope)
 	}
 	foreach(cell, ready)
 		add_step(scope, STEP_FILTER, list_make1(lfirst(cell)));
-}
-
-static List *
-distinct_vars(Node *node, const Bitmapset *relids)
-{
-	List *vars = NIL;
-	ListCell *cell;
-
-	foreach(cell, own_vars(node))
-	{
-		if (bms_is_member(lfirst_node(Var, cell)->varno, relids))
-			vars = list_append_unique(vars, lfirst(cell));
-	}
-	return vars;
 }
 
 static bool

@@ -13,6 +13,26 @@ vector_create(void)
 	return (Vector){palloc(VECTOR_ROWS * sizeof(Datum)), palloc0(VECTOR_ROWS * sizeof(bool))};
 }
 
+Vector
+vector_of_nulls(void)
+{
+	Vector vector = vector_create();
+
+	memset(vector.values, 0, VECTOR_ROWS * sizeof(Datum));
+	memset(vector.nulls, true, VECTOR_ROWS * sizeof(bool));
+	return vector;
+}
+
+TupleDesc
+column_range(TupleDesc columns, int first, int count)
+{
+	TupleDesc range = CreateTemplateTupleDesc(count);
+
+	for (int number = 1; number <= count; number++)
+		TupleDescCopyEntry(range, (AttrNumber) number, columns, (AttrNumber) (first + number));
+	return range;
+}
+
 Rows *
 rows_create(int ncolumns)
 {

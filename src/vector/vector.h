@@ -59,6 +59,17 @@ rows_push(RowConsumer *consumer, const Rows *rows)
 /* Room for VECTOR_ROWS values and nulls, in the current context. */
 extern Vector vector_create(void);
 
+extern Vector vector_of_nulls(void);
+
+/* Some of a descriptor's columns, counted from 0. */
+extern TupleDesc column_range(TupleDesc columns, int first, int count);
+
+static inline TupleDesc
+leading_columns(TupleDesc columns, int count)
+{
+	return column_range(columns, 0, count);
+}
+
 /* No rows yet, and a vector_create() for each column. */
 extern Rows *rows_create(int ncolumns);
 

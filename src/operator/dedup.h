@@ -1,0 +1,20 @@
+/*
+ * DISTINCT and DISTINCT ON: passing on the first row of each key.
+ */
+#ifndef STREAMING_DEDUP_H
+#define STREAMING_DEDUP_H
+
+#include "operator/expiry.h"
+
+typedef struct DedupSpec
+{
+	TupleDesc key; /* the input's first columns */
+	int width;
+	Expiry lateness;
+	Expiry expiry; /* of a key, from its first row */
+	bool within_watermark;
+} DedupSpec;
+
+extern Operator *dedup_create(const DedupSpec *spec, RowConsumer *output);
+
+#endif

@@ -1,0 +1,463 @@
+/*
+ * A join of two streams.
+ *
+ * A row first probes the other side's store and is then put into its own, so
+ * each pair is found once, by whichever comes second.  A key's rows are stored
+ * in order of time, and a probe reads only those within reach.
+ *
+ * A position's minor part makes it unique, and its lowest bit says that the row
+ * has matched.  The left row of a semi or anti join is settled by its first
+ * match, and leaves the store.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "operator/join.h"
+#include "operator/stateful.h"
+#include "vector/key_table.h"
+
+#define HAS_MATCHED 1
+#define SERIAL_BITS 30
+
+typedef struct Side
+{
+	RowConsumer input;
+	struct StreamJoin *join;
+	int index;
+	const JoinSideSpec *spec;
+	int nvalues;
+	Vector *output_columns; /* its part of the join's output */
+	RecordType *value_type;
+	Rows *unpacked;
+	Carry timely;
+	Carry gathered;
+	int64 serial; /* rows stored in this batch */
+	bool preserved;
+	bool settles;
+} Side;
+
+/* A stored row that has just had its first match. */
+typedef struct FirstMatch
+{
+	int prober;
+	StatePosition position;
+	Bytes value;
+	int64 expires;
+} FirstMatch;
+
+/* The work on one vector of a side's input. */
+typedef struct Probe
+{
+	Side *side;
+	Side *other;
+	const Rows *rows;
+	const Records *keys;
+	uint16 probers[VECTOR_ROWS]; /* the rows that can match at all */
+	bool matched[VECTOR_ROWS];
+
+	/* Pairs whose condition is still to be checked. */
+	int npairs;
+	uint16 origins[VECTOR_ROWS];
+	StatePosition positions[VECTOR_ROWS];
+	Bytes partners[VECTOR_ROWS];
+} Probe;
+
+typedef struct StreamJoin
+{
+	Operator base;
+	JoinSpec spec;
+	Side sides[2];
+	RecordType *key_type;
+	Rows output;
+	Carry passed;
+	Vector all_null;
+	RecordType *position_type;
+	KeyTable *first_matches; /* by position */
+	MemoryContext match_memory;
+	BatchInfo batch;
+	Probe probe;
+} StreamJoin;
+
+static StateStore *
+store_of(const Side *side)
+{
+	return side->join->base.state->stores[side->index];
+}
+
+/* Outputs some of a side's rows, with NULLs for the other side. */
+static void
+emit_alone(Side *side, const Rows *rows, const uint16 *selected, int count)
+{
+	StreamJoin *join = side->join;
+
+	for (int i = 0; i < join->output.ncolumns; i++)
+		join->output.columns[i] = join->all_null;
+	memcpy(side->output_columns, carry_selected(&side->gathered, rows, selected, count)->columns, side->nvalues * sizeof(Vector));
+	join->output.count = count;
+	rows_push(join->base.output, &join->output);
+}
+
+/* Notes the partners that had not matched before, and lists their pairs. */
+static int
+note_first_matches(Probe *probe, const uint16 *pairs, int npairs, uint16 *firsts)
+{
+	StreamJoin *join = probe->side->join;
+	Datum majors[VECTOR_ROWS];
+	Datum minors[VECTOR_ROWS];
+	char *payloads[VECTOR_ROWS];
+	uint16 added[VECTOR_ROWS];
+	int count = 0;
+
+	for (int i = 0; i < npairs; i++)
+	{
+		majors[count] = Int64GetDatum(probe->positions[pairs[i]].major);
+		minors[count] = Int64GetDatum(probe->positions[pairs[i]].minor);
+		firsts[count] = pairs[i];
+		count += !(probe->positions[pairs[i]].minor & HAS_MATCHED);
+	}
+	if (count == 0)
+		return 0;
+
+	Vector columns[] = {{majors, NULL}, {minors, NULL}};
+
+	count = key_table_add(join->first_matches, records_pack(join->position_type, columns, count), payloads, added);
+	for (int i = 0; i < count; i++)
+	{
+		int pair = firsts[added[i]];
+		Bytes value = probe->partners[pair];
+
+		value.data = memcpy(MemoryContextAlloc(join->match_memory, value.length), value.data, value.length);
+		*(FirstMatch *) payloads[added[i]] = (FirstMatch){
+			.prober = probe->origins[pair],
+			.position = probe->positions[pair],
+			.value = value,
+			.expires = expiry_of(&probe->other->spec->expiry, probe->other->unpacked->columns, pair),
+		};
+		firsts[i] = pair;
+	}
+	return count;
+}
+
+static void
+check_pairs(Probe *probe)
+{
+	Side *side = probe->side;
+	Side *other = probe->other;
+	StreamJoin *join = side->join;
+	uint16 passing[VECTOR_ROWS];
+	uint16 firsts[VECTOR_ROWS];
+	int npassing = probe->npairs;
+	int nfirsts = 0;
+
+	CHECK_FOR_INTERRUPTS();
+	records_unpack(other->value_type, probe->partners, probe->npairs, other->unpacked->columns);
+	memcpy(other->output_columns, other->unpacked->columns, other->nvalues * sizeof(Vector));
+	memcpy(side->output_columns, carry_rows(&side->gathered, probe->rows, probe->origins, probe->npairs)->columns, side->nvalues * sizeof(Vector));
+	other->unpacked->count = join->output.count = probe->npairs;
+	probe->npairs = 0;
+
+	if (join->spec.condition != NULL)
+		npassing = vector_expr_select(join->spec.condition, &join->output, passing);
+	for (int i = 0; i < npassing; i++)
+	{
+		if (join->spec.condition == NULL)
+			passing[i] = i;
+		probe->matched[probe->origins[passing[i]]] = true;
+	}
+	if (other->preserved || other->settles)
+		nfirsts = note_first_matches(probe, passing, npassing, firsts);
+
+	if (!join->sides[LEFT_SIDE].settles)
+		rows_push(join->base.output, carry_selected(&join->passed, &join->output, passing, npassing));
+	else if (join->spec.type == JOIN_SEMI)
+		emit_alone(other, other->unpacked, firsts, nfirsts);
+}
+
+static bool
+add_pair(void *arg, int index, StatePosition position, Bytes value)
+{
+	Probe *probe = arg;
+	int row = probe->probers[index];
+
+	if (probe->side->settles && probe->side->join->spec.condition == NULL)
+		probe->matched[row] = true;
+	if (probe->side->settles && probe->matched[row])
+		return false;
+	probe->origins[probe->npairs] = row;
+	probe->positions[probe->npairs] = position;
+	probe->partners[probe->npairs] = value;
+	if (++probe->npairs == VECTOR_ROWS)
+		check_pairs(probe);
+	return true;
+}
+
+/* The store cannot be changed while it is scanned, so this comes after. */
+static void
+apply_first_matches(Probe *probe)
+{
+	StreamJoin *join = probe->side->join;
+	StateStore *store = store_of(probe->other);
+	char *payloads[VECTOR_ROWS];
+	uint16 probers[VECTOR_ROWS];
+	Bytes items[VECTOR_ROWS];
+	uint32 hashes[VECTOR_ROWS];
+	StatePosition positions[VECTOR_ROWS];
+	Bytes values[VECTOR_ROWS];
+	int64 expiries[VECTOR_ROWS];
+	StateEntries entries = {{0, items, hashes}, positions, values, expiries};
+
+	for (int64 first = 0; first < key_table_count(join->first_matches); first += VECTOR_ROWS)
+	{
+		int count = key_table_read(join->first_matches, first, payloads)->count;
+
+		for (int i = 0; i < count; i++)
+		{
+			const FirstMatch *match = (const FirstMatch *) payloads[i];
+
+			probers[i] = match->prober;
+			positions[i] = match->position;
+			values[i] = match->value;
+			expiries[i] = match->expires;
+		}
+		records_select(probe->keys, probers, count, &entries.keys);
+		store->provider->remove(store, &entries.keys, positions);
+		if (probe->other->settles)
+		{
+			join->base.state->metrics.rows_removed += count;
+			continue;
+		}
+		for (int i = 0; i < count; i++)
+			positions[i].minor |= HAS_MATCHED;
+		store->provider->put(store, &entries);
+	}
+	key_table_reset(join->first_matches);
+	MemoryContextReset(join->match_memory);
+}
+
+static Timestamp
+time_of(const Side *side, const Rows *rows, int row)
+{
+	return side->spec->time_column < 0 ? 0 : DatumGetTimestamp(rows->columns[side->spec->time_column].values[row]);
+}
+
+/* Keys and time conditions are strict, so a NULL in either matches nothing. */
+static bool
+can_match(const Side *side, const Rows *rows, int row)
+{
+	return !vectors_have_null(rows->columns + side->nvalues, side->join->spec.key->natts, row) &&
+		   (side->spec->time_column < 0 || !vector_is_null(&rows->columns[side->spec->time_column], row));
+}
+
+static void
+find_partners(Probe *probe)
+{
+	const Side *side = probe->side;
+	StateStore *store = store_of(probe->other);
+	int64 after = side->spec->reach;
+	int64 before = probe->other->spec->reach;
+	Bytes items[VECTOR_ROWS];
+	uint32 hashes[VECTOR_ROWS];
+	Records prefixes = {.items = items, .hashes = hashes};
+	int64 low[VECTOR_ROWS];
+	int64 high[VECTOR_ROWS];
+	int count = 0;
+
+	for (int row = 0; row < probe->rows->count; row++)
+	{
+		Timestamp time = time_of(side, probe->rows, row);
+
+		probe->matched[row] = false;
+		probe->probers[count] = row;
+		low[count] = before == ANY_DISTANCE ? PG_INT64_MIN : time_plus(time, -before);
+		high[count] = after == ANY_DISTANCE ? PG_INT64_MAX : time_plus(time, after);
+		count += can_match(side, probe->rows, row);
+	}
+	records_select(probe->keys, probe->probers, count, &prefixes);
+	probe->npairs = 0;
+	store->provider->prefix_scan(store, &prefixes, low, high, add_pair, probe);
+	if (probe->npairs > 0)
+		check_pairs(probe);
+	apply_first_matches(probe);
+}
+
+static int64
+next_minor(Side *side, bool matched)
+{
+	if (side->serial >> SERIAL_BITS != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				 errmsg("a batch cannot add more than %d rows to one side of a join", 1 << SERIAL_BITS),
+				 errhint("Give the source a max_rows_per_batch.")));
+	return (int64) (((uint64) side->join->batch.id << SERIAL_BITS | side->serial++) << 1 | matched);
+}
+
+static void
+store_rows(Probe *probe, const uint16 *selected, int count)
+{
+	Side *side = probe->side;
+	const Records *packed = records_pack(side->value_type, probe->rows->columns, probe->rows->count);
+	Bytes items[VECTOR_ROWS];
+	uint32 hashes[VECTOR_ROWS];
+	StatePosition positions[VECTOR_ROWS];
+	Bytes values[VECTOR_ROWS];
+	int64 expiries[VECTOR_ROWS];
+	StateEntries entries = {{0, items, hashes}, positions, values, expiries};
+
+	records_select(probe->keys, selected, count, &entries.keys);
+	for (int i = 0; i < count; i++)
+	{
+		int row = selected[i];
+
+		positions[i] = (StatePosition){time_of(side, probe->rows, row), next_minor(side, probe->matched[row])};
+		values[i] = packed->items[row];
+		expiries[i] = expiry_of(&side->spec->expiry, probe->rows->columns, row);
+	}
+	store_of(side)->provider->put(store_of(side), &entries);
+	side->join->base.state->metrics.rows_updated += count;
+}
+
+/* After the probe, a row is stored, output by itself, or forgotten. */
+static void
+place_rows(Probe *probe)
+{
+	Side *side = probe->side;
+	const Rows *rows = probe->rows;
+	uint16 stored[VECTOR_ROWS];
+	uint16 alone[VECTOR_ROWS];
+	int nstored = 0;
+	int nalone = 0;
+
+	for (int row = 0; row < rows->count; row++)
+	{
+		if (side->settles && probe->matched[row])
+		{
+			if (side->join->spec.type == JOIN_SEMI)
+				alone[nalone++] = row;
+		}
+		else if (side->preserved && vector_is_null(&rows->columns[side->spec->expiry.column], row))
+			alone[nalone++] = row; /* it cannot match, and would never expire */
+		else if (side->preserved || can_match(side, rows, row))
+			stored[nstored++] = row;
+		else
+			side->join->base.state->metrics.custom_value++;
+	}
+	if (nstored > 0)
+		store_rows(probe, stored, nstored);
+	if (nalone > 0)
+		emit_alone(side, rows, alone, nalone);
+}
+
+static void
+side_push(RowConsumer *self, const Rows *input)
+{
+	Side *side = (Side *) self;
+	StreamJoin *join = side->join;
+	Probe *probe = &join->probe;
+	instr_time start = stopwatch_start();
+
+	probe->side = side;
+	probe->other = &join->sides[1 - side->index];
+	probe->rows = drop_late_rows(join->base.state, &side->spec->lateness, join->batch.late_watermark, input, &side->timely);
+	if (probe->rows->count == 0)
+		return;
+	probe->keys = records_pack(join->key_type, probe->rows->columns + side->nvalues, probe->rows->count);
+	find_partners(probe);
+	place_rows(probe);
+	join->base.state->metrics.updates_ms += stopwatch_ms(start);
+}
+
+static void
+emit_unmatched(void *arg, const StateEntries *entries)
+{
+	Side *side = arg;
+	uint16 selected[VECTOR_ROWS];
+	int count = 0;
+
+	for (int i = 0; i < entries->keys.count; i++)
+	{
+		selected[count] = i;
+		count += !(entries->positions[i].minor & HAS_MATCHED);
+	}
+	records_unpack(side->value_type, entries->values, entries->keys.count, side->unpacked->columns);
+	side->unpacked->count = entries->keys.count;
+	emit_alone(side, side->unpacked, selected, count);
+}
+
+static void
+join_begin(Operator *self, const BatchInfo *batch)
+{
+	StreamJoin *join = (StreamJoin *) self;
+
+	join->batch = *batch;
+	join->sides[LEFT_SIDE].serial = 0;
+	join->sides[RIGHT_SIDE].serial = 0;
+}
+
+static void
+join_finish(Operator *self, const BatchInfo *batch)
+{
+	for (int i = LEFT_SIDE; i <= RIGHT_SIDE; i++)
+	{
+		Side *side = &((StreamJoin *) self)->sides[i];
+
+		if (side->spec->expiry.column >= 0)
+			evict_expired(self->state, store_of(side), batch->watermark, side->preserved ? emit_unmatched : NULL, side);
+	}
+}
+
+static void
+side_init(StreamJoin *join, int index, Vector *output_columns)
+{
+	Side *side = &join->sides[index];
+	OperatorState *state = join->base.state;
+
+	side->input.push = side_push;
+	side->join = join;
+	side->index = index;
+	side->spec = &join->spec.sides[index];
+	side->nvalues = side->spec->values->natts;
+	side->output_columns = output_columns;
+	side->value_type = record_type_create(side->spec->values, false);
+	side->unpacked = rows_create(side->nvalues);
+	side->preserved = join_preserves(join->spec.type, index);
+	side->settles = index == LEFT_SIDE && (join->spec.type == JOIN_SEMI || join->spec.type == JOIN_ANTI);
+	carry_init_all(&side->timely, side->nvalues + join->spec.key->natts);
+	carry_init_all(&side->gathered, side->nvalues);
+	state->store_names[index] = index == LEFT_SIDE ? "left" : "right";
+	state->schemas[index] = (StateSchema){.key = join->spec.key, .value = side->spec->values, .ordered = true};
+}
+
+Operator *
+join_create(const JoinSpec *spec, RowConsumer *output)
+{
+	StreamJoin *join = palloc0(sizeof(StreamJoin));
+	OperatorState *state = palloc0(sizeof(OperatorState));
+	TupleDesc position = CreateTemplateTupleDesc(2);
+	int width = spec->sides[LEFT_SIDE].values->natts + spec->sides[RIGHT_SIDE].values->natts;
+
+	*state = (OperatorState){.name = "symmetricHashJoin", .nstores = 2, .metrics.custom_name = "skippedNullValueCount"};
+	join->base = (Operator){.output = output, .state = state, .begin = join_begin, .finish = join_finish};
+	join->spec = *spec;
+	join->key_type = record_type_create(spec->key, true);
+	join->output = (Rows){.ncolumns = width, .columns = palloc0(width * sizeof(Vector))};
+	join->all_null = vector_of_nulls();
+	carry_init_all(&join->passed, width);
+	side_init(join, LEFT_SIDE, join->output.columns);
+	side_init(join, RIGHT_SIDE, join->output.columns + join->sides[LEFT_SIDE].nvalues);
+
+	TupleDescInitBuiltinEntry(position, 1, "major", INT8OID, -1, 0);
+	TupleDescInitBuiltinEntry(position, 2, "minor", INT8OID, -1, 0);
+	join->position_type = record_type_create(position, true);
+	join->first_matches = key_table_create(join->position_type, sizeof(FirstMatch));
+	join->match_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming join matches", ALLOCSET_DEFAULT_SIZES);
+	return &join->base;
+}
+
+RowConsumer *
+join_input(Operator *join, int side)
+{
+	return &((StreamJoin *) join)->sides[side].input;
+}

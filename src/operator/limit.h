@@ -1,0 +1,12 @@
+/*
+ * LIMIT and OFFSET, counted across batches.
+ */
+#ifndef STREAMING_LIMIT_H
+#define STREAMING_LIMIT_H
+
+#include "operator/operator.h"
+
+/* Passes on the rows numbered from "first" up to, but without, "end". */
+extern Operator *limit_create(int64 first, int64 end, int width, RowConsumer *output);
+
+#endif

@@ -1,0 +1,397 @@
+/*
+ * GROUP BY over session windows.
+ *
+ * A batch gathers each key's rows into spans: a row extends the key's latest
+ * span if they touch, and opens another if not.  At the end the spans are
+ * sorted and merged with each other, and with the stored sessions they touch,
+ * so a batch takes n log n however its rows are ordered.
+ *
+ * A stored session's position is its end, then its start.  A key's sessions are
+ * disjoint, so that is also their order in time.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "operator/group_output.h"
+#include "operator/stateful.h"
+#include "vector/key_table.h"
+
+typedef struct Span
+{
+	Timestamp start;
+	Timestamp end;
+	struct Span *earlier; /* the one that its key had before */
+	int key;			  /* among the vector of keys being finished */
+	bool stored;
+	/* the live state follows */
+} Span;
+
+typedef struct SpanList
+{
+	Span **spans;
+	int64 count;
+	int64 capacity;
+} SpanList;
+
+typedef struct Session
+{
+	Operator base;
+	AggregateSpec spec;
+	int start_column; /* the keys come before it, and the end after it */
+	RecordType *key_type;
+	KeyTable *latest_spans;
+	MemoryContext span_memory;
+	MemoryContext finish_memory; /* for one vector of keys */
+	Timestamp late_watermark;
+	Carry valid;
+	Carry timely;
+	GroupOutput output;
+} Session;
+
+/* A vector of spans, as the store sees them. */
+typedef struct SpanEntries
+{
+	Records keys;
+	Bytes items[VECTOR_ROWS];
+	uint32 hashes[VECTOR_ROWS];
+	StatePosition positions[VECTOR_ROWS];
+	char *live[VECTOR_ROWS];
+} SpanEntries;
+
+typedef struct Probe
+{
+	Session *session;
+	Span **probing;
+	SpanList found;
+} Probe;
+
+static inline char *
+live_state(Span *span)
+{
+	return (char *) span + MAXALIGN(sizeof(Span));
+}
+
+static Span *
+span_create(Session *session, MemoryContext memory, Timestamp start, Timestamp end)
+{
+	Span *span = MemoryContextAllocZero(memory, MAXALIGN(sizeof(Span)) + session->output.live_size);
+
+	span->start = start;
+	span->end = end;
+	return span;
+}
+
+static void
+span_list_add(Session *session, SpanList *list, Span *span)
+{
+	if (list->count == list->capacity)
+	{
+		list->capacity = Max(2 * list->capacity, 64);
+		list->spans = list->spans == NULL ? MemoryContextAllocHuge(session->finish_memory, list->capacity * sizeof(Span *)) : repalloc_huge(list->spans, list->capacity * sizeof(Span *));
+	}
+	list->spans[list->count++] = span;
+}
+
+/* A row with no time, or with a gap that is NULL or not positive, is in no session. */
+static const Rows *
+rows_with_spans(Session *session, const Rows *rows)
+{
+	const Vector *bounds = &rows->columns[session->start_column];
+	uint16 selected[VECTOR_ROWS];
+	int count = 0;
+
+	for (int row = 0; row < rows->count; row++)
+	{
+		selected[count] = row;
+		count += !vectors_have_null(bounds, 2, row) && DatumGetTimestamp(bounds[0].values[row]) < DatumGetTimestamp(bounds[1].values[row]);
+	}
+	return carry_selected(&session->valid, rows, selected, count);
+}
+
+static void
+session_push(RowConsumer *self, const Rows *input)
+{
+	Session *session = (Session *) self;
+	instr_time began = stopwatch_start();
+	const Rows *rows = drop_late_rows(session->base.state, &session->spec.expiry, session->late_watermark,
+									  rows_with_spans(session, input), &session->timely);
+	char *payloads[VECTOR_ROWS];
+	char *live[VECTOR_ROWS];
+	uint16 added[VECTOR_ROWS];
+
+	if (rows->count == 0)
+		return;
+	key_table_add(session->latest_spans, records_pack(session->key_type, rows->columns, rows->count), payloads, added);
+	for (int row = 0; row < rows->count; row++)
+		__builtin_prefetch(*(Span **) payloads[row]);
+	for (int row = 0; row < rows->count; row++)
+	{
+		Timestamp start = DatumGetTimestamp(rows->columns[session->start_column].values[row]);
+		Timestamp end = DatumGetTimestamp(rows->columns[session->start_column + 1].values[row]);
+		Span **latest = (Span **) payloads[row];
+		Span *span = *latest;
+
+		if (span != NULL && start <= span->end && end >= span->start)
+		{
+			span->start = Min(span->start, start);
+			span->end = Max(span->end, end);
+		}
+		else
+		{
+			span = span_create(session, session->span_memory, start, end);
+			span->earlier = *latest;
+			*latest = span;
+		}
+		live[row] = live_state(span);
+	}
+	aggregate_set_accumulate(session->spec.set, live, rows);
+	session->base.state->metrics.updates_ms += stopwatch_ms(began);
+}
+
+static inline int
+compare_spans(Span *const *a, Span *const *b)
+{
+	if ((*a)->key != (*b)->key)
+		return (*a)->key - (*b)->key;
+	if ((*a)->start != (*b)->start)
+		return (*a)->start < (*b)->start ? -1 : 1;
+	return (*b)->stored - (*a)->stored;
+}
+
+#define ST_SORT sort_spans
+#define ST_ELEMENT_TYPE SpanPointer
+#define ST_COMPARE(a, b) compare_spans(a, b)
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+typedef Span *SpanPointer;
+#include "lib/sort_template.h"
+
+/* Sorts the spans, and merges those of a key that touch. */
+static void
+merge_spans(Session *session, SpanList *list)
+{
+	int64 count = 0;
+
+	sort_spans(list->spans, list->count);
+	for (int64 i = 0; i < list->count; i++)
+	{
+		Span *span = list->spans[i];
+		Span *last = count > 0 ? list->spans[count - 1] : NULL;
+
+		if (last != NULL && last->key == span->key && span->start <= last->end)
+		{
+			char *into = live_state(last);
+			char *from = live_state(span);
+
+			CHECK_FOR_INTERRUPTS();
+			last->end = Max(last->end, span->end);
+			aggregate_set_merge(session->spec.set, &into, &from, 1);
+		}
+		else
+			list->spans[count++] = span;
+	}
+	list->count = count;
+}
+
+static void
+entries_of(const SpanList *list, int64 first, const Records *keys, SpanEntries *entries)
+{
+	entries->keys = (Records){(int) Min(list->count - first, VECTOR_ROWS), entries->items, entries->hashes};
+	for (int i = 0; i < entries->keys.count; i++)
+	{
+		Span *span = list->spans[first + i];
+
+		entries->items[i] = keys->items[span->key];
+		entries->hashes[i] = keys->hashes[span->key];
+		entries->positions[i] = (StatePosition){span->end, span->start};
+		entries->live[i] = live_state(span);
+	}
+}
+
+static bool
+take_if_touching(void *arg, int index, StatePosition position, Bytes value)
+{
+	Probe *probe = arg;
+	const Span *probing = probe->probing[index];
+
+	if (position.minor > probing->end)
+		return false;
+
+	/* One that also touches the span before is that span's to take. */
+	if (probing->earlier != NULL && position.minor <= probing->earlier->end)
+		return true;
+
+	Span *span = span_create(probe->session, probe->session->finish_memory, position.minor, position.major);
+	char *live = live_state(span);
+
+	span->key = probing->key;
+	span->stored = true;
+	aggregate_set_load(probe->session->spec.set, &live, &value, 1);
+	span_list_add(probe->session, &probe->found, span);
+	return true;
+}
+
+/* The stored sessions that touch some merged spans. */
+static SpanList
+find_touching(Session *session, const SpanList *list, const Records *keys)
+{
+	StateStore *store = session->base.state->stores[0];
+	Probe probe = {.session = session};
+	SpanEntries entries;
+	int64 low[VECTOR_ROWS];
+	int64 high[VECTOR_ROWS];
+
+	for (int64 i = 0; i < list->count; i++)
+		list->spans[i]->earlier = i > 0 && list->spans[i - 1]->key == list->spans[i]->key ? list->spans[i - 1] : NULL;
+	for (int64 first = 0; first < list->count; first += VECTOR_ROWS)
+	{
+		entries_of(list, first, keys, &entries);
+		for (int i = 0; i < entries.keys.count; i++)
+		{
+			low[i] = entries.positions[i].minor;
+			high[i] = PG_INT64_MAX;
+		}
+		probe.probing = list->spans + first;
+		store->provider->prefix_scan(store, &entries.keys, low, high, take_if_touching, &probe);
+	}
+	return probe.found;
+}
+
+static void
+set_output_keys(Session *session, const Records *keys, const StatePosition *positions)
+{
+	Vector *columns = session->output.rows->columns;
+
+	records_unpack(session->key_type, keys->items, keys->count, columns);
+	for (int i = 0; i < keys->count; i++)
+	{
+		columns[session->start_column].values[i] = TimestampGetDatum(positions[i].minor);
+		columns[session->start_column + 1].values[i] = TimestampGetDatum(positions[i].major);
+	}
+}
+
+static void
+remove_sessions(Session *session, const SpanList *list, const Records *keys)
+{
+	StateStore *store = session->base.state->stores[0];
+	SpanEntries entries;
+
+	for (int64 first = 0; first < list->count; first += VECTOR_ROWS)
+	{
+		entries_of(list, first, keys, &entries);
+		store->provider->remove(store, &entries.keys, entries.positions);
+		if (session->spec.superseded != NULL)
+		{
+			set_output_keys(session, &entries.keys, entries.positions);
+			group_output_supersede(&session->output, entries.keys.count);
+		}
+	}
+}
+
+static void
+save_sessions(Session *session, const SpanList *list, const Records *keys)
+{
+	StateStore *store = session->base.state->stores[0];
+	SpanEntries entries;
+	Bytes values[VECTOR_ROWS];
+	int64 expiries[VECTOR_ROWS];
+
+	for (int64 first = 0; first < list->count; first += VECTOR_ROWS)
+	{
+		CHECK_FOR_INTERRUPTS();
+		entries_of(list, first, keys, &entries);
+		set_output_keys(session, &entries.keys, entries.positions);
+		for (int i = 0; i < entries.keys.count; i++)
+			expiries[i] = expiry_of(&session->spec.expiry, session->output.rows->columns, i);
+		aggregate_set_store(session->spec.set, entries.live, entries.keys.count, values);
+		store->provider->put(store, &(StateEntries){entries.keys, entries.positions, values, expiries});
+		if (session->spec.emission == EMIT_CHANGED)
+			group_output_live(&session->output, entries.live, entries.keys.count);
+	}
+	session->base.state->metrics.rows_updated += list->count;
+}
+
+static void
+finish_keys(Session *session, const Records *keys, char **payloads)
+{
+	SpanList list = {0};
+
+	for (int key = 0; key < keys->count; key++)
+	{
+		for (Span *span = *(Span **) payloads[key]; span != NULL; span = span->earlier)
+		{
+			span->key = key;
+			span_list_add(session, &list, span);
+		}
+	}
+	merge_spans(session, &list);
+
+	SpanList touched = find_touching(session, &list, keys);
+
+	remove_sessions(session, &touched, keys);
+	for (int64 i = 0; i < touched.count; i++)
+		span_list_add(session, &list, touched.spans[i]);
+	if (touched.count > 0)
+		merge_spans(session, &list);
+	save_sessions(session, &list, keys);
+	MemoryContextReset(session->finish_memory);
+}
+
+static void
+emit_stored(void *arg, const StateEntries *entries)
+{
+	Session *session = arg;
+
+	set_output_keys(session, &entries->keys, entries->positions);
+	group_output_stored(&session->output, entries->values, entries->keys.count);
+}
+
+static void
+session_begin(Operator *self, const BatchInfo *batch)
+{
+	((Session *) self)->late_watermark = batch->late_watermark;
+}
+
+static void
+session_finish(Operator *self, const BatchInfo *batch)
+{
+	Session *session = (Session *) self;
+	instr_time began = stopwatch_start();
+	char *payloads[VECTOR_ROWS];
+
+	for (int64 first = 0; first < key_table_count(session->latest_spans); first += VECTOR_ROWS)
+		finish_keys(session, key_table_read(session->latest_spans, first, payloads), payloads);
+	key_table_reset(session->latest_spans);
+	MemoryContextReset(session->span_memory);
+	aggregate_set_reset(session->spec.set);
+	self->state->metrics.updates_ms += stopwatch_ms(began);
+	group_output_finish(&session->output, self->state, batch, emit_stored, session);
+}
+
+Operator *
+session_create(const AggregateSpec *spec, RowConsumer *output)
+{
+	Session *session = palloc0(sizeof(Session));
+	TupleDesc prefix = leading_columns(spec->key, spec->key->natts - 2);
+
+	session->base = (Operator){
+		.input.push = session_push,
+		.output = output,
+		.state = operator_state_create("sessionWindowStateStoreSaveExec", (StateSchema){.key = prefix, .ordered = true}),
+		.begin = session_begin,
+		.finish = session_finish,
+	};
+	session->spec = *spec;
+	session->start_column = prefix->natts;
+	session->key_type = record_type_create(prefix, true);
+	session->latest_spans = key_table_create(session->key_type, sizeof(Span *));
+	session->span_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming session spans", ALLOCSET_DEFAULT_SIZES);
+	session->finish_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming session merge", ALLOCSET_DEFAULT_SIZES);
+	carry_init_all(&session->valid, spec->input_width);
+	carry_init_all(&session->timely, spec->input_width);
+	group_output_init(&session->output, &session->spec, output);
+	return &session->base;
+}

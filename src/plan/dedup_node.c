@@ -1,0 +1,140 @@
+/*
+ * Cutting a query at its DISTINCT or DISTINCT ON.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+
+#include "operator/dedup.h"
+#include "plan/planner.h"
+
+typedef struct DedupNode
+{
+	PlanNode node;
+	DedupSpec spec;
+} DedupNode;
+
+static void
+dedup_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	const DedupSpec *spec = &((DedupNode *) node)->spec;
+	PlanNode *input = linitial(node->inputs);
+	Operator *op = dedup_create(spec, output);
+
+	node_add_line(node, "Deduplicate by %s", columns_text(spec->key));
+	node_add_operator(node, planner, op);
+	node_add_line(node, "Eviction: %s", expiry_text(node->columns, &spec->expiry));
+	if (spec->expiry.column >= 0)
+		planner->plan->evicts = true;
+	else
+		plan_warn_unbounded(planner, "Deduplication keeps every key that it has seen.",
+							"To evict keys, give the source an event_time and a delay, and either make that time part of the key or set the option dedup_within_watermark.");
+	input->methods->build(input, planner, &op->input);
+}
+
+static void
+dedup_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	const DedupSpec *spec = &((const DedupNode *) node)->spec;
+
+	fingerprint_add(fingerprint, "dedup of %d keys expiring by %d", spec->key->natts, spec->expiry.column);
+}
+
+static const PlanNodeMethods dedup_methods = {dedup_build, dedup_fingerprint};
+
+/* The event time of a source that the query reads directly, or NULL. */
+static Node *
+own_event_time(const Planner *planner, Query *query)
+{
+	int index = bms_singleton_member(stream_relids(query));
+	RangeTblEntry *rte = rt_fetch(index, query->rtable);
+	const PlanNode *node = rte->rtekind == RTE_NAMEDTUPLESTORE ? placeholder_node(planner, rte) : NULL;
+
+	if (node == NULL || node->kind != NODE_SOURCE)
+		return NULL;
+
+	Node *time = copyObject((Node *) planner->request->sources[((const SourceNode *) node)->index].event_time);
+
+	ChangeVarNodes(time, 1, index, 0);
+	return time;
+}
+
+/* Of the sources under a node.  A month counts as its longest. */
+static int64
+longest_delay(const Planner *planner, const PlanNode *node)
+{
+	const Interval *delay = node->kind == NODE_SOURCE ? planner->request->sources[((const SourceNode *) node)->index].delay : NULL;
+	int64 longest = 0;
+	ListCell *cell;
+
+	if (delay != NULL)
+		longest = (int64) Min(((double) delay->month * 31 + delay->day) * USECS_PER_DAY + (double) delay->time, (double) END_TIMESTAMP);
+	foreach(cell, node->inputs)
+	{
+		int64 other = longest_delay(planner, lfirst(cell));
+
+		longest = Max(longest, other);
+	}
+	return longest;
+}
+
+static DedupSpec
+dedup_spec(const Planner *planner, const PlanNode *input, int nkeys, bool within_watermark)
+{
+	DedupSpec spec = {
+		.key = leading_columns(input->columns, nkeys),
+		.width = input->columns->natts,
+		.expiry = expiry_among(input->times, nkeys),
+		.within_watermark = within_watermark,
+	};
+
+	spec.lateness = spec.expiry.column >= 0 ? spec.expiry : expiry_among(input->times, spec.width);
+	if (!within_watermark)
+		return spec;
+	if (spec.lateness.column < 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("option \"dedup_within_watermark\" needs a watermark"),
+				 errhint("Give the source an event_time and a delay, select that time along with the key, and do not use complete mode.")));
+	spec.expiry = (Expiry){spec.lateness.column, time_plus(spec.lateness.lag, longest_delay(planner, input))};
+	return spec;
+}
+
+void
+cut_dedup(Planner *planner, Query *query, bool within_watermark)
+{
+	List *exprs = get_sortgrouplist_exprs(query->distinctClause, query->targetList);
+	int nkeys = list_length(exprs);
+	Node *time = within_watermark ? own_event_time(planner, query) : NULL;
+	List *targets = copyObject(query->targetList);
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		TargetEntry *entry = lfirst(cell);
+		SortGroupClause *clause = get_sortgroupref_clause_noerr(entry->ressortgroupref, query->distinctClause);
+		int column = clause == NULL ? list_length(exprs) : 0;
+
+		if (clause == NULL)
+			exprs = lappend(exprs, entry->expr);
+		while (clause != NULL && list_nth(query->distinctClause, column) != clause)
+			column++;
+		entry->expr = (Expr *) var_holding((Node *) entry->expr, column);
+	}
+	if (time != NULL)
+		position_or_append(&exprs, time);
+
+	PlanNode *input = fragment_node_create(planner, extract_rows(query, exprs), false);
+	PlanNode *node = node_create(sizeof(DedupNode), NODE_DEDUP, &dedup_methods, input->columns, list_make1(input));
+
+	((DedupNode *) node)->spec = dedup_spec(planner, input, nkeys, within_watermark);
+	node->times = input->times;
+
+	query->targetList = targets;
+	query->distinctClause = NIL;
+	query->hasDistinctOn = false;
+	drop_junk_entries(query);
+	replace_from_clause(query, node_placeholder(planner, node), NULL);
+}

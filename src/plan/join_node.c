@@ -1,0 +1,316 @@
+/*
+ * The node for a join of two streams: its keys, and when its rows expire.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+
+#include "operator/join.h"
+#include "plan/equality.h"
+#include "plan/join_node.h"
+#include "plan/time_distance.h"
+
+/* Spark keeps a row for this much longer under an inclusive bound. */
+#define INCLUSIVE_MARGIN 1000
+
+/* A partner's time in one column is at most "distance" after a row's own in another. */
+typedef struct Reach
+{
+	int own;
+	int partner;
+	int64 distance;
+	bool inclusive;
+} Reach;
+
+typedef struct JoinNode
+{
+	PlanNode node;
+	JoinSpec spec;
+	Expr *condition;
+} JoinNode;
+
+static const char *
+join_name(JoinType type)
+{
+	static const char *const names[] = {
+		[JOIN_INNER] = "Inner",
+		[JOIN_LEFT] = "Left",
+		[JOIN_FULL] = "Full",
+		[JOIN_RIGHT] = "Right",
+		[JOIN_SEMI] = "Semi",
+		[JOIN_ANTI] = "Anti",
+	};
+
+	return names[type];
+}
+
+static void
+join_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	JoinNode *join = (JoinNode *) node;
+	JoinSpec *spec = &join->spec;
+	bool unbounded = false;
+
+	node_add_line(node, "%s join of streams by %s", join_name(spec->type), columns_text(spec->key));
+	if (join->condition != NULL)
+	{
+		spec->condition = vector_expr_compile(expression_planner(join->condition), planner->request->vectorize);
+		node_add_line(node, "Condition: %s (%s)", expr_text((Node *) join->condition, column_names(node->columns)), evaluation_text(vector_expr_is_native(spec->condition)));
+	}
+
+	Operator *op = join_create(spec, output);
+
+	node_add_operator(node, planner, op);
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+	{
+		PlanNode *input = list_nth(node->inputs, side);
+
+		node_add_line(node, "Eviction, %s: %s", side == LEFT_SIDE ? "left" : "right", expiry_text(input->columns, &spec->sides[side].expiry));
+		planner->plan->evicts |= spec->sides[side].expiry.column >= 0;
+		unbounded |= spec->sides[side].expiry.column < 0;
+		input->methods->build(input, planner, join_input(op, side));
+	}
+	if (unbounded)
+		plan_warn_unbounded(planner, "The join keeps every row of a side, since a later row could always match it.",
+							"To evict rows, give both sources an event_time and a delay, and bound the times both ways, as in: b.ts BETWEEN a.ts AND a.ts + interval '1 hour'.");
+}
+
+static void
+join_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	const JoinSpec *spec = &((const JoinNode *) node)->spec;
+
+	fingerprint_add(fingerprint, "%s join of %d keys", join_name(spec->type), spec->key->natts);
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+		fingerprint_add(fingerprint, "ordered by %d expiring by %d " INT64_FORMAT, spec->sides[side].time_column,
+						spec->sides[side].expiry.column, spec->sides[side].expiry.lag);
+}
+
+static const PlanNodeMethods join_methods = {join_build, join_fingerprint};
+
+static int
+side_of(const JoinSide *sides, Node *expr)
+{
+	Bitmapset *relids = own_relids(expr);
+
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE && !bms_is_empty(relids); side++)
+	{
+		if (bms_is_subset(relids, sides[side].relids))
+			return side;
+	}
+	return -1;
+}
+
+/* Adds to each side's list what the condition says of its rows' partners. */
+static void
+read_reaches(JoinSide *sides, Node *condition, List **reaches)
+{
+	ListCell *cell;
+
+	foreach(cell, time_distances_of(condition))
+	{
+		const TimeDistance *distance = lfirst(cell);
+		int side = side_of(sides, distance->earlier);
+
+		if (side < 0 || side_of(sides, distance->later) != 1 - side)
+			continue;
+
+		Reach *reach = palloc(sizeof(Reach));
+
+		reach->own = position_or_append(&sides[side].values, distance->earlier);
+		reach->partner = position_or_append(&sides[1 - side].values, distance->later);
+		reach->distance = distance->distance;
+		reach->inclusive = distance->inclusive;
+		reaches[side] = lappend(reaches[side], reach);
+	}
+}
+
+/* A row expires when the watermark leaves no room for a partner that is not late. */
+static void
+choose_expiry(JoinSpec *spec, int side, List *reaches, const TimeBound *partner_times)
+{
+	JoinSideSpec *own = &spec->sides[side];
+	ListCell *cell;
+
+	foreach(cell, reaches)
+	{
+		const Reach *reach = lfirst(cell);
+		const TimeBound *partner = &partner_times[reach->partner];
+		int64 lag = time_plus(partner->lag, reach->distance + (reach->inclusive ? INCLUSIVE_MARGIN : 0));
+
+		if (partner->known && (own->expiry.column < 0 || lag < own->expiry.lag))
+		{
+			own->expiry = (Expiry){reach->own, lag};
+			spec->sides[1 - side].lateness = (Expiry){reach->partner, partner->lag};
+		}
+	}
+}
+
+static int64
+shortest_reach(List *reaches, int own, int partner)
+{
+	int64 shortest = ANY_DISTANCE;
+	ListCell *cell;
+
+	foreach(cell, reaches)
+	{
+		const Reach *reach = lfirst(cell);
+
+		if (reach->own == own && reach->partner == partner)
+			shortest = Min(shortest, reach->distance);
+	}
+	return shortest;
+}
+
+/* Orders the state by the pair of times that narrows a probe the most. */
+static void
+choose_order(JoinSpec *spec, List **reaches)
+{
+	double narrowest = 3.0 * (double) ANY_DISTANCE;
+	ListCell *cell;
+
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+	{
+		foreach(cell, reaches[side])
+		{
+			const Reach *reach = lfirst(cell);
+			int64 back = shortest_reach(reaches[1 - side], reach->partner, reach->own);
+			double width = (double) reach->distance + (double) back;
+
+			/* Equal times are among the keys already. */
+			if (width >= narrowest || (width == 0 && reach->distance == 0 && !reach->inclusive))
+				continue;
+			narrowest = width;
+			spec->sides[side].time_column = reach->own;
+			spec->sides[side].reach = reach->distance;
+			spec->sides[1 - side].time_column = reach->partner;
+			spec->sides[1 - side].reach = back;
+		}
+	}
+}
+
+/*
+ * A stored row can still be output until it expires, so the time that it
+ * expires by lags more after the join.  As in Spark, both sides' times lag by
+ * the greater amount.
+ */
+static void
+pass_times_on(JoinNode *join)
+{
+	int64 held = 0;
+	int first = 0;
+
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+	{
+		const Expiry *expiry = &join->spec.sides[side].expiry;
+
+		if (expiry->column >= 0)
+			held = Max(held, expiry->lag - ((PlanNode *) list_nth(join->node.inputs, side))->times[expiry->column].lag);
+	}
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+	{
+		const JoinSideSpec *spec = &join->spec.sides[side];
+		const TimeBound *times = ((PlanNode *) list_nth(join->node.inputs, side))->times;
+
+		for (int i = 0; i < spec->values->natts && spec->expiry.column >= 0; i++)
+		{
+			if (times[i].known && (i == spec->expiry.column || is_other_bound(&times[i], &times[spec->expiry.column])))
+			{
+				join->node.times[first + i] = times[i];
+				join->node.times[first + i].lag = time_plus(times[i].lag, held);
+			}
+		}
+		first += spec->values->natts;
+	}
+}
+
+static void
+plan_times(const Planner *planner, JoinNode *join, List **reaches)
+{
+	JoinSpec *spec = &join->spec;
+
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+		choose_expiry(spec, side, reaches[side], ((PlanNode *) list_nth(join->node.inputs, 1 - side))->times);
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+	{
+		if (join_preserves(spec->type, side) && spec->sides[side].expiry.column < 0)
+			plan_refuse(planner,
+						psprintf("%s could always get a match from a later row, so it is never known to have none.",
+								 spec->type == JOIN_ANTI ? "A row tested by NOT EXISTS" : "A row that its outer join preserves"),
+						planner->request->mode == OUTPUT_COMPLETE ? "Use append mode, with a bound on the event times." : "Give the sources an event_time and a delay, and bound the partner's time, as in: b.ts BETWEEN a.ts AND a.ts + interval '1 hour'.");
+	}
+	choose_order(spec, reaches);
+	pass_times_on(join);
+}
+
+static TupleDesc
+concatenated(TupleDesc left, TupleDesc right)
+{
+	TupleDesc both = CreateTemplateTupleDesc(left->natts + right->natts);
+
+	for (int i = 0; i < both->natts; i++)
+		TupleDescCopyEntry(both, (AttrNumber) (i + 1), i < left->natts ? left : right, (AttrNumber) (i < left->natts ? i + 1 : i - left->natts + 1));
+	return both;
+}
+
+List *
+join_values(const JoinSide *sides)
+{
+	return list_concat_copy(sides[LEFT_SIDE].values, sides[RIGHT_SIDE].values);
+}
+
+PlanNode *
+join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditions)
+{
+	JoinSpec spec = {.type = type};
+	List *keys[2] = {NIL, NIL};
+	List *reaches[2] = {NIL, NIL};
+	List *others = NIL;
+	List *inputs = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		Expr *left;
+		Expr *right;
+
+		read_reaches(sides, lfirst(cell), reaches);
+		if (equality_keys(lfirst(cell), sides[LEFT_SIDE].relids, sides[RIGHT_SIDE].relids, &left, &right))
+		{
+			keys[LEFT_SIDE] = lappend(keys[LEFT_SIDE], left);
+			keys[RIGHT_SIDE] = lappend(keys[RIGHT_SIDE], right);
+		}
+		else
+			others = lappend(others, lfirst(cell));
+	}
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+	{
+		sides[side].values = list_concat_unique(sides[side].values, distinct_vars((Node *) others, sides[side].relids));
+		set_targets(sides[side].select, list_concat_copy(sides[side].values, keys[side]));
+		cut_from_clause(planner, sides[side].select);
+
+		PlanNode *input = fragment_node_create(planner, sides[side].select, false);
+		int nvalues = list_length(sides[side].values);
+
+		inputs = lappend(inputs, input);
+		spec.key = column_range(input->columns, nvalues, list_length(keys[side]));
+		spec.sides[side] = (JoinSideSpec){
+			.values = leading_columns(input->columns, nvalues),
+			.lateness = expiry_among(input->times, nvalues),
+			.expiry = NO_EXPIRY,
+			.time_column = -1,
+			.reach = ANY_DISTANCE,
+		};
+	}
+
+	JoinNode *join = (JoinNode *) node_create(sizeof(JoinNode), NODE_JOIN, &join_methods,
+											  concatenated(spec.sides[LEFT_SIDE].values, spec.sides[RIGHT_SIDE].values), inputs);
+
+	join->spec = spec;
+	if (others != NIL)
+		join->condition = (Expr *) replace_vars((Node *) make_ands_explicit(others), join_values(sides), 1);
+	plan_times(planner, join, reaches);
+	return &join->node;
+}

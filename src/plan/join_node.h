@@ -1,0 +1,21 @@
+/*
+ * The node for a join of two streams.
+ */
+#ifndef STREAMING_JOIN_NODE_H
+#define STREAMING_JOIN_NODE_H
+
+#include "plan/planner.h"
+
+typedef struct JoinSide
+{
+	Query *select; /* its FROM items and conditions, with no target list yet */
+	Bitmapset *relids;
+	List *values; /* the Vars that are read after the join; the node adds what it needs */
+} JoinSide;
+
+extern PlanNode *join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditions);
+
+/* What the node's columns hold. */
+extern List *join_values(const JoinSide *sides);
+
+#endif
