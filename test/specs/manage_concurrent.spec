@@ -34,6 +34,15 @@ step catch_up		{ SELECT streaming.process_all_available('total'); }
 step result			{ TABLE total; }
 step state			{ SELECT state, lag_rows FROM streaming.queries; }
 step text			{ SELECT name, query IS NOT NULL AS has_text FROM streaming.queries; }
+step await_queue
+{
+	DO $$
+	BEGIN
+		WHILE NOT EXISTS (SELECT FROM pg_locks WHERE relation = 'numbers'::regclass AND NOT granted) LOOP
+			PERFORM pg_sleep(0.005);
+		END LOOP;
+	END $$;
+}
 
 session reader
 step read			{ BEGIN; SELECT count(*) FROM numbers; }
@@ -58,7 +67,7 @@ permutation drop text commit
 permutation drop text rollback
 
 # A drop that waits for a reader of the source does not make writers queue behind it.
-permutation read drop(*) write(*) result read_end commit state
+permutation read drop(*) await_queue write(*) result read_end commit state
 
 # A caller acts on the query as it is, not as its snapshot shows it.
 permutation old_snapshot stop commit start_too write end catch_up result
