@@ -71,13 +71,7 @@ cut_meeting(Planner *planner, Query *query, Meeting *meeting, RangeTblRef *refer
 	if (checkExprHasSubLink((Node *) meeting->conditions))
 		plan_refuse(planner, "The condition of an outer, semi or anti join of streams has a subquery.",
 					"Compute the subquery's value as a column of one side.");
-	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
-	{
-		int index = -1;
-
-		while ((index = bms_next_member(sides[side].relids, index)) >= 0)
-			lfirst(list_nth_cell(query->rtable, index - 1)) = blank_range_entry();
-	}
+	blank_unused_entries(query);
 	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
 		sides[side].values = distinct_vars((Node *) query, sides[side].relids);
 
@@ -86,6 +80,7 @@ cut_meeting(Planner *planner, Query *query, Meeting *meeting, RangeTblRef *refer
 	query->rtable = lappend(query->rtable, node_placeholder(planner, join));
 	reference->rtindex = list_length(query->rtable);
 	*query = *(Query *) replace_vars((Node *) query, join_values(sides), reference->rtindex);
+	blank_unused_joins(query);
 	update_query_flags(query);
 }
 

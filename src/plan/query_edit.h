@@ -17,8 +17,11 @@ extern Query *extract_rows(Query *query, List *exprs);
 /* Gives its target list to a SELECT that was extracted without one. */
 extern void set_targets(Query *select, List *exprs);
 
-/* Stands for a FROM item that has gone, so that the others keep their indexes. */
-extern RangeTblEntry *blank_range_entry(void);
+/* Empties the range table entries that have left the join tree; the others keep their indexes. */
+extern void blank_unused_entries(Query *query);
+
+/* PostgreSQL's planner expects each outer join of the range table in the join tree. */
+extern void blank_unused_joins(Query *query);
 
 /* NULL for no conditions. */
 extern Node *conjunction_of(List *conditions);
