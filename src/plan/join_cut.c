@@ -80,7 +80,6 @@ cut_meeting(Planner *planner, Query *query, Meeting *meeting, RangeTblRef *refer
 	query->rtable = lappend(query->rtable, node_placeholder(planner, join));
 	reference->rtindex = list_length(query->rtable);
 	*query = *(Query *) replace_vars((Node *) query, join_values(sides), reference->rtindex);
-	blank_unused_joins(query);
 	update_query_flags(query);
 }
 

@@ -23,20 +23,6 @@ collect_join_indexes(Node *node, void *indexes)
 	return expression_tree_walker(node, collect_join_indexes, indexes);
 }
 
-void
-blank_unused_joins(Query *query)
-{
-	Bitmapset *used = NULL;
-	ListCell *cell;
-
-	collect_join_indexes((Node *) query->jointree, &used);
-	foreach(cell, query->rtable)
-	{
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN && !bms_is_member(foreach_current_index(cell) + 1, used))
-			lfirst(cell) = blank_range_entry();
-	}
-}
-
 static Bitmapset *
 used_indexes(FromExpr *tree)
 {
@@ -46,107 +32,7 @@ used_indexes(FromExpr *tree)
 	return indexes;
 }
 
-static Query *
-extract_select(Query *query, List *items, List *conditions, List *exprs)
-{
-	Query *select = makeNode(Query);
-	ListCell *cell;
-
-	select->commandType = CMD_SELECT;
-	select->canSetTag = true;
-	select->hasRowSecurity = query->hasRowSecurity;
-	select->jointree = makeFromExpr(copyObject(items), conjunction_of(copyObject(conditions)));
-
-	/* The other entries stay as blanks, so that no Var needs a new index. */
-	Bitmapset *kept = used_indexes(select->jointree);
-
-	foreach(cell, query->rtable)
-		select->rtable = lappend(select->rtable, bms_is_member(foreach_current_index(cell) + 1, kept) ? copyObject(lfirst(cell)) : blank_range_entry());
-	set_targets(select, exprs);
-	return select;
-}
-
-Query *
-extract_rows(Query *query, List *exprs)
-{
-	return extract_select(query, query->jointree->fromlist, conjuncts_of(query->jointree->quals), exprs);
-}
-
-void
-set_targets(Query *select, List *exprs)
-{
-	ListCell *cell;
-
-	foreach(cell, exprs)
-	{
-		int number = foreach_current_index(cell) + 1;
-		char *name = expr_name(select, lfirst(cell));
-
-		select->targetList = lappend(select->targetList,
-									 makeTargetEntry(copyObject(lfirst(cell)), (AttrNumber) number,
-													 name != NULL ? name : psprintf("expr_%d", number), false));
-	}
-	update_query_flags(select);
-}
-
-void
-blank_unused_joins(Query *query)
-{
-	Bitmapset *used = NULL;
-	ListCell *cell;
-
-	collect_join_indexes((Node *) query->jointree, &used);
-	foreach(cell, query->rtable)
-	{
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN && !bms_is_member(foreach_current_index(cell) + 1, used))
-			lfirst(cell) = blank_range_entry();
-	}
-}
-
-Query *
-extract_select(Query *query, List *items, List *conditions, List *exprs)
-{
-	Query *select = makeNode(Query);
-	ListCell *cell;
-
-	select->commandType = CMD_SELECT;
-	select->canSetTag = true;
-	select->hasRowSecurity = query->hasRowSecurity;
-	select->jointree = makeFromExpr(copyObject(items), conjunction_of(copyObject(conditions)));
-
-	/* The other entries stay as blanks, so that no Var needs a new index. */
-	Bitmapset *kept = used_indexes(select->jointree);
-
-	foreach(cell, query->rtable)
-		select->rtable = lappend(select->rtable, bms_is_member(foreach_current_index(cell) + 1, kept) ? copyObject(lfirst(cell)) : blank_range_entry());
-	set_targets(select, exprs);
-	return select;
-}
-
-Query *
-extract_rows(Query *query, List *exprs)
-{
-	return extract_select(query, query->jointree->fromlist, conjuncts_of(query->jointree->quals), exprs);
-}
-
-void
-set_targets(Query *select, List *exprs)
-{
-	ListCell *cell;
-
-	foreach(cell, exprs)
-	{
-		int number = foreach_current_index(cell) + 1;
-		char *name = expr_name(select, lfirst(cell));
-
-		select->targetList = lappend(select->targetList,
-									 makeTargetEntry(copyObject(lfirst(cell)), (AttrNumber) number,
-													 name != NULL ? name : psprintf("expr_%d", number), false));
-	}
-	update_query_flags(select);
-}
-
-RangeTblEntry *
+static RangeTblEntry *
 blank_range_entry(void)
 {
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
@@ -154,6 +40,49 @@ blank_range_entry(void)
 	rte->rtekind = RTE_RESULT;
 	rte->eref = makeAlias("unused", NIL);
 	return rte;
+}
+
+Query *
+extract_select(Query *query, List *items, List *conditions, List *exprs)
+{
+	Query *select = makeNode(Query);
+	ListCell *cell;
+
+	select->commandType = CMD_SELECT;
+	select->canSetTag = true;
+	select->hasRowSecurity = query->hasRowSecurity;
+	select->jointree = makeFromExpr(copyObject(items), conjunction_of(copyObject(conditions)));
+
+	/* The other entries stay as blanks, so that no Var needs a new index. */
+	Bitmapset *kept = used_indexes(select->jointree);
+
+	foreach(cell, query->rtable)
+		select->rtable = lappend(select->rtable, bms_is_member(foreach_current_index(cell) + 1, kept) ? copyObject(lfirst(cell)) : blank_range_entry());
+	set_targets(select, exprs);
+	return select;
+}
+
+Query *
+extract_rows(Query *query, List *exprs)
+{
+	return extract_select(query, query->jointree->fromlist, conjuncts_of(query->jointree->quals), exprs);
+}
+
+void
+set_targets(Query *select, List *exprs)
+{
+	ListCell *cell;
+
+	foreach(cell, exprs)
+	{
+		int number = foreach_current_index(cell) + 1;
+		char *name = expr_name(select, lfirst(cell));
+
+		select->targetList = lappend(select->targetList,
+									 makeTargetEntry(copyObject(lfirst(cell)), (AttrNumber) number,
+													 name != NULL ? name : psprintf("expr_%d", number), false));
+	}
+	update_query_flags(select);
 }
 
 void

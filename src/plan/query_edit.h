@@ -20,9 +20,6 @@ extern void set_targets(Query *select, List *exprs);
 /* Empties the range table entries that have left the join tree; the others keep their indexes. */
 extern void blank_unused_entries(Query *query);
 
-/* PostgreSQL's planner expects each outer join of the range table in the join tree. */
-extern void blank_unused_joins(Query *query);
-
 /* NULL for no conditions. */
 extern Node *conjunction_of(List *conditions);
 
