@@ -85,4 +85,15 @@ INSERT INTO numbers SELECT generate_series(1, 200, 3);
 SELECT * FROM compare('wide', :'keys' || ', n') UNION ALL SELECT * FROM compare('unordered', 'x, n');
 CALL drop_queries();
 
+-- A batch that is sorted in temporary files.
+ALTER DATABASE :"DBNAME" SET maintenance_work_mem = '1MB';
+CALL start('by_key', 'SELECT i::text AS k, count(*) AS n FROM numbers GROUP BY 1 HAVING count(*) <> 3', 'update');
+CALL start('whole', 'SELECT i % 1000 AS k, count(*) AS n FROM numbers GROUP BY i ORDER BY i LIMIT 35000', 'complete');
+INSERT INTO numbers SELECT generate_series(1, 30000);
+SELECT * FROM compare('by_key', 'k, n') UNION ALL SELECT * FROM compare('whole', 'k, n');
+INSERT INTO numbers SELECT generate_series(1, 60000, 2);
+SELECT * FROM compare('by_key', 'k, n') UNION ALL SELECT * FROM compare('whole', 'k, n');
+CALL drop_queries();
+ALTER DATABASE :"DBNAME" RESET maintenance_work_mem;
+
 DROP SCHEMA sink_created CASCADE;

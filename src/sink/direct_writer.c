@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -41,6 +42,7 @@ typedef struct DirectWriter
 	EState *estate;
 	ResultRelInfo *result;
 	CommandId command;
+	BulkInsertState bulk;
 	bool indexes_open;
 	bool may_update;
 	bool may_delete;
@@ -57,6 +59,7 @@ open_table(DirectWriter *writer)
 	writer->result = makeNode(ResultRelInfo);
 	InitResultRelInfo(writer->result, writer->table, 0, NULL, 0);
 	writer->command = GetCurrentCommandId(true);
+	writer->bulk = NULL;
 	writer->indexes_open = writer->may_update = writer->may_delete = false;
 	MemoryContextSwitchTo(caller);
 }
@@ -124,7 +127,7 @@ insert_buffered(DirectWriter *writer)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
 
-	table_multi_insert(writer->table, writer->slots, writer->nbuffered, writer->command, 0, NULL);
+	table_multi_insert(writer->table, writer->slots, writer->nbuffered, writer->command, 0, writer->bulk);
 	MemoryContextSwitchTo(caller);
 	ResetPerTupleExprContext(writer->estate);
 
@@ -168,8 +171,18 @@ direct_insert(SinkWriter *self, const SinkRow *row)
 	if (is_copy)
 		heap_freetuple(tuple);
 
-	if (++writer->nbuffered == BUFFER_ROWS || writer->buffered_bytes >= BUFFER_BYTES)
-		insert_buffered(writer);
+	if (++writer->nbuffered < BUFFER_ROWS && writer->buffered_bytes < BUFFER_BYTES)
+		return;
+
+	/* A large append should not flood the cache, but other methods come back to their pages. */
+	if (writer->bulk == NULL && writer->target->spec->method == SINK_APPEND)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
+
+		writer->bulk = GetBulkInsertState();
+		MemoryContextSwitchTo(caller);
+	}
+	insert_buffered(writer);
 }
 
 static bool
@@ -228,6 +241,8 @@ direct_flush(SinkWriter *self)
 		insert_buffered(writer);
 	if (writer->update_slot != NULL)
 		ExecClearTuple(writer->update_slot);
+	if (writer->bulk != NULL)
+		FreeBulkInsertState(writer->bulk);
 	table_finish_bulk_insert(writer->table, 0);
 	ExecCloseIndices(writer->result);
 	FreeExecutorState(writer->estate);
