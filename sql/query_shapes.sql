@@ -15,4 +15,35 @@ SELECT streaming.process_all_available('over_view');
 SELECT * FROM over_view ORDER BY k;
 SELECT streaming.drop_query('over_view');
 
+-- A full join of streams, followed by SQL that PostgreSQL plans.
+SELECT FROM streaming.create_query('full_join', $$
+    SELECT a.v AS earlier, b.v AS later, generate_series(1, 1) AS copy
+    FROM events a FULL JOIN events b ON a.k = b.k AND b.ts > a.ts AND b.ts < a.ts + interval '5 s' $$,
+    ARRAY[streaming.source('events', 'ts', '0 s')]);
+SELECT streaming.advance_watermark('full_join', 'infinity');
+SELECT streaming.process_all_available('full_join');
+SELECT * FROM full_join ORDER BY earlier, later;
+SELECT streaming.drop_query('full_join');
+
+-- A subquery in the select list reads a column that nothing else does.
+CREATE TABLE names (v int, name text);
+INSERT INTO names VALUES (10, 'ten'), (20, 'twenty');
+SELECT FROM streaming.create_query('correlated', $$
+    SELECT (SELECT name FROM names WHERE names.v = b.v)
+    FROM events a JOIN events b ON a.k = b.k AND b.ts > a.ts $$,
+    ARRAY[streaming.source('events')]);
+SELECT streaming.process_all_available('correlated');
+SELECT * FROM correlated;
+SELECT streaming.drop_query('correlated');
+
+-- The key and bounds in WHERE reach a join of streams under an outer join.
+SELECT FROM streaming.create_query('under_outer', $$
+    SELECT a.v, name FROM events a CROSS JOIN events b LEFT JOIN names ON names.v = b.v
+    WHERE a.k = b.k AND b.ts > a.ts AND b.ts < a.ts + interval '5 s' $$,
+    ARRAY[streaming.source('events', 'ts', '0 s')]);
+SELECT trim(line) AS plan FROM streaming.explain('under_outer') AS line WHERE line ~ 'join of streams|Eviction';
+SELECT streaming.process_all_available('under_outer');
+SELECT * FROM under_outer;
+SELECT streaming.drop_query('under_outer');
+
 DROP SCHEMA query_shapes CASCADE;

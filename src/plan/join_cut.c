@@ -203,6 +203,29 @@ has_stream(Query *query, Node *item)
 	return bms_overlap(jointree_relids(item), stream_relids(query));
 }
 
+/*
+ * Moves the conditions on the preserved side of a one-sided join into that side,
+ * where a join of streams may need them for its key and its bounds.  Returns the rest.
+ */
+static List *
+push_into_preserved_side(JoinExpr *join, List *conditions)
+{
+	Node **side = join->jointype == JOIN_RIGHT ? &join->rarg : &join->larg;
+	List *pushed = NIL;
+	ListCell *cell;
+
+	if (join->jointype == JOIN_FULL)
+		return conditions;
+	foreach(cell, conditions)
+	{
+		if (bms_is_subset(own_relids(lfirst(cell)), jointree_relids(*side)) && !contain_volatile_functions(lfirst(cell)))
+			pushed = lappend(pushed, lfirst(cell));
+	}
+	if (pushed != NIL)
+		*side = (Node *) makeFromExpr(list_make1(*side), conjunction_of(pushed));
+	return list_difference_ptr(conditions, pushed);
+}
+
 /* The part of the join tree at "tree" holds all the query's streams, which are several. */
 static void
 cut_tree(Planner *planner, Query *query, Node **tree)
@@ -226,8 +249,10 @@ cut_tree(Planner *planner, Query *query, Node **tree)
 
 	JoinExpr *join = linitial_node(JoinExpr, streams);
 
+	conditions = push_into_preserved_side(join, conditions);
 	if (!has_stream(query, join->larg) || !has_stream(query, join->rarg))
 	{
+		*tree = (Node *) makeFromExpr(items, conjunction_of(conditions));
 		cut_tree(planner, query, has_stream(query, join->larg) ? &join->larg : &join->rarg);
 		return;
 	}

@@ -168,8 +168,12 @@ distinct_vars(Node *node, const Bitmapset *relids)
 
 	foreach(cell, own_vars(node))
 	{
-		if (bms_is_member(lfirst_node(Var, cell)->varno, relids))
-			vars = list_append_unique(vars, lfirst(cell));
+		Var *var = copyObject(lfirst_node(Var, cell));
+
+		/* It may have been found in a subquery. */
+		var->varlevelsup = 0;
+		if (bms_is_member(var->varno, relids))
+			vars = list_append_unique(vars, var);
 	}
 	return vars;
 }
