@@ -260,6 +260,7 @@ cut_aggregate(Planner *planner, Query *query)
 	List *inputs = list_concat_copy(grouping.keys, move_arguments(aggrefs, nkeys));
 	Query *input = session != 0 ? extract_session_rows(planner, query, session, inputs, nkeys) : extract_rows(query, inputs);
 
+	check_no_stream_sublinks(planner, input);
 	if (grouping.sets != NIL)
 		list_nth_node(TargetEntry, input->targetList, nkeys - 1)->resname = "grouping_set";
 

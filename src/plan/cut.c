@@ -59,6 +59,25 @@ changing_aggregates(const Planner *planner, Node *node)
 	return aggregates;
 }
 
+/* A view of the query's FROM and WHERE alone. */
+static Query *
+without_output(const Query *query)
+{
+	Query *view = makeNode(Query);
+
+	view->rtable = query->rtable;
+	view->jointree = query->jointree;
+	return view;
+}
+
+void
+check_no_stream_sublinks(const Planner *planner, Query *query)
+{
+	if (stream_sublinks(query) != NIL)
+		plan_refuse(planner, "A subquery in an expression reads a stream, so its value could change with any later row.",
+					"Only EXISTS, NOT EXISTS and IN can read a stream, as conditions that WHERE joins by AND; EXISTS must refer to the outer row in its own WHERE.  Write anything else as a join.");
+}
+
 /* In complete mode: does the query read nothing but aggregates? */
 static bool
 follows_aggregates(const Planner *planner, Query *query)
@@ -73,15 +92,21 @@ follows_aggregates(const Planner *planner, Query *query)
 	return true;
 }
 
+static void
+check_uncorrelated(const Planner *planner, Query *query, const char *what)
+{
+	if (is_correlated(query))
+		plan_refuse(planner, psprintf("A subquery that applies %s to a stream refers to the query around it.", what),
+					"Make the subquery stand by itself, and join its result.");
+}
+
 /* A stateful operator cannot take rows back, so an aggregate may give it only closed groups. */
 void
 require_final_input(Planner *planner, Query *query, const char *what)
 {
 	ListCell *cell;
 
-	if (is_correlated(query))
-		plan_refuse(planner, psprintf("A subquery that applies %s to a stream refers to the query around it.", what),
-					"Make the subquery stand by itself, and join its result.");
+	check_uncorrelated(planner, query, what);
 	foreach(cell, changing_aggregates(planner, (Node *) query))
 	{
 		AggregateNode *aggregate = lfirst(cell);
@@ -104,14 +129,12 @@ cut_from_clause(Planner *planner, Query *query)
 	check_stack_depth();
 	simplify_outer_joins(query);
 	sublinks_to_joins(query);
-	if (stream_sublinks(query) != NIL)
-		plan_refuse(planner, "A subquery in an expression reads a stream, so its value could change with any later row.",
-					"Only EXISTS, NOT EXISTS and IN can read a stream, as conditions that WHERE joins by AND; EXISTS must refer to the outer row in its own WHERE.  Write anything else as a join.");
 	if (bms_num_members(stream_relids(query)) > 1)
 	{
-		require_final_input(planner, query, "a join of streams");
+		require_final_input(planner, without_output(query), "a join of streams");
 		cut_join(planner, query);
 	}
+	check_no_stream_sublinks(planner, without_output(query));
 	if (is_nullable((Node *) query->jointree, stream_relids(query)))
 		plan_refuse(planner, "An outer join or EXISTS keeps rows of a static table, which a later row of the stream could always match.",
 					"Put the stream on the preserved side of the join, or use an inner join.");
@@ -147,7 +170,12 @@ void
 cut_query(Planner *planner, Query *query)
 {
 	cut_subqueries(planner, query);
-	if (follows_aggregates(planner, query))
+
+	/* A query that groups a stream's rows may still use other aggregates in its output. */
+	bool groups_rows = is_grouped(query) && reads_stream(without_output(query)) &&
+					   changing_aggregates(planner, (Node *) without_output(query)) == NIL;
+
+	if (!groups_rows && follows_aggregates(planner, query))
 		return;
 
 	if (query->setOperations != NULL)
@@ -158,11 +186,13 @@ cut_query(Planner *planner, Query *query)
 	cut_from_clause(planner, query);
 	if (is_grouped(query))
 	{
-		require_final_input(planner, query, "GROUP BY");
+		check_uncorrelated(planner, query, "GROUP BY");
+		require_final_input(planner, without_output(query), "GROUP BY");
 		cut_aggregate(planner, query);
 		if (follows_aggregates(planner, query))
 			return;
 	}
+	check_no_stream_sublinks(planner, query);
 	if (query->hasWindowFuncs)
 		plan_refuse(planner, "Window functions (OVER) over a stream are not supported yet.",
 					"Over the result of an aggregate they work with output_mode => 'complete'.");

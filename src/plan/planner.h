@@ -136,6 +136,7 @@ extern void prune_subqueries(Query *query);
 extern void cut_query(Planner *planner, Query *query);
 extern void cut_from_clause(Planner *planner, Query *query);
 extern void require_final_input(Planner *planner, Query *query, const char *what);
+extern void check_no_stream_sublinks(const Planner *planner, Query *query);
 extern bool is_row_wise(Query *query);
 extern List *changing_aggregates(const Planner *planner, Node *node);
 
