@@ -46,4 +46,29 @@ SELECT streaming.process_all_available('under_outer');
 SELECT * FROM under_outer;
 SELECT streaming.drop_query('under_outer');
 
+-- The merged time of a full join is an event time.
+SELECT FROM streaming.create_query('merged_time', $$
+    SELECT window_start, count(*)
+    FROM events a FULL JOIN (SELECT * FROM events WHERE k = 1) b USING (ts), streaming.tumble(ts, '2 s')
+    GROUP BY window_start $$,
+    ARRAY[streaming.source('events', 'ts', '0 s')], 'append');
+SELECT streaming.advance_watermark('merged_time', '2024-01-01 00:00:03');
+SELECT streaming.process_all_available('merged_time');
+SELECT * FROM merged_time;
+SELECT streaming.drop_query('merged_time');
+
+-- The first row to arrive wins, even where a hash join scans the static table last.
+CREATE TABLE descending AS SELECT v FROM generate_series(20000, 1, -1) v;
+ANALYZE descending;
+SET streaming.vectorize = off;
+SELECT FROM streaming.create_query('first_of_key', 'SELECT DISTINCT ON (k) k, v FROM events JOIN descending USING (v)',
+    ARRAY[streaming.source('events')]);
+SELECT FROM streaming.create_query('first_of_all', 'SELECT v FROM (SELECT v FROM events JOIN descending USING (v)) j LIMIT 1',
+    ARRAY[streaming.source('events')]);
+RESET streaming.vectorize;
+SELECT streaming.process_all_available('first_of_key'), streaming.process_all_available('first_of_all');
+SELECT * FROM first_of_key ORDER BY k;
+SELECT * FROM first_of_all;
+SELECT streaming.drop_query('first_of_key'), streaming.drop_query('first_of_all');
+
 DROP SCHEMA query_shapes CASCADE;

@@ -98,6 +98,12 @@ collect(Inlet *inlet, const Rows *rows)
 			inlet->values[column] = rows->columns[column].values[row];
 			inlet->nulls[column] = vector_is_null(&rows->columns[column], row);
 		}
+		if (inlet->input->numbered)
+		{
+			column = inlet->input->columns->natts - 1;
+			inlet->values[column] = Int64GetDatum(inlet->fragment->collected_rows + row);
+			inlet->nulls[column] = false;
+		}
 		tuplestore_putvalues(inlet->relation.reldata, inlet->input->columns, inlet->values, inlet->nulls);
 	}
 	inlet->fragment->collected_rows += rows->count;

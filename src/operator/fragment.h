@@ -16,6 +16,7 @@ typedef struct FragmentInput
 	const char *name; /* of the named tuplestore that the query reads */
 	TupleDesc columns;
 	Bitmapset *used; /* positions from 0 */
+	bool numbered;	 /* is the last column not the input's own, but for its rows' numbers? */
 } FragmentInput;
 
 typedef struct FragmentSpec

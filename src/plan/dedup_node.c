@@ -131,6 +131,7 @@ cut_dedup(Planner *planner, Query *query, bool within_watermark)
 
 	((DedupNode *) node)->spec = dedup_spec(planner, input, nkeys, within_watermark);
 	node->times = input->times;
+	planner->keeps_order |= list_length(exprs) > nkeys;
 
 	query->targetList = targets;
 	query->distinctClause = NIL;

@@ -68,6 +68,28 @@ window_bound(const Planner *planner, Query *query, const RangeTblEntry *rte, Nod
 	return bound;
 }
 
+/* For a value that is either of two. */
+TimeBound
+weaker_bound(TimeBound a, TimeBound b)
+{
+	if (a.known && b.known && a.lag == b.lag && a.step == b.step && a.phase == b.phase)
+		return a;
+	return (TimeBound){.known = a.known && b.known, .lag = Max(a.lag, b.lag)};
+}
+
+/* As after a full join, whose USING columns are of this form. */
+static TimeBound
+coalesced_bound(const Planner *planner, Query *query, const CoalesceExpr *coalesce)
+{
+	TimeBound bound = time_bound_of(planner, query, linitial(coalesce->args));
+	ListCell *cell;
+
+	for_each_from(cell, coalesce->args, 1)
+		bound = weaker_bound(bound, time_bound_of(planner, query, lfirst(cell)));
+	bound.window = NULL;
+	return bound;
+}
+
 TimeBound
 time_bound_of(const Planner *planner, Query *query, Expr *expr)
 {
@@ -75,6 +97,15 @@ time_bound_of(const Planner *planner, Query *query, Expr *expr)
 	int index;
 
 	check_stack_depth();
+
+	/* A source's event time may itself be a COALESCE, so failing this is not the end. */
+	if (IsA(node, CoalesceExpr))
+	{
+		TimeBound bound = coalesced_bound(planner, query, (CoalesceExpr *) node);
+
+		if (bound.known)
+			return bound;
+	}
 	if (checkExprHasSubLink(node) || contain_volatile_functions(node) || !bms_get_singleton_member(own_relids(node), &index))
 		return unbounded;
 

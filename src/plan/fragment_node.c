@@ -6,6 +6,7 @@
 #include "executor/executor.h"
 
 #include "plan/pipeline.h"
+#include "plan/row_wise.h"
 #include "plan/session_cut.h"
 
 /* The columns of a placeholder that the query reads, from 0. */
@@ -75,6 +76,14 @@ fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		spec.inputs[i] = (FragmentInput){placeholder->enrname, input->columns, columns_used(query, placeholder)};
 		if (input->kind == NODE_SOURCE)
 			note_source_columns(planner, (const SourceNode *) input, spec.inputs[i].used);
+	}
+
+	/* PostgreSQL's joins give their rows in any order. */
+	if (planner->keeps_order && !fragment->whole)
+	{
+		spec.query = copyObject(query);
+		spec.inputs[0].columns = sort_by_arrival(spec.query, spec.inputs[0].columns);
+		spec.inputs[0].numbered = true;
 	}
 	if (pipeline->obstacle != NULL)
 		node_add_line(node, "Fragment run by PostgreSQL: %s", pipeline->obstacle);

@@ -67,6 +67,7 @@ cut_limit(Planner *planner, Query *query)
 	if (first == 0 && count == NO_LIMIT)
 		return;
 	require_final_input(planner, query, "LIMIT or OFFSET");
+	planner->keeps_order = true;
 
 	PlanNode *input = fragment_node_create(planner, extract_rows(query, get_tlist_exprs(query->targetList, false)), false);
 	LimitNode *limit = (LimitNode *) node_create(sizeof(LimitNode), NODE_LIMIT, &limit_methods, input->columns, list_make1(input));

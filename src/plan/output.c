@@ -6,7 +6,6 @@
 #include "access/transam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -16,76 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "plan/output.h"
-
-/* The stream's FROM item at one level of a row-wise query. */
-static RangeTblEntry *
-stream_entry(Query *query, int *index)
-{
-	*index = bms_singleton_member(stream_relids(query));
-	return rt_fetch(*index, query->rtable);
-}
-
-static bool
-has_column_named(const Query *query, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
-	{
-		const char *other = lfirst_node(TargetEntry, cell)->resname;
-
-		if (other != NULL && strcmp(other, name) == 0)
-			return true;
-	}
-	return false;
-}
-
-static char *
-unused_name(const Query *query, const char *wanted)
-{
-	char *name = pstrdup(wanted);
-
-	for (int number = 2; has_column_named(query, name); number++)
-	{
-		char *suffix = psprintf("_%d", number);
-
-		name = psprintf("%.*s%s", pg_mbcliplen(wanted, (int) strlen(wanted), NAMEDATALEN - 1 - (int) strlen(suffix)), wanted, suffix);
-	}
-	return name;
-}
-
-/* The entry that selects a column of the placeholder unchanged, added if there is none. */
-static TargetEntry *
-select_input_column(Query *query, TupleDesc columns, int column)
-{
-	int index;
-	RangeTblEntry *rte = stream_entry(query, &index);
-	Var *var = column_var(columns, column);
-	ListCell *cell;
-
-	check_stack_depth();
-	var->varno = index;
-	var->varnosyn = index;
-	if (rte->rtekind == RTE_SUBQUERY)
-	{
-		TargetEntry *inner = select_input_column(rte->subquery, columns, column);
-
-		if (inner->resno > list_length(rte->eref->colnames))
-			rte->eref->colnames = lappend(rte->eref->colnames, makeString(inner->resname));
-		var = makeVarFromTargetEntry(index, inner);
-	}
-	foreach(cell, query->targetList)
-	{
-		if (equal(lfirst_node(TargetEntry, cell)->expr, var))
-			return lfirst(cell);
-	}
-
-	TargetEntry *entry = makeTargetEntry((Expr *) var, (AttrNumber) (list_length(query->targetList) + 1),
-										 unused_name(query, NameStr(TupleDescAttr(columns, column)->attname)), false);
-
-	query->targetList = lappend(query->targetList, entry);
-	return entry;
-}
+#include "plan/row_wise.h"
 
 typedef struct RowCounts
 {

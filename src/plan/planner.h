@@ -42,6 +42,7 @@ typedef struct Planner
 	List *nodes;			 /* a placeholder names its node by position */
 	List **source_consumers; /* for each source */
 	bool reads_final_groups; /* does an operator take an aggregate's closed windows? */
+	bool keeps_order;		 /* does an operator prefer the rows that arrive first? */
 } Planner;
 
 typedef struct PlanNode PlanNode;
@@ -159,6 +160,7 @@ extern void cut_limit(Planner *planner, Query *query);
 
 /* event_time.c */
 extern TimeBound time_bound_of(const Planner *planner, Query *query, Expr *expr);
+extern TimeBound weaker_bound(TimeBound a, TimeBound b);
 extern Expiry expiry_among(const TimeBound *times, int ncolumns);
 
 /* fingerprint.c */

@@ -77,14 +77,6 @@ branches_of(Planner *planner, Query *query, const SetOperationStmt *operation, N
 	return list_make1(fragment_node_create(planner, select, false));
 }
 
-static TimeBound
-weaker_bound(TimeBound a, TimeBound b)
-{
-	if (a.known && b.known && a.lag == b.lag && a.step == b.step && a.phase == b.phase)
-		return a;
-	return (TimeBound){.known = a.known && b.known, .lag = Max(a.lag, b.lag)};
-}
-
 static PlanNode *
 union_node_create(Planner *planner, Query *query, SetOperationStmt *operation)
 {
