@@ -71,4 +71,15 @@ SELECT * FROM first_of_key ORDER BY k;
 SELECT * FROM first_of_all;
 SELECT streaming.drop_query('first_of_key'), streaming.drop_query('first_of_all');
 
+-- The order is also kept above an aggregate with a key that it does not select.
+SET streaming.vectorize = off;
+SELECT FROM streaming.create_query('first_window', $$
+    SELECT total FROM (SELECT sum(v) AS total FROM events, streaming.tumble(ts, '1 min') GROUP BY window_end) w LIMIT 1 $$,
+    ARRAY[streaming.source('events', 'ts', '0 s')], 'append');
+RESET streaming.vectorize;
+SELECT streaming.advance_watermark('first_window', 'infinity');
+SELECT streaming.process_all_available('first_window');
+SELECT * FROM first_window;
+SELECT streaming.drop_query('first_window');
+
 DROP SCHEMA query_shapes CASCADE;

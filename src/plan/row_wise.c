@@ -61,6 +61,7 @@ select_input_column(Query *query, TupleDesc columns, int column)
 	ListCell *cell;
 
 	check_stack_depth();
+	drop_junk_entries(query);
 	var->varno = index;
 	var->varnosyn = index;
 	if (rte->rtekind == RTE_SUBQUERY)
