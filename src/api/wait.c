@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
+#include "api/idle_snapshot.h"
 #include "api/watch.h"
 #include "catalog/run.h"
 #include "runtime/compat.h"
@@ -88,6 +89,14 @@ check_nothing_left(const Definition *definition, TimestampTz called_at)
 				errhint("Start it with streaming.start_query()."));
 }
 
+static bool
+sleep_until_change(TimestampTz deadline, bool alone)
+{
+	if (alone)
+		release_snapshot_horizon();
+	return control_sleep(deadline);
+}
+
 /* Draws a ticket if it is 0, and shows it to the worker, whose slot may be new. */
 static void
 present_ticket(const Definition *definition, uint64 *ticket, Slot *seen)
@@ -114,7 +123,7 @@ present_ticket(const Definition *definition, uint64 *ticket, Slot *seen)
 
 /* Returns false if the query ends first. */
 static bool
-wait_for_ticket(const Definition *definition, TimestampTz deadline, MemoryContext scratch)
+wait_for_ticket(const Definition *definition, TimestampTz deadline, bool alone, MemoryContext scratch)
 {
 	WorkerWait wait = {0};
 	int fewest_failures = PG_INT32_MAX;
@@ -142,7 +151,7 @@ wait_for_ticket(const Definition *definition, TimestampTz deadline, MemoryContex
 		fewest_failures = Min(fewest_failures, slot.failures);
 		if (run.error != NULL && slot.failures > fewest_failures && slot.failures >= MAX_RETRIES_AWAITED)
 			raise_query_error(run.error);
-		if (!control_sleep(deadline))
+		if (!sleep_until_change(deadline, alone))
 			control_report_timeout(definition, "to process its rows");
 	}
 }
@@ -158,7 +167,7 @@ streaming_process_all_available(PG_FUNCTION_ARGS)
 	bool served;
 
 	require_workers();
-	served = wait_for_ticket(definition, deadline, scratch);
+	served = wait_for_ticket(definition, deadline, call_stands_alone(fcinfo), scratch);
 	ConditionVariableCancelSleep();
 	if (!served)
 		check_nothing_left(definition, called_at);
@@ -169,7 +178,7 @@ streaming_process_all_available(PG_FUNCTION_ARGS)
 
 /* Returns false if the deadline comes first. */
 static bool
-wait_for_end(const Definition *definition, TimestampTz deadline, MemoryContext scratch)
+wait_for_end(const Definition *definition, TimestampTz deadline, bool alone, MemoryContext scratch)
 {
 	ConditionVariablePrepareToSleep(&slots->changed);
 	for (;;)
@@ -184,7 +193,7 @@ wait_for_end(const Definition *definition, TimestampTz deadline, MemoryContext s
 		/* A worker that has recorded its end is about to exit. */
 		if (run.state == RUN_WANTED)
 			check_not_blocking(definition, &slot, deadline);
-		if ((run.state == RUN_WANTED || slot.pid != 0) && control_sleep(deadline))
+		if ((run.state == RUN_WANTED || slot.pid != 0) && sleep_until_change(deadline, alone))
 			continue;
 		if (run.state == RUN_FAILED)
 			raise_query_error(run.error);
@@ -202,7 +211,7 @@ streaming_await_termination(PG_FUNCTION_ARGS)
 	bool ended;
 
 	require_workers();
-	ended = wait_for_end(definition, deadline, scratch);
+	ended = wait_for_end(definition, deadline, call_stands_alone(fcinfo), scratch);
 	ConditionVariableCancelSleep();
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(scratch);
