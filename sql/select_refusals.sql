@@ -61,6 +61,7 @@ SELECT outcome($$SELECT * FROM streaming.session(now(), '1 s')$$);
 -- Other mistakes
 SELECT try($$SELECT name FROM names$$);
 SELECT try($$SELECT v FROM a LIMIT -1$$);
+SELECT try($$SELECT (k, v) FROM a$$);
 SELECT try($$SELECT DISTINCT k FROM (SELECT k FROM a) s$$, options => '{"dedup_within_watermark": true}');
 SELECT try('WITH w0 AS (TABLE a)' || string_agg(format(', w%s AS (TABLE w%s UNION ALL TABLE w%2$s)', n, n - 1), '') || ' TABLE w40')
 FROM generate_series(1, 40) n;

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "commands/view.h"
@@ -15,6 +16,7 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -34,6 +36,11 @@ column_definitions(const Query *query)
 
 		if (entry->resjunk)
 			continue;
+		if (get_typtype(exprType(expr)) == TYPTYPE_PSEUDO)
+			ereport(ERROR,
+					(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					 errmsg("column \"%s\" has pseudo-type %s", entry->resname, format_type_be(exprType(expr))),
+					 errhint("Cast it to a type that a table can hold, or use to_jsonb().")));
 		if (type_is_collatable(exprType(expr)) && !OidIsValid(exprCollation(expr)))
 			ereport(ERROR,
 					(errcode(ERRCODE_INDETERMINATE_COLLATION),
