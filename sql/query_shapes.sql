@@ -82,4 +82,16 @@ SELECT streaming.process_all_available('first_window');
 SELECT * FROM first_window;
 SELECT streaming.drop_query('first_window');
 
+-- A window taken before a join by time still closes after it.
+SELECT FROM streaming.create_query('window_first', $$
+    SELECT window_start, sum(b.v)
+    FROM (SELECT * FROM events, streaming.tumble(ts, '2 s')) a
+    JOIN events b ON b.ts >= a.ts AND b.ts < a.ts + interval '2 s'
+    GROUP BY window_start $$,
+    ARRAY[streaming.source('events', 'ts', '0 s')], 'append');
+SELECT streaming.advance_watermark('window_first', '2024-01-01 00:00:04');
+SELECT streaming.process_all_available('window_first');
+SELECT * FROM window_first;
+SELECT streaming.drop_query('window_first');
+
 DROP SCHEMA query_shapes CASCADE;

@@ -42,7 +42,7 @@ placeholder_bound(const Planner *planner, const RangeTblEntry *rte, int index, N
 	Node *event_time = (Node *) planner->request->sources[((const SourceNode *) node)->index].event_time;
 
 	ChangeVarNodes(expr, index, 1, 0);
-	return (TimeBound){.known = equal(expr, without_relabeling(event_time, NULL))};
+	return (TimeBound){.known = equal(expr, without_relabeling(event_time, NULL)), .origin = node};
 }
 
 static TimeBound
@@ -56,6 +56,9 @@ window_bound(const Planner *planner, Query *query, const RangeTblEntry *rte, Nod
 	const WindowShape *shape = &window.shape;
 	TimeBound time = time_bound_of(planner, query, window.time);
 	TimeBound bound = {.known = time.known, .lag = time.lag, .step = shape->slide, .phase = shape->phase, .window = rte};
+
+	if (time.window == NULL)
+		bound.origin = time.origin;
 
 	/* Where the ends are on the input's grid, the last value inside a window is a step before its end. */
 	if (time.step > 0 && shape->size % time.step == 0 && shape->slide % time.step == 0 && shape->phase % time.step == time.phase)
@@ -72,6 +75,7 @@ window_bound(const Planner *planner, Query *query, const RangeTblEntry *rte, Nod
 TimeBound
 weaker_bound(TimeBound a, TimeBound b)
 {
+	a.origin = NULL;
 	if (a.known && b.known && a.lag == b.lag && a.step == b.step && a.phase == b.phase)
 		return a;
 	return (TimeBound){.known = a.known && b.known, .lag = Max(a.lag, b.lag)};
@@ -87,6 +91,7 @@ coalesced_bound(const Planner *planner, Query *query, const CoalesceExpr *coales
 	for_each_from(cell, coalesce->args, 1)
 		bound = weaker_bound(bound, time_bound_of(planner, query, lfirst(cell)));
 	bound.window = NULL;
+	bound.origin = NULL;
 	return bound;
 }
 

@@ -216,7 +216,9 @@ pass_times_on(JoinNode *join)
 
 		for (int i = 0; i < spec->values->natts && spec->expiry.column >= 0; i++)
 		{
-			if (times[i].known && (i == spec->expiry.column || is_other_bound(&times[i], &times[spec->expiry.column])))
+			const TimeBound *expiring = &times[spec->expiry.column];
+
+			if (times[i].known && (i == spec->expiry.column || is_other_bound(&times[i], expiring) || (expiring->known && is_window_over(&times[i], expiring))))
 			{
 				join->node.times[first + i] = times[i];
 				join->node.times[first + i].lag = time_plus(times[i].lag, held);

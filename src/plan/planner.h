@@ -27,12 +27,20 @@ typedef struct TimeBound
 	int64 step; /* 0 for no grid */
 	int64 phase;
 	const void *window; /* tells one window's bounds from another's */
+	const void *origin; /* the source whose event time this is, or is a window of; or NULL */
 } TimeBound;
 
 static inline bool
 is_other_bound(const TimeBound *a, const TimeBound *b)
 {
 	return a->window != NULL && a->window == b->window;
+}
+
+/* Is "a" a bound of a window over the event time "b"?  It then expires no sooner. */
+static inline bool
+is_window_over(const TimeBound *a, const TimeBound *b)
+{
+	return a->origin != NULL && a->origin == b->origin && a->window != NULL && b->window == NULL;
 }
 
 typedef struct Planner
