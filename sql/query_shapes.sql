@@ -94,4 +94,14 @@ SELECT streaming.process_all_available('window_first');
 SELECT * FROM window_first;
 SELECT streaming.drop_query('window_first');
 
+-- Three streams are joined in an order that lets both joins evict.
+SELECT FROM streaming.create_query('three', $$
+    SELECT a.v, b.v AS earlier, c.v AS later FROM events a, events b, events c
+    WHERE a.k = b.k AND b.k = c.k AND a.ts = c.ts AND c.ts > b.ts AND c.ts < b.ts + interval '5 s' $$,
+    ARRAY[streaming.source('events', 'ts', '0 s')]);
+SELECT trim(line) AS plan FROM streaming.explain('three') AS line WHERE line ~ 'join of streams|Eviction';
+SELECT streaming.process_all_available('three');
+SELECT * FROM three;
+SELECT streaming.drop_query('three');
+
 DROP SCHEMA query_shapes CASCADE;

@@ -16,6 +16,7 @@
 #include "operator/join.h"
 #include "plan/join_node.h"
 #include "plan/join_tree.h"
+#include "plan/time_distance.h"
 
 /* A join that is about to be cut. */
 typedef struct Meeting
@@ -117,19 +118,46 @@ links_of(Query *query, List *items, List *conditions)
 	return links;
 }
 
-/* The last stream whose removal leaves the others tied together, so that they need no cross join. */
+/* The last stream whose removal leaves the others tied together by conditions that do not need it; or NULL. */
 static Node *
-last_to_join(List *streams, List *links, const Bitmapset *all)
+last_removable(Query *query, List *items, List *streams, List *conditions)
 {
 	for (int i = list_length(streams) - 1; i >= 0; i--)
 	{
 		List *others = list_delete_nth_cell(list_copy(streams), i);
-		Bitmapset *allowed = bms_difference(all, jointree_relids(list_nth(streams, i)));
+		Bitmapset *allowed = bms_difference(relids_of_items(items), jointree_relids(list_nth(streams, i)));
+		List *usable = NIL;
+		ListCell *cell;
 
-		if (bms_is_subset(relids_of_items(others), linked_to(jointree_relids(linitial(others)), links, allowed)))
+		foreach(cell, conditions)
+		{
+			if (bms_is_subset(own_relids(lfirst(cell)), allowed))
+				usable = lappend(usable, lfirst(cell));
+		}
+		if (bms_is_subset(relids_of_items(others), linked_to(jointree_relids(linitial(others)), links_of(query, items, usable), allowed)))
 			return list_nth(streams, i);
 	}
-	return llast(streams);
+	return NULL;
+}
+
+/* Leaves the others a join that can evict, or failing that, one that is no cross join. */
+static Node *
+last_to_join(Query *query, List *items, List *streams, List *conditions)
+{
+	List *time_bounds = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		if (time_distances_of(lfirst(cell)) != NIL)
+			time_bounds = lappend(time_bounds, lfirst(cell));
+	}
+
+	Node *last = last_removable(query, items, streams, time_bounds);
+
+	if (last == NULL)
+		last = last_removable(query, items, streams, conditions);
+	return last != NULL ? last : llast(streams);
 }
 
 /* Does a window or static table, with others like it, tie two streams together? */
@@ -161,7 +189,7 @@ cut_inner_join(Planner *planner, Query *query, Node **tree, List *items, List *s
 	List *links = links_of(query, items, conditions);
 	Bitmapset *all = relids_of_items(items);
 	Bitmapset *not_streams = bms_difference(all, relids_of_items(streams));
-	Node *last = last_to_join(streams, links, all);
+	Node *last = last_to_join(query, items, streams, conditions);
 	Meeting meeting = {.type = JOIN_INNER, .items = {list_delete_ptr(list_copy(streams), last), list_make1(last)}};
 	RangeTblRef *reference = makeNode(RangeTblRef);
 	List *above = list_make1(reference);
