@@ -14,10 +14,10 @@ use warnings;
 
 use Exporter           qw(import);
 use Property::Grouping qw(random_window windowed results random_keys grouped_select session_select window_stage session_stage distinct_stage);
-use Property::Joins    qw(stream_join stream_union);
+use Property::Joins    qw(stream_join stream_union window_join join_using);
 use Property::Late     qw(late_windows late_sessions late_duplicates);
 use Property::Random   qw(between chance pick some interval);
-use Property::Scope    qw(source stage select_from select_list static_join stateless);
+use Property::Scope    qw(source stage select_from select_list nested filtered static_join stateless);
 
 our @EXPORT_OK = qw(@FAMILIES);
 
@@ -136,6 +136,28 @@ sub unbounded_join
 	return stream_join($case, stream($case), stream($case), pick('INNER', 'LEFT', 'EXISTS', 'NOT EXISTS'), 'left');
 }
 
+sub joined_windows
+{
+	my ($case) = @_;
+	my @inputs = (stream($case), stream($case));
+	my $scope = chance(0.5) ? window_join($case, @inputs) : join_using($case, pick(qw(INNER LEFT RIGHT FULL)), @inputs);
+
+	return chance(0.5) ? rows_of($scope) : instants_of($case, nested($case, $scope), 'append');
+}
+
+sub windows_then_join
+{
+	my ($case) = @_;
+	my $windows = windowed($case, stream($case), random_window($case));
+	my $x = stage($case, select_from($windows, select_list($windows) . ', window_end'), $windows, ordered => 0);
+	my $y = nested($case, stream($case));
+	my $scope = random_join($case, $x, $y, 'INNER', 'LEFT', 'EXISTS', 'NOT EXISTS');
+
+	# A join on equal windows has hidden that column.
+	$scope->{ts} = "$x->{alias}.window_end" if $scope->{alias} eq $x->{alias};
+	return instants_of($case, $scope, 'append');
+}
+
 sub random_union
 {
 	my ($case) = @_;
@@ -231,7 +253,30 @@ sub limited
 	my $query = pick(sub { rows_of(stream($case)) }, sub { rows_of(chain($case, 1)) }, sub { windows_of($case, stream($case), 'append') })->();
 	my $limit = pick(0, 1, between(2, 40), between(2, 40));
 
+	$case->{keeps_state} = 1;
 	return { %$query, sql => [ "$query->{sql} LIMIT $limit", $query->{sql} ], limit => $limit };
+}
+
+# Joins are where the order of arrival is most easily lost.
+sub ordered_stream
+{
+	my ($case) = @_;
+	my $input = filtered($case, source($case));
+	my $joined = static_join($case, $input);
+
+	return $joined->{ordered} ? $joined : $input;
+}
+
+# LIMIT and OFFSET count rows in their order of arrival.
+sub first_rows
+{
+	my ($case) = @_;
+	my $scope = ordered_stream($case);
+	my $sql = select_from($scope);
+	my $limit = pick('LIMIT ' . between(1, 30), 'OFFSET ' . between(1, 10), 'LIMIT ' . between(1, 30) . ' OFFSET ' . between(1, 10));
+
+	$case->{keeps_state} = 1;
+	return stage($case, [ "$sql $limit", "$sql ORDER BY $scope->{id} $limit" ], $scope);
 }
 
 sub never_final
@@ -270,15 +315,18 @@ our @FAMILIES = (
 	[ 'session', 1, sub { sessions_of($_[0], stream($_[0]), any_mode()) } ],
 	[ 'after sessions', 1, sub { after_groups($_[0], \&session_stage) } ],
 	[ 'late sessions', 1, \&late_sessions ],
-	[ 'distinct', 0, sub { rows_of(distinct_stage($_[0], stream($_[0]))) } ],
+	[ 'distinct', 0, sub { rows_of(distinct_stage($_[0], pick(\&stream, \&ordered_stream)->($_[0]))) } ],
 	[ 'late duplicates', 1, \&late_duplicates ],
 	[ 'inner join', 1, sub { rows_of(random_join($_[0], stream($_[0]), stream($_[0]), qw(INNER))) } ],
 	[ 'outer join', 1, sub { rows_of(random_join($_[0], stream($_[0]), stream($_[0]), qw(LEFT RIGHT FULL))) } ],
 	[ 'exists', 1, sub { rows_of(random_join($_[0], stream($_[0]), stream($_[0]), 'EXISTS', 'NOT EXISTS')) } ],
 	[ 'unbounded join', 0, sub { rows_of(unbounded_join($_[0])) } ],
+	[ 'join on windows', 1, \&joined_windows ],
+	[ 'windows, then join', 1, \&windows_then_join ],
 	[ 'three streams', 1, sub { rows_of(random_join($_[0], shuffled_pair(random_join($_[0], stream($_[0]), stream($_[0])), stream($_[0])))) } ],
 	[ 'union', 0, sub { rows_of(random_union($_[0])) } ],
 	[ 'limit', 1, \&limited ],
+	[ 'first rows', 1, sub { chance(0.5) ? rows_of(first_rows($_[0])) : windows_of($_[0], first_rows($_[0]), any_mode()) } ],
 	[ 'nested windows', 1, \&nested_windows ],
 	[ 'chain', 1, sub { rows_of(chain($_[0], between(2, 3))) } ],
 	[ 'chain, then windows', 1, sub { after_chain($_[0], \&windows_of, between(1, 2), pick(qw(append append append update))) } ],

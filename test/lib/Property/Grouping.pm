@@ -38,13 +38,14 @@ sub windowed
 	};
 }
 
-# None depends on the order of its input: the floats are quarters, whose sums are exact.
+# None depends on the order of its input: the floats are quarters, whose sums are exact,
+# and the precision of a mean does not follow which of 1.0 and 1.00 an earlier step kept.
 sub random_aggregate
 {
 	my ($scope) = @_;
 	my ($id, $ts, $k, $s, $v, $n) = @$scope{@COLUMNS};
 	my $call = pick(
-		'count(*)', 'count(*)', "count($v)", "sum($v)", "sum($id)", "sum($n)", "avg($v)", "avg($n)",
+		'count(*)', 'count(*)', "count($v)", "sum($v)", "sum($id)", "sum($n)", "avg($v)", "avg($n + 0.000)",
 		"min($v)", "max(${v}::smallint)", "min($n)", "max($s)", "min($ts)", "max($ts)",
 		"sum(${v}::float8 / 4)", "avg(${v}::float8 / 4)", "max(${v}::float4)", "sum($v * interval '1 s')",
 		"var_samp($v)", "bool_and($v > 0)", "bit_or($v)",
@@ -52,10 +53,7 @@ sub random_aggregate
 		"string_agg($s, ',' ORDER BY $v DESC, $s)", "array_agg($v ORDER BY $ts, $v NULLS FIRST)", "jsonb_agg($k ORDER BY $k)",
 		"percentile_disc(0.5) WITHIN GROUP (ORDER BY $v)", "mode() WITHIN GROUP (ORDER BY $s)", "rank(3) WITHIN GROUP (ORDER BY $v)");
 
-	$call .= ' FILTER (WHERE ' . condition($scope) . ')' if chance(0.2);
-
-	# The precision of a quotient follows the scale of equal inputs, such as 1.0 and 1.00.
-	return $call =~ /^(?:avg|var)(?!.*float8 \/ 4\))/ ? "round($call, 2)" : $call;
+	return chance(0.2) ? "$call FILTER (WHERE " . condition($scope) . ')' : $call;
 }
 
 sub results

@@ -7,10 +7,10 @@ use warnings;
 use Exporter           qw(import);
 use List::Util         qw(max shuffle);
 use Property::Grouping qw(random_window windowed);
-use Property::Random   qw(between chance pick interval);
-use Property::Scope    qw(stage select_from from_item nested);
+use Property::Random   qw(between chance pick some interval);
+use Property::Scope    qw(stage select_from select_list from_item nested);
 
-our @EXPORT_OK = qw(stream_join stream_union);
+our @EXPORT_OK = qw(stream_join stream_union window_join join_using);
 
 sub shifted
 {
@@ -23,10 +23,16 @@ sub shifted
 # Some way to write that "early" is before "late" + "length", or not after it.
 sub precedes
 {
-	my ($early, $late, $length) = @_;
+	my ($case, $early, $late, $length) = @_;
 	my $equal = pick('', '=');
 	my ($lesser, $greater) = @{ pick([ $early, shifted($late, $length) ], [ shifted($early, -$length), $late ]) };
 
+	if (chance(0.15))
+	{
+		# Infinite times cannot be subtracted.
+		$case->{finite} = 1;
+		($lesser, $greater) = @{ pick([ "$early - $late", interval($length) ], [ interval(-$length), "$late - $early" ]) };
+	}
 	return pick("$lesser <$equal $greater", "$greater >$equal $lesser");
 }
 
@@ -41,7 +47,7 @@ sub time_bounds
 	return (0, "$x = $y") if chance(0.08);
 	return ($reach, "$y BETWEEN " . shifted($x, $low) . ' AND ' . shifted($x, $high)) if chance(0.25);
 	return ($reach, "$x BETWEEN " . shifted($y, -$high) . ' AND ' . shifted($y, -$low)) if chance(0.2);
-	return ($reach, precedes($y, $x, $high), precedes($x, $y, -$low));
+	return ($reach, precedes($case, $y, $x, $high), precedes($case, $x, $y, -$low));
 }
 
 # Makes "ts" a bound of the row's window.
@@ -71,11 +77,11 @@ sub other_conditions
 sub paired
 {
 	my ($x, $y, $type) = @_;
-	my $side = $type eq 'LEFT' ? $x : $type eq 'RIGHT' ? $y : pick($x, $y);
+	my $side = pick($x, $y, $type eq 'LEFT' ? ($x, $x) : $type eq 'RIGHT' ? ($y, $y) : ());
 
 	return (
 		id => "(coalesce($x->{id}, -1) * 101 + coalesce($y->{id}, -1))",
-		ts => $side->{ts},
+		ts => chance($type eq 'FULL' ? 0.5 : 0.1) ? "coalesce($x->{ts}, $y->{ts})" : $side->{ts},
 		k => pick($side->{k}, "coalesce($x->{k}, $y->{k})"),
 		s => $x->{s},
 		v => $y->{v},
@@ -106,7 +112,7 @@ sub stream_join
 		$x = nested($case, $x) if @{ $x->{where} } && $type =~ /RIGHT|FULL/;
 		$y = nested($case, $y) if @{ $y->{where} } && $type =~ /LEFT|FULL/;
 		($reach, @on) = time_bounds($case, $x->{ts}, $y->{ts}) if $bounded;
-		@on = precedes($y->{ts}, $x->{ts}, $reach = between(0, 4) * $case->{unit}) if $expiring eq 'left';
+		@on = precedes($case, $y->{ts}, $x->{ts}, $reach = between(0, 4) * $case->{unit}) if $expiring eq 'left';
 	}
 
 	# PostgreSQL runs a full join only if it has an equality.
@@ -119,7 +125,9 @@ sub stream_join
 
 	if ($type =~ /EXISTS/)
 	{
-		my $test = "$type (" . select_from({ %$y, where => [ @{ $y->{where} }, @on ] }, '1') . ')';
+		my $test = "$type (" . select_from({ %$y, where => [ @{ $y->{where} }, @on ] }, pick('1', '*', $y->{v})) . ')';
+
+		$test = "($x->{k}, $x->{s}) IN (" . select_from($y, "$y->{k}, $y->{s}") . ')' if $type eq 'EXISTS' && $expiring eq 'neither' && chance(0.5);
 
 		return { %scope, where => [ @{ $x->{where} }, $test ] };
 	}
@@ -130,18 +138,66 @@ sub stream_join
 	return { %scope, paired($x, $y, $type), from => "$x->{from} $join", where => \@where };
 }
 
+# Both streams and their windows in one FROM clause.
+sub window_join
+{
+	my ($case, @inputs) = @_;
+	my $window = random_window($case);
+	my ($x, $y) = map { windowed($case, $_, $window) } @inputs;
+	my @bounds = some(1, 2, qw(window_start window_end));
+	my @on = shuffle((map { "$x->{$_} = $y->{$_}" } @bounds), other_conditions($x, $y, 1));
+
+	return {
+		%$x, paired($x, $y, 'INNER'),
+		from => "$x->{from}, $y->{from}",
+		where => [ @{ $x->{where} }, @{ $y->{where} }, @on ],
+		ts => pick($x, $y)->{ pick(@bounds) },
+		lag => 2 * $window->{size} + 1000,
+		tight => 0,
+		ordered => 0,
+	};
+}
+
+# Equal windows, as merged columns.
+sub join_using
+{
+	my ($case, $type, @inputs) = @_;
+	my $window = random_window($case);
+	my ($x, $y) = map { windowed($case, $_, $window) } @inputs;
+
+	($x, $y) = map { stage($case, select_from($_, select_list($_) . ', window_start, window_end'), $_) } $x, $y;
+	return {
+		%$x, paired($x, $y, $type),
+		from => "$x->{from} $type JOIN $y->{from} USING (" . join(', ', shuffle 'k', 'window_end', chance(0.5) ? 'window_start' : ()) . ')',
+		k => 'k',
+		ts => 'window_end',
+		prompt => $type eq 'INNER',
+		lag => 1000,
+		tight => 0,
+		ordered => 0,
+	};
+}
+
 sub stream_union
 {
 	my ($case, $all, @scopes) = @_;
 	my %promises = (ordered => 0, lag => max map { $_->{lag} } @scopes);
-	my @selects = map { select_from($all ? $_ : { %$_, id => '0::bigint' }) } @scopes;
+	my @selects = map { select_from({ %$_, $all ? () : (id => '0::bigint'), chance(0.2) ? (n => $_->{v}) : () }) } @scopes;
 
 	for my $promise (qw(prompt timed tight))
 	{
 		$promises{$promise} = !grep { !$_->{$promise} } @scopes;
 	}
 	$case->{keeps_state} ||= !$all && !$promises{timed};
-	return stage($case, join($all ? ' UNION ALL ' : ' UNION ', @selects), \%promises);
+
+	# A last UNION also removes the duplicates of those before it.
+	my $sql = shift @selects;
+
+	while (my $select = shift @selects)
+	{
+		$sql .= ($all || (@selects && chance(0.5)) ? ' UNION ALL ' : ' UNION ') . $select;
+	}
+	return stage($case, $sql, \%promises);
 }
 
 1;

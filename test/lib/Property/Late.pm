@@ -95,7 +95,7 @@ sub late_duplicates
 		return {
 			%query,
 			sql => [ select_from($scope, $list), 'SELECT id, k, s, v, ts FROM a WHERE id IN (SELECT replay_duplicates(delay) FROM streams)' ],
-			setup => 'CREATE VIEW duplicate_input AS ' . select_from($timely, "id, ts, late_watermark, ROW($keys)::text AS key"),
+			setup => 'CREATE VIEW duplicate_input AS ' . select_from($timely, "id, ts, evicted_to, ROW($keys)::text AS key"),
 			options => { dedup_within_watermark => 'true' },
 		};
 	}

@@ -75,7 +75,7 @@ sub random_rows
 	my $id = 0;
 	for my $row (@rows)
 	{
-		my $time = defined $row->{time} ? time_text($row->{time}) : pick('NULL', 'NULL', "'infinity'");
+		my $time = defined $row->{time} ? time_text($row->{time}) : pick('NULL', 'NULL', $case->{finite} ? () : "'infinity'");
 
 		$row->{sql} = '(' . ++$id . ", $time, $row->{values})";
 	}

@@ -146,7 +146,8 @@ sub static_join
 		"$k IN (SELECT k FROM $table $d)",
 		"$v NOT IN (SELECT low FROM $table $d WHERE k = 1)");
 	my $item = from_item($scope);
-	my %joined = (%$scope, ordered => 0, s => pick($s, "$d.name"), v => pick("$d.low", "($v + coalesce($d.low, 1))"));
+	my $repeats = $table eq 'd' || $on =~ /BETWEEN/;
+	my %joined = (%$scope, ordered => $scope->{ordered} && !$repeats, s => pick($s, "$d.name"), v => pick("$d.low", "($v + coalesce($d.low, 1))"));
 
 	return pick(
 		{ %joined, from => "$scope->{from} JOIN $table $d ON $on" },

@@ -95,6 +95,10 @@ sub create_tables
 		chance(0.5) ? 'CREATE INDEX ON d (k);' : (),
 		'CREATE TABLE u (LIKE d, PRIMARY KEY (k));',
 		'INSERT INTO u SELECT DISTINCT ON (k) * FROM d WHERE k IS NOT NULL ORDER BY k, name, low;',
+
+		# Rows that match nothing, but give the planner other join methods to prefer.
+		(map { chance(0.3) ? "INSERT INTO $_ SELECT g, 'z', g FROM generate_series(100, 400) g;" : () } qw(d u)),
+		chance(0.5) ? 'ANALYZE d, u;' : (),
 		map {
 			(   "CREATE TABLE $_->{name} (id bigint, dropped int, ts $case->{time_type}, k int, s text, v int, n numeric);",
 				"ALTER TABLE $_->{name} DROP dropped;",
@@ -193,7 +197,7 @@ sub run_query
 	if ($case->{watermark})
 	{
 		push @lines, "SELECT streaming.advance_watermark('sink', 'infinity');", expectations($case, $query, "'infinity'"),
-		  'CALL expect_eviction(' . ($case->{keeps_state} || defined $query->{limit} || $query->{mode} eq 'complete' ? 'false' : 'true') . ');';
+		  'CALL expect_eviction(' . ($case->{keeps_state} || $query->{mode} eq 'complete' ? 'false' : 'true') . ');';
 	}
 	return (@lines, 'TABLE coverage;');
 }

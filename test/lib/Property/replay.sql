@@ -7,7 +7,7 @@ FROM streaming.offset_log o JOIN streaming.source_progress USING (batch_id);
 -- History is never late, whatever the log says.
 CREATE VIEW arrivals AS
 WITH logged AS MATERIALIZED (TABLE batches)
-SELECT a.*, batch_id, CASE WHEN id > history THEN late_watermark ELSE '-infinity' END AS late_watermark
+SELECT a.*, late_watermark AS evicted_to, CASE WHEN id > history THEN late_watermark ELSE '-infinity' END AS late_watermark
 FROM a JOIN logged ON id > start_offset AND id <= end_offset, streams;
 
 -- The model takes its watermarks from the log, so check them against the rows.
@@ -38,14 +38,14 @@ BEGIN
 	RETURN QUERY TABLE members;
 END $$;
 
--- The rows that dedup_within_watermark lets through.  Batches before a row's have evicted up to its late watermark.
+-- The rows that dedup_within_watermark lets through.
 CREATE FUNCTION replay_duplicates(delay interval) RETURNS SETOF bigint LANGUAGE plpgsql AS $$
 DECLARE
 	r record;
 	expiries jsonb := '{}';
 BEGIN
 	FOR r IN SELECT * FROM duplicate_input ORDER BY id LOOP
-		CONTINUE WHEN (expiries ->> r.key)::timestamptz > r.late_watermark;
+		CONTINUE WHEN (expiries ->> r.key)::timestamptz > r.evicted_to;
 		expiries := expiries || jsonb_build_object(r.key, coalesce(r.ts + delay, 'infinity'));
 		RETURN NEXT r.id;
 	END LOOP;
