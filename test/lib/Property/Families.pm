@@ -13,6 +13,7 @@ use strict;
 use warnings;
 
 use Exporter           qw(import);
+use List::Util         qw(first);
 use Property::Grouping qw(random_window windowed results random_keys grouped_select session_select window_stage session_stage distinct_stage);
 use Property::Joins    qw(stream_join stream_union window_join join_using);
 use Property::Late     qw(late_windows late_sessions late_duplicates);
@@ -262,9 +263,9 @@ sub ordered_stream
 {
 	my ($case) = @_;
 	my $input = filtered($case, source($case));
-	my $joined = static_join($case, $input);
+	my $joined = first { $_->{ordered} } map { static_join($case, $input) } 1 .. 2;
 
-	return $joined->{ordered} ? $joined : $input;
+	return $joined // $input;
 }
 
 # LIMIT and OFFSET count rows in their order of arrival.

@@ -49,12 +49,11 @@ sub random_rows
 {
 	my ($case, $delay, $count, $history) = @_;
 	my $clock = $case->{epoch};
-	my $pace = pick(0.2, 0.5, 0.9);
 	my ($greatest, @rows);
 
 	for (1 .. $count)
 	{
-		$clock += $case->{unit} * pick(1, 1, 1, 2, 3, 9) if chance($pace);
+		$clock += $case->{unit} * pick(1, 1, 1, 2, 3, 9) if chance($case->{pace});
 
 		my $time = random_time($case, $clock, $delay);
 		my $values = random_values($case);

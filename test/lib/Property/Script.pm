@@ -45,7 +45,9 @@ sub random_case
 		time_type => pick(qw(timestamptz timestamptz timestamp)),
 		watermark => $needs_watermark || chance(0.5),
 		large => chance(0.06),
-		keys => pick(1, 2, 4),
+		keys => pick(1, 1, 2, 4),
+		pace => pick(0.2, 0.5, 0.9),
+		advances => pick(0, 0.2, 1),
 		stages => [],
 	};
 }
@@ -53,7 +55,7 @@ sub random_case
 sub random_stream
 {
 	my ($case, $name) = @_;
-	my $count = $case->{large} ? between(1100, 2200) : between(15, 70);
+	my $count = $case->{large} ? between(1100, 2200) : between(25, 80);
 	my $history = pick(0, 0, between(1, $count / 2), between(1, $count));
 	my $delay = pick(0, 1, 3, 5, 10) * $case->{unit};
 
@@ -173,9 +175,9 @@ sub round
 	my ($case, @streams) = @_;
 	my @stop = "SELECT streaming.stop_query('sink');";
 	my @start = "SELECT streaming.start_query('sink');";
-	my @writes = map { transaction($case, @streams) } 1 .. between(1, 2 * @streams);
+	my @writes = map { transaction($case, @streams) } 1 .. between(1, $case->{advances} == 1 ? 1 : 2 * @streams);
 
-	push @writes, advance_watermark($case, @streams) if $case->{watermark} && !$case->{late} && chance(0.15);
+	push @writes, advance_watermark($case, @streams) if $case->{watermark} && !$case->{late} && chance($case->{advances});
 	return @{ pick((\@writes) x 4, [ @stop, @writes, @start ], [ @writes, @stop, @start ]) };
 }
 
