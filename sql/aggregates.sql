@@ -109,7 +109,7 @@ CALL check_aggregates(ARRAY['count(*)', 'array_agg(id)', 'count(DISTINCT text)',
 SELECT streaming.create_query('tiers', $$
     SELECT sum(int8), avg("numeric"), max(text), stddev(int4), count(DISTINCT int4), array_agg(int4) FROM events
 $$, start => false) IS NOT NULL AS created;
-SELECT trim(line) AS tier FROM streaming.explain('tiers') line WHERE line ~ ': (\w+ state|input values)$';
+SELECT trim(line) AS tier FROM streaming.explain('tiers') line WHERE line ~ ': (\w+ state|input values)';
 SELECT streaming.drop_query('tiers', drop_sink => true);
 
 DROP SCHEMA aggregates CASCADE;

@@ -26,6 +26,9 @@ CALL check_select($$SELECT k, percentile_disc(k / 10.0) WITHIN GROUP (ORDER BY v
 CALL check_select($$SELECT k, sum(v) FROM a GROUP BY k HAVING sum(v) % 2 = 0$$, 'update');
 CALL check_select($$SELECT name, n FROM (SELECT k, count(*) AS n FROM a GROUP BY k) s JOIN names USING (k)$$, 'update');
 CALL check_select($$SELECT to_jsonb(s) AS j FROM (SELECT count(*) AS n FROM a GROUP BY k) s$$, 'update');
+CALL check_select($$SELECT k, count(DISTINCT t), sum(DISTINCT v) FILTER (WHERE t <> 'x'), avg(DISTINCT v / 2), count(DISTINCT (t, v)) AS pairs,
+                    count(DISTINCT 1) AS one FROM a GROUP BY ROLLUP (k)$$);
+CALL check_select($$SELECT window_end, count(DISTINCT v::numeric / 2) FROM a, streaming.hop(ts, '10 s', '4 s') GROUP BY 1$$, 'append');
 
 -- Grouping sets
 CALL check_select($$SELECT k, t, grouping(k, t), count(*), sum(k) FROM a GROUP BY CUBE (k, t)$$);

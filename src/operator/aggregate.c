@@ -12,6 +12,7 @@
 
 #include "miscadmin.h"
 
+#include "operator/distinct_inputs.h"
 #include "operator/group_output.h"
 #include "operator/stateful.h"
 #include "vector/key_table.h"
@@ -30,6 +31,7 @@ typedef struct Aggregate
 	Rows set_rows; /* the input as one grouping set sees it */
 	Vector all_null;
 	Vector set_number;
+	DistinctInputs *distinct;
 	GroupOutput output;
 } Aggregate;
 
@@ -73,6 +75,8 @@ add_to_groups(Aggregate *aggregate, const Rows *input)
 
 	if (rows->count == 0)
 		return;
+	if (aggregate->distinct != NULL)
+		rows = distinct_inputs_mark(aggregate->distinct, rows);
 	find_groups(aggregate, rows->columns, rows->count, live);
 	aggregate_set_accumulate(aggregate->spec.set, live, rows);
 }
@@ -119,7 +123,7 @@ add_to_grouping_sets(Aggregate *aggregate, const Rows *rows)
 	for (int i = 0; i < list_length(aggregate->spec.grouping_sets); i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		memcpy(aggregate->set_rows.columns, rows->columns, aggregate->spec.input_width * sizeof(Vector));
+		memcpy(aggregate->set_rows.columns, rows->columns, aggregate->spec.input->natts * sizeof(Vector));
 		mask_keys(aggregate, i, rows->count);
 		add_to_groups(aggregate, &aggregate->set_rows);
 	}
@@ -321,7 +325,9 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 	aggregate->key_type = record_type_create(spec->key, true);
 	group_output_init(&aggregate->output, &aggregate->spec, output);
 	aggregate->groups = key_table_create(aggregate->key_type, aggregate->output.live_size);
-	carry_init_all(&aggregate->timely, spec->input_width);
+	carry_init_all(&aggregate->timely, spec->input->natts);
+	if (spec->distinct_inputs != NIL)
+		aggregate->distinct = distinct_inputs_create(spec->distinct_inputs, spec->input, nkeys, spec->expiry, aggregate->base.state);
 	if (spec->folded != NULL)
 	{
 		aggregate->panes = key_table_create(aggregate->key_type, aggregate->output.live_size + sizeof(int64));
@@ -330,7 +336,7 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 	}
 	if (spec->grouping_sets != NIL)
 	{
-		aggregate->set_rows = (Rows){.ncolumns = spec->input_width, .columns = palloc0(spec->input_width * sizeof(Vector))};
+		aggregate->set_rows = (Rows){.ncolumns = spec->input->natts, .columns = palloc0(spec->input->natts * sizeof(Vector))};
 		aggregate->set_number = vector_create();
 		aggregate->all_null = vector_of_nulls();
 	}

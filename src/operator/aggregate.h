@@ -22,7 +22,7 @@ typedef enum Emission
 typedef struct AggregateSpec
 {
 	TupleDesc key;
-	int input_width;
+	TupleDesc input;
 	AggregateSet *set;
 	int naggregates;
 	Emission emission;
@@ -33,6 +33,9 @@ typedef struct AggregateSpec
 	 * a fragment that may not pass its new row on.
 	 */
 	RowConsumer *superseded;
+
+	/* DistinctInput pointers.  The set reads their marks as columns after the input's. */
+	List *distinct_inputs;
 
 	/*
 	 * For grouping sets, a Bitmapset of the keys that each one uses.  The last

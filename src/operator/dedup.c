@@ -4,52 +4,18 @@
 #include "postgres.h"
 
 #include "operator/dedup.h"
+#include "operator/seen_keys.h"
 #include "operator/stateful.h"
-#include "vector/key_table.h"
 
 typedef struct Dedup
 {
 	Operator base;
 	DedupSpec spec;
-	RecordType *key_type;
-	KeyTable *vector_keys; /* finds the repeats within one vector */
+	SeenKeys *seen;
 	Timestamp late_watermark;
 	Carry timely;
 	Carry firsts;
 } Dedup;
-
-/* Lists the rows whose keys are new, and stores those keys. */
-static int
-remember_new_keys(Dedup *dedup, const Rows *rows, uint16 *selected)
-{
-	StateStore *store = dedup->base.state->stores[0];
-	const Records *keys = records_pack(dedup->key_type, rows->columns, rows->count);
-	Bytes items[VECTOR_ROWS];
-	uint32 hashes[VECTOR_ROWS];
-	Records subset = {.items = items, .hashes = hashes};
-	char *payloads[VECTOR_ROWS];
-	Bytes values[VECTOR_ROWS];
-	int64 expiries[VECTOR_ROWS];
-	int count = 0;
-
-	key_table_reset(dedup->vector_keys);
-	records_select(keys, selected, key_table_add(dedup->vector_keys, keys, payloads, selected), &subset);
-	store->provider->get(store, &subset, values);
-	for (int i = 0; i < subset.count; i++)
-	{
-		selected[count] = selected[i];
-		count += values[i].data == NULL;
-	}
-
-	records_select(keys, selected, count, &subset);
-	for (int i = 0; i < count; i++)
-	{
-		values[i] = (Bytes){"", 0};
-		expiries[i] = expiry_of(&dedup->spec.expiry, rows->columns, selected[i]);
-	}
-	store->provider->put(store, &(StateEntries){.keys = subset, .values = values, .expiries = expiries});
-	return count;
-}
 
 static void
 dedup_push(RowConsumer *self, const Rows *input)
@@ -63,7 +29,7 @@ dedup_push(RowConsumer *self, const Rows *input)
 	if (rows->count == 0)
 		return;
 
-	int count = remember_new_keys(dedup, rows, selected);
+	int count = seen_keys_add(dedup->seen, state->stores[0], rows, selected);
 
 	state->metrics.rows_updated += count;
 	state->metrics.custom_value += rows->count - count;
@@ -98,8 +64,7 @@ dedup_create(const DedupSpec *spec, RowConsumer *output)
 	};
 	dedup->base.state->metrics.custom_name = "numDroppedDuplicateRows";
 	dedup->spec = *spec;
-	dedup->key_type = record_type_create(spec->key, true);
-	dedup->vector_keys = key_table_create(dedup->key_type, 0);
+	dedup->seen = seen_keys_create(spec->key, spec->expiry);
 	carry_init_all(&dedup->timely, spec->width);
 	carry_init_all(&dedup->firsts, spec->width);
 	return &dedup->base;

@@ -55,6 +55,6 @@ group_output_finish(GroupOutput *output, OperatorState *state, const BatchInfo *
 
 	if (spec->emission == EMIT_ALL)
 		store->provider->scan(store, emit, arg);
-	if (spec->expiry.column >= 0)
-		evict_expired(state, store, batch->watermark, spec->emission == EMIT_FINAL ? emit : NULL, arg);
+	for (int i = 0; i < state->nstores && spec->expiry.column >= 0; i++)
+		evict_expired(state, state->stores[i], batch->watermark, i == 0 && spec->emission == EMIT_FINAL ? emit : NULL, arg);
 }

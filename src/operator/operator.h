@@ -25,7 +25,7 @@ typedef struct BatchInfo
 	Timestamp late_watermark; /* the previous batch's watermark: filters input */
 } BatchInfo;
 
-#define OPERATOR_MAX_STORES 2
+#define OPERATOR_MAX_STORES 17
 
 /* What an operator measured in the last batch. */
 typedef struct OperatorMetrics

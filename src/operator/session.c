@@ -390,8 +390,8 @@ session_create(const AggregateSpec *spec, RowConsumer *output)
 	session->latest_spans = key_table_create(session->key_type, sizeof(Span *));
 	session->span_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming session spans", ALLOCSET_DEFAULT_SIZES);
 	session->finish_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming session merge", ALLOCSET_DEFAULT_SIZES);
-	carry_init_all(&session->valid, spec->input_width);
-	carry_init_all(&session->timely, spec->input_width);
+	carry_init_all(&session->valid, spec->input->natts);
+	carry_init_all(&session->timely, spec->input->natts);
 	group_output_init(&session->output, &session->spec, output);
 	return &session->base;
 }

@@ -3,10 +3,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "operator/distinct_inputs.h"
 #include "plan/planner.h"
 #include "plan/window_call.h"
 
@@ -37,7 +41,7 @@ try_panes(FragmentNode *input, AggregateSpec *spec)
 {
 	ListCell *cell;
 
-	if (spec->grouping_sets != NIL || !aggregate_set_suits_panes(spec->set))
+	if (spec->grouping_sets != NIL || spec->distinct_inputs != NIL || !aggregate_set_suits_panes(spec->set))
 		return;
 	foreach(cell, inner_items((Node *) input->query->jointree, NULL))
 	{
@@ -61,6 +65,52 @@ try_panes(FragmentNode *input, AggregateSpec *spec)
 	}
 }
 
+/* These skip NULLs, and do not depend on the sorted order that DISTINCT gives its values. */
+static bool
+takes_values_in_any_order(const Aggref *aggref)
+{
+	static const Oid functions[] = {F_COUNT_ANY, F_SUM_INT2, F_SUM_INT4, F_SUM_INT8, F_SUM_NUMERIC,
+									F_AVG_INT2, F_AVG_INT4, F_AVG_INT8, F_AVG_NUMERIC};
+
+	for (size_t i = 0; i < lengthof(functions); i++)
+	{
+		if (aggref->aggfnoid == functions[i])
+			return true;
+	}
+	return false;
+}
+
+/* Turns DISTINCT into a filter where that gives the same result, and returns the aggregates as they then are. */
+static List *
+filter_distinct_inputs(List *aggrefs, AggregateSpec *spec)
+{
+	ListCell *cell;
+
+	aggrefs = copyObject(aggrefs);
+	foreach(cell, aggrefs)
+	{
+		Aggref *aggref = lfirst(cell);
+		int count = list_length(spec->distinct_inputs);
+
+		if (aggref->aggdistinct == NIL || aggref->aggorder != NIL || !takes_values_in_any_order(aggref) || count == MAX_DISTINCT_INPUTS)
+			continue;
+
+		const Var *value = (const Var *) linitial_node(TargetEntry, aggref->args)->expr;
+		const Var *filter = (const Var *) aggref->aggfilter;
+
+		if (!IsA(value, Var) || value->vartype == RECORDOID || value->vartype == RECORDARRAYOID || (filter != NULL && !IsA(filter, Var)))
+			continue;
+
+		DistinctInput *input = palloc(sizeof(DistinctInput));
+
+		*input = (DistinctInput){value->varattno - 1, filter != NULL ? filter->varattno - 1 : -1};
+		spec->distinct_inputs = lappend(spec->distinct_inputs, input);
+		aggref->aggdistinct = NIL;
+		aggref->aggfilter = (Expr *) makeVar(1, (AttrNumber) (spec->input->natts + count + 1), BOOLOID, -1, InvalidOid, 0);
+	}
+	return aggrefs;
+}
+
 static void
 aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 {
@@ -73,15 +123,17 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	PlanNode *input = linitial(node->inputs);
 	AggregateSpec spec = {
 		.key = leading_columns(node->columns, aggregate->nkeys),
-		.input_width = input->columns->natts,
-		.set = aggregate_set_create(aggregate->aggrefs, planner->request->native_aggregates),
+		.input = input->columns,
 		.naggregates = list_length(aggregate->aggrefs),
 		.emission = aggregate->emission,
 		.expiry = aggregate->expiry,
 		.superseded = aggregate->superseded,
 		.grouping_sets = aggregate->grouping_sets,
 	};
+	bool native = planner->request->native_aggregates;
+	List *aggrefs = native && !aggregate->by_session ? filter_distinct_inputs(aggregate->aggrefs, &spec) : aggregate->aggrefs;
 
+	spec.set = aggregate_set_create(aggrefs, native);
 	if (aggregate->by_session)
 		aggregate_set_need_merge(spec.set);
 	else if (planner->request->vectorize)
@@ -91,7 +143,12 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 
 	node_add_line(node, "%s by %s", aggregate->by_session ? "Sessions" : "Aggregate", columns_text(spec.key));
 	for (int i = 0; i < spec.naggregates; i++)
-		node_add_line(node, "%s: %s", expr_text(list_nth(aggregate->aggrefs, i), column_names(input->columns)), aggregate_set_tier(spec.set, i));
+	{
+		Node *aggref = list_nth(aggregate->aggrefs, i);
+
+		node_add_line(node, "%s: %s%s", expr_text(aggref, column_names(input->columns)), aggregate_set_tier(spec.set, i),
+					  equal(aggref, list_nth(aggrefs, i)) ? "" : ", and an entry for each value");
+	}
 	if (spec.folded != NULL)
 		node_add_line(node, "Panes: folded into windows of '%s' every '%s'", length_text(spec.folded->size), length_text(spec.folded->slide));
 	node_add_line(node, "Output: %s", emissions[aggregate->emission]);
