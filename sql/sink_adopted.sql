@@ -115,6 +115,11 @@ SELECT streaming.start_query('guarded') IS NOT NULL AS started;
 SELECT * FROM compare('guarded', 'k, total');
 SELECT streaming.drop_query('guarded');
 
+-- A complete result leaves none of the rows that the table had.
+CREATE TABLE stale AS SELECT -1 AS k, 0::bigint AS total;
+CALL start('stale', 'SELECT k, count(*) AS total FROM events GROUP BY k', 'complete');
+SELECT total > 0 AS has_rows, wrong FROM compare('stale', 'k, total');
+
 DROP SCHEMA sink_adopted CASCADE;
 DROP OWNED BY regress_sink_writer;
 DROP ROLE regress_sink_writer;

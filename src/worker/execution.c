@@ -245,3 +245,14 @@ execution_sink(Execution *execution)
 	MemoryContextSwitchTo(outer);
 	return execution->sink;
 }
+
+void
+execution_empty_sink(Execution *execution)
+{
+	const Definition *definition = execution->definition;
+	SinkSpec spec = {.method = SINK_REPLACE, .columns = execution->plan->sink.columns};
+	Sink *sink = sink_table_open(definition->sink, &spec, sink_attnums(definition, spec.columns->natts));
+
+	sink->begin(sink);
+	sink->finish(sink);
+}

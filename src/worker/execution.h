@@ -47,4 +47,7 @@ extern void execution_refresh(Execution *execution);
 extern void execution_open_stores(Execution *execution, int64 version);
 extern Sink *execution_sink(Execution *execution);
 
+/* Deletes every row of the sink. */
+extern void execution_empty_sink(Execution *execution);
+
 #endif
