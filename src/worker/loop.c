@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "runtime/allocator.h"
 #include "source/table_source.h"
 #include "worker/worker.h"
 
@@ -209,6 +210,7 @@ rest(Worker *worker, Schedule *schedule)
 		if (worker->release_due)
 			worker_clean_up(worker, true);
 		pgstat_report_stat(true);
+		allocator_release_freed_memory();
 		schedule->statistics_pending = false;
 	}
 }
@@ -218,6 +220,9 @@ worker_loop(Worker *worker)
 {
 	bool finite = batch_trigger_ends(worker->trigger);
 	Schedule schedule = {.last_report = GetCurrentTimestamp()};
+
+	allocator_keep_freed_memory();
+
 	OffsetEntry *unfinished = recover(worker);
 
 	if (unfinished != NULL)
