@@ -12,6 +12,7 @@ from functools import partial
 
 import psycopg
 
+import hot_key
 import latency
 import memory
 import options
@@ -20,7 +21,7 @@ import report
 import throughput
 import writers
 from profiler import Profiler
-from stage import Failure, NotBuilt, connect
+from stage import Failure, connect
 from workloads import Json
 
 STARTED = time.monotonic()
@@ -54,21 +55,19 @@ def our_measures(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[], J
         yield "latency", partial(latency.measure, profiler)
     if "writers" in args.measures:
         yield "writers", partial(writers.measure, profiler)
+    if "hot_key" in args.measures:
+        yield "hot_key", hot_key.measure
 
 
 def attempt(measure: Callable[[], Json]) -> Json:
     """One failure should not cost the other measures."""
     try:
         return measure()
-    except NotBuilt as refusal:
-        return {"not_built": str(refusal)}
     except (Failure, psycopg.Error) as error:
         return {"error": str(error)}
 
 
 def outcome(result: Json) -> str:
-    if "not_built" in result:
-        return "not built"
     if "error" in result:
         return f"FAILED: {result['error']}"
     if "seconds" in result:

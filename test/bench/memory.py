@@ -12,14 +12,16 @@ from workloads import streams
 
 WORKLOADS = ["yahoo", "session", "dedup", "join"]
 FRACTION = 0.1
+SMALL_BATCHES = 10
 INTERVAL_S = 0.002
 
 
 def create_query(stage: Stage, scale: float) -> str:
     """To be called before the load. The trigger keeps the worker alive, so that its pid can be read."""
     table = streams(stage.name)[0]
-    # Both sizes use one batch size, small enough that the smaller still fills two batches.
-    batch_scale = min(1, scale, table["rows"] * scale * FRACTION / (2 * table["batch_rows"]))
+    # Both sizes use one batch size. State lags two batches behind, so the smaller needs several to reach its level.
+    batches = table["rows"] * scale * FRACTION / table["batch_rows"]
+    batch_scale = 1 if batches >= 2 else batches / SMALL_BATCHES
     return stage.create_query("memory", start=False, trigger="on_commit", batch_scale=batch_scale)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from environments import CACHE
 from workloads import WORKLOADS
 
-MEASURES = ["backlog", "table", "memory", "latency", "writers"]
+MEASURES = ["backlog", "table", "memory", "latency", "writers", "hot_key"]
 
 
 def parse() -> argparse.Namespace:

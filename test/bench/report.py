@@ -98,6 +98,13 @@ def memory(results: Json) -> Iterator[Row]:
         yield [name, f"{tenth:.1f}", f"{whole:.1f}", "; ".join(targets)]
 
 
+def hot_key(results: Json) -> Iterator[Row]:
+    yield ["one hot key", "rows in state", "the batch that adds them, s", "a later batch of 1,000 rows, ms"]
+    for name, runs in results["ours"].get("hot_key", {}).get("cases", {}).items():
+        for run in runs:
+            yield [name, f"{run['rows']:,}", f"{run['fill_seconds']:.2f}", f"{run['later_seconds'] * 1000:.1f}"]
+
+
 def table(rows: list[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
@@ -114,9 +121,8 @@ def notes(results: Json, key: str) -> list[str]:
 
 
 def render(results: Json) -> str:
-    tables = [list(section(results)) for section in (throughput, latency, writers, memory)]
-    lines = [f"not built: {note}" for note in notes(results, "not_built")]
-    lines += [f"FAILED: {note}" for note in notes(results, "error")]
+    tables = [list(section(results)) for section in (throughput, latency, writers, memory, hot_key)]
+    lines = [f"FAILED: {note}" for note in notes(results, "error")]
     if results["scale"] != 1:
         lines.append(f"The scale is {results['scale']}; the targets are meant for scale 1.")
     return "\n\n".join([*(table(rows) for rows in tables if len(rows) > 1), "\n".join(lines)]).strip()

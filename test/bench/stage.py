@@ -19,10 +19,6 @@ class Failure(Exception):
     """A measure has no result that can be trusted."""
 
 
-class NotBuilt(Exception):
-    """The extension refuses the workload's query as not supported."""
-
-
 def connect(schema: str = "public") -> psycopg.Connection[Any]:
     db = psycopg.connect(autocommit=True)
     db.execute(f"SET search_path = {schema}")
@@ -81,14 +77,11 @@ class Stage:
             batch_rows = max(1, round(source["max_rows_per_batch"] * batch_scale))
             parameters += [source["relation"], source.get("event_time"), source.get("delay"), batch_rows]
         parameters += [definition["output_mode"], trigger or definition["trigger"], start]
-        try:
-            self.db.execute(
-                f"SELECT streaming.create_query(%s::text, %s::text, sources => ARRAY[{sources}],"
-                " output_mode => %s::text, trigger => %s::text, start => %s)",
-                parameters,
-            )
-        except psycopg.errors.FeatureNotSupported as error:
-            raise NotBuilt(error.diag.message_primary) from error
+        self.db.execute(
+            f"SELECT streaming.create_query(%s::text, %s::text, sources => ARRAY[{sources}],"
+            " output_mode => %s::text, trigger => %s::text, start => %s)",
+            parameters,
+        )
         self.queries.append(query)
         return query
 
