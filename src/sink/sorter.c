@@ -20,7 +20,8 @@
 #define RADIX_BITS 11
 #define RADIX_BUCKETS (1 << RADIX_BITS)
 #define RADIX_MIN_ROWS 256
-#define PREFETCH_DISTANCE 8
+#define PREFETCH_DISTANCE 16
+#define CACHED_ROWS 16384
 
 /* In a tuplesort, these follow a row's columns. */
 enum
@@ -388,7 +389,8 @@ sink_sorter_next(SinkSorter *sorter)
 SinkRow *
 sink_sorter_keep(SinkSorter *sorter, SinkRow *row, SinkArena *arena)
 {
-	return sorter->spill != NULL ? sink_row_copy(row, sorter->order->desc, arena) : row;
+	/* Sorted rows lie scattered; among many, each further look at one would miss the TLB again. */
+	return sorter->spill != NULL || sorter->count > CACHED_ROWS ? sink_row_copy(row, sorter->order->desc, arena) : row;
 }
 
 void
