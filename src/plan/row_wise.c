@@ -92,8 +92,8 @@ sort_by_arrival(Query *query, TupleDesc columns)
 	TupleDesc numbered = CreateTemplateTupleDesc(columns->natts + 1);
 	SortGroupClause *order = makeNode(SortGroupClause);
 
-	for (AttrNumber number = 1; number <= columns->natts; number++)
-		TupleDescCopyEntry(numbered, number, columns, number);
+	for (int number = 1; number <= columns->natts; number++)
+		TupleDescCopyEntry(numbered, (AttrNumber) number, columns, (AttrNumber) number);
 	TupleDescInitEntry(numbered, (AttrNumber) numbered->natts, ARRIVAL_COLUMN, INT8OID, -1, 0);
 	placeholder->eref->colnames = lappend(placeholder->eref->colnames, makeString(ARRIVAL_COLUMN));
 	placeholder->coltypes = lappend_oid(placeholder->coltypes, INT8OID);

@@ -16,7 +16,7 @@ use StreamingNode;
 use Test::More;
 
 my $first = $ENV{PROPERTY_SEED} // 0;
-my $cases = $ENV{PROPERTY_CASES} // 8 * @FAMILIES;
+my $cases = $ENV{PROPERTY_CASES} // 10 * @FAMILIES;
 my $families = $ENV{PROPERTY_FAMILY} // '.';
 
 my $node = StreamingNode->launch('property');
@@ -43,7 +43,7 @@ for my $seed (grep { family_of($_) =~ /$families/ } $first .. $first + $cases - 
 
 # An empty sink equals an empty result, so make sure that the cases have substance.
 note(join ', ', map { "$_: $reached{$_}" } sort keys %reached);
-if ($cases >= 8 * @FAMILIES && $families eq '.')
+if ($cases >= 10 * @FAMILIES && $families eq '.')
 {
 	cmp_ok($reached{output}, '>', 0.8 * $reached{cases}, 'most cases have output');
 	cmp_ok($reached{lagging}, '>', 0.4 * $reached{cases}, 'in many, the late watermark lags');

@@ -16,7 +16,7 @@ use strict;
 use warnings;
 
 use Exporter         qw(import);
-use Property::Random qw(between chance pick);
+use Property::Random qw(between pick);
 
 our @EXPORT_OK = qw(@COLUMNS alias source stage select_from select_list from_item nested
   condition filtered projected static_join stateless render_stream render_batch);
