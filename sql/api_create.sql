@@ -34,7 +34,7 @@ FROM unnest(ARRAY[
     $$options => '{"state_provider": "disk"}'$$, $$options => '{"state_provider": "rocksdb"}'$$,
     $$options => '{"partitions": 2}'$$, $$options => '{"on_error": "skip"}'$$, $$options => '{"state_ttl": "1 day"}'$$,
     $$sink => 'api_create."Mixed Case"'$$, $$sink => 'nowhere.x'$$, $$sink => 'pg_temp.x'$$, $$sink => 'scratch'$$, $$sink => 't'$$,
-    $$sources => '{}'$$, $$sources => ARRAY[streaming.source('u')]$$,
+    $$sink => 'my sink'$$, $$sources => '{}'$$, $$sources => ARRAY[streaming.source('u')]$$,
     $$sources => ARRAY[streaming.source('t'), streaming.source('t')]$$,
     $$sources => ARRAY[ROW('t', NULL, '1 s', NULL, NULL, NULL, NULL, NULL)::streaming.source_spec]$$]) arguments;
 

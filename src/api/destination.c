@@ -13,6 +13,7 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/varlena.h"
 
 #include "api/create.h"
 #include "catalog/table.h"
@@ -37,9 +38,22 @@ default_sink_name(const char *query_name)
 				errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("relation \"%s\" already exists", query_name),
 				errdetail("By default the sink is a new table named like the query."),
-				errhint("Choose another name, or pass sink => %s to write to that table.",
+				errhint("Choose another name, drop the table if an earlier query left it, or pass sink => %s to write to it.",
 						quote_literal_cstr(quote_identifier(query_name))));
 	return name;
+}
+
+static RangeVar *
+given_sink_name(const char *sink)
+{
+	List *parts;
+
+	if (!SplitIdentifierString(pstrdup(sink), '.', &parts) || parts == NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_INVALID_NAME),
+				errmsg("invalid sink name \"%s\"", sink),
+				errhint("Write it as in SQL, with double quotes where needed: sink => 'reports.\"Daily sales\"'."));
+	return makeRangeVarFromNameList(stringToQualifiedNameList(sink, NULL));
 }
 
 static void
@@ -55,8 +69,7 @@ check_sink_schema(Oid schema)
 static Oid
 find_or_create_sink(const char *query_name, const char *sink, const SinkSpec *spec)
 {
-	RangeVar *name = sink != NULL ? makeRangeVarFromNameList(stringToQualifiedNameList(sink, NULL)) :
-									default_sink_name(query_name);
+	RangeVar *name = sink != NULL ? given_sink_name(sink) : default_sink_name(query_name);
 	Oid relid = sink != NULL ? RangeVarGetRelid(name, RowExclusiveLock, true) : InvalidOid;
 
 	if (!OidIsValid(relid))

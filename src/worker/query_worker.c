@@ -154,6 +154,10 @@ absorb_error(void)
 	HOLD_INTERRUPTS();
 	MemoryContextSwitchTo(TopMemoryContext);
 	error = CopyErrorData();
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION && error->hint == NULL)
+		error->hint = pstrdup("The query keeps its own copy of new rows, so changing them in the source does not help. "
+							  "Mend a view, function or table that it uses and call streaming.start_query(), "
+							  "or drop the query and create it again.");
 	EmitErrorReport();
 	AbortOutOfAnyTransaction();
 	FlushErrorState();

@@ -30,6 +30,7 @@ subtest 'a row that raises an error' => sub {
 	is( $node->status('converted', 'state, error_sqlstate, error_message, lag_rows'),
 		'failed|22012|division by zero|5000',
 		'the query has failed, and keeps the rows');
+	like($node->status('converted', 'error_hint'), qr/changing them in the source does not help/, 'a hint says what to do');
 	is($node->sql('TABLE converted'), 'good|1|5', 'the sink holds nothing of the batch');
 
 	my ($id, $run_id) = split /\|/, $node->status('converted', 'id, run_id');
