@@ -289,9 +289,9 @@ aggregate_finish(Operator *self, const BatchInfo *batch)
 	if (aggregate->panes != NULL)
 		fold_panes(aggregate);
 	metrics->updates_ms += stopwatch_ms(start);
-	metrics->rows_updated = key_table_count(aggregate->groups);
+	metrics->rows_updated += key_table_count(aggregate->groups);
 
-	for (int64 first = 0; first < metrics->rows_updated; first += VECTOR_ROWS)
+	for (int64 first = 0; first < key_table_count(aggregate->groups); first += VECTOR_ROWS)
 	{
 		const Records *keys = key_table_read(aggregate->groups, first, live);
 

@@ -24,6 +24,7 @@ struct DistinctInputs
 	Rows keyed; /* the group's keys, then one value */
 	Carry candidates;
 	Rows marked;
+	OperatorMetrics *metrics;
 };
 
 DistinctInputs *
@@ -32,6 +33,7 @@ distinct_inputs_create(List *inputs, TupleDesc columns, int nkeys, Expiry expiry
 	DistinctInputs *distinct = palloc0(sizeof(DistinctInputs));
 	int marked_width = columns->natts + list_length(inputs);
 
+	distinct->metrics = &state->metrics;
 	distinct->nkeys = nkeys;
 	distinct->width = columns->natts;
 	distinct->count = list_length(inputs);
@@ -78,6 +80,7 @@ mark_firsts(DistinctInputs *distinct, Marker *marker, const Rows *rows)
 	count = seen_keys_add(marker->seen, *marker->store, carry_selected(&distinct->candidates, &distinct->keyed, candidates, count), firsts);
 	for (int i = 0; i < count; i++)
 		marker->is_first[candidates[firsts[i]]] = BoolGetDatum(true);
+	distinct->metrics->rows_updated += count;
 }
 
 const Rows *

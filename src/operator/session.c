@@ -337,6 +337,11 @@ finish_keys(Session *session, const Records *keys, char **payloads)
 	if (touched.count > 0)
 		merge_spans(session, &list);
 	save_sessions(session, &list, keys);
+
+	/* As in Spark, a session that keeps its start is updated, and the others are removed. */
+	session->base.state->metrics.rows_removed += touched.count;
+	for (int64 i = 0; i < list.count; i++)
+		session->base.state->metrics.rows_removed -= list.spans[i]->stored;
 	MemoryContextReset(session->finish_memory);
 }
 

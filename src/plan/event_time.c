@@ -92,6 +92,7 @@ coalesced_bound(const Planner *planner, Query *query, const CoalesceExpr *coales
 		bound = weaker_bound(bound, time_bound_of(planner, query, lfirst(cell)));
 	bound.window = NULL;
 	bound.origin = NULL;
+	bound.padded = false;
 	return bound;
 }
 
@@ -129,7 +130,17 @@ time_bound_of(const Planner *planner, Query *query, Expr *expr)
 	return time_bound_of(planner, rte->subquery, (Expr *) inner);
 }
 
-/* Prefers a window's bound to a bare time, as Spark does, and its end to its start. */
+/* A NULL never expires.  Beyond that, as in Spark, a window's bound beats a bare time, and its end its start. */
+static bool
+is_better_bound(const TimeBound *a, const TimeBound *b)
+{
+	if (a->padded != b->padded)
+		return b->padded;
+	if ((a->step > 0) != (b->step > 0))
+		return a->step > 0;
+	return a->lag < b->lag;
+}
+
 Expiry
 expiry_among(const TimeBound *times, int ncolumns)
 {
@@ -137,13 +148,7 @@ expiry_among(const TimeBound *times, int ncolumns)
 
 	for (int i = 0; i < ncolumns; i++)
 	{
-		if (!times[i].known)
-			continue;
-
-		bool is_window = times[i].step > 0;
-		bool best_is_window = expiry.column >= 0 && times[expiry.column].step > 0;
-
-		if (expiry.column < 0 || is_window > best_is_window || (is_window == best_is_window && times[i].lag < expiry.lag))
+		if (times[i].known && (expiry.column < 0 || is_better_bound(&times[i], &times[expiry.column])))
 			expiry = (Expiry){.column = i, .lag = times[i].lag};
 	}
 	return expiry;

@@ -23,6 +23,7 @@
 typedef struct TimeBound
 {
 	bool known;
+	bool padded; /* can an outer join have made it NULL? */
 	int64 lag;
 	int64 step; /* 0 for no grid */
 	int64 phase;
