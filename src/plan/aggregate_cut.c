@@ -135,13 +135,7 @@ dependent_value(Var *var)
 static Node *
 aggregate_column(Grouping *grouping, Node *expr, Aggref *aggref)
 {
-	int position = list_length(grouping->aggrefs);
-
-	if (contain_volatile_functions((Node *) aggref))
-		grouping->aggrefs = lappend(grouping->aggrefs, aggref);
-	else
-		position = position_or_append(&grouping->aggrefs, aggref);
-	return result_column(grouping, expr, list_length(grouping->keys) + position);
+	return result_column(grouping, expr, list_length(grouping->keys) + position_or_append(&grouping->aggrefs, aggref));
 }
 
 static Node *
@@ -149,6 +143,12 @@ read_results(Node *node, void *context)
 {
 	Grouping *grouping = context;
 
+	/* A key's own entry comes first: it may be a constant, or equal to another key, and still be NULL in some sets. */
+	for (int key = 0; key < list_length(grouping->keys); key++)
+	{
+		if (node == list_nth(grouping->keys, key))
+			return result_column(grouping, node, key);
+	}
 	if (node == NULL || IsA(node, Const))
 		return node;
 	if (IsA(node, Query))
@@ -210,14 +210,7 @@ input_column(List **inputs, int nkeys, Expr *expr, Expr *filter)
 		guarded->defresult = (Expr *) makeNullConst(guarded->casetype, exprTypmod((Node *) expr), guarded->casecollid);
 		expr = (Expr *) guarded;
 	}
-
-	int position = list_length(*inputs);
-
-	if (contain_volatile_functions((Node *) expr))
-		*inputs = lappend(*inputs, expr);
-	else
-		position = position_or_append(inputs, expr);
-	return (Expr *) var_holding((Node *) expr, nkeys + position);
+	return (Expr *) var_holding((Node *) expr, nkeys + position_or_append(inputs, expr));
 }
 
 /* The arguments are kept apart from the keys, which a grouping set may turn to NULL. */
@@ -242,12 +235,29 @@ move_arguments(List *aggrefs, int nkeys)
 	return inputs;
 }
 
+/* Direct arguments are taken from a group's first row, where no key is NULL for being left out of the set. */
+static void
+check_direct_arguments(const Planner *planner, const Grouping *grouping)
+{
+	ListCell *cell;
+
+	foreach(cell, grouping->aggrefs)
+	{
+		if (grouping->sets != NIL && own_vars((Node *) lfirst_node(Aggref, cell)->aggdirectargs) != NIL)
+			plan_refuse(planner, "With grouping sets, a column as an argument before WITHIN GROUP is not supported yet.",
+						"Use a constant there, or make a query of each grouping set.");
+	}
+}
+
 void
 cut_aggregate(Planner *planner, Query *query)
 {
 	Grouping grouping = {.query = query, .keys = get_sortgrouplist_exprs(query->groupClause, query->targetList)};
 	int session = session_item(planner, query);
 
+	/* A dump writes a repeated key in a way that is read back as one. */
+	if (query->groupingSets == NIL)
+		grouping.keys = without_repeats(grouping.keys);
 	if (session != 0)
 		grouping.keys = session_keys(planner, query, session, grouping.keys);
 	if (query->groupingSets != NIL)
@@ -261,6 +271,7 @@ cut_aggregate(Planner *planner, Query *query)
 	Query *input = session != 0 ? extract_session_rows(planner, query, session, inputs, nkeys) : extract_rows(query, inputs);
 
 	check_no_stream_sublinks(planner, input);
+	check_direct_arguments(planner, &grouping);
 	if (grouping.sets != NIL)
 		list_nth_node(TargetEntry, input->targetList, nkeys - 1)->resname = "grouping_set";
 

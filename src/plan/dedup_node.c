@@ -105,23 +105,16 @@ dedup_spec(const Planner *planner, const PlanNode *input, int nkeys, bool within
 void
 cut_dedup(Planner *planner, Query *query, bool within_watermark)
 {
-	List *exprs = get_sortgrouplist_exprs(query->distinctClause, query->targetList);
+	List *exprs = without_repeats(get_sortgrouplist_exprs(query->distinctClause, query->targetList));
 	int nkeys = list_length(exprs);
 	Node *time = within_watermark ? own_event_time(planner, query) : NULL;
-	List *targets = copyObject(query->targetList);
 	ListCell *cell;
 
-	foreach(cell, targets)
+	foreach(cell, query->targetList)
 	{
 		TargetEntry *entry = lfirst(cell);
-		SortGroupClause *clause = get_sortgroupref_clause_noerr(entry->ressortgroupref, query->distinctClause);
-		int column = clause == NULL ? list_length(exprs) : 0;
 
-		if (clause == NULL)
-			exprs = lappend(exprs, entry->expr);
-		while (clause != NULL && list_nth(query->distinctClause, column) != clause)
-			column++;
-		entry->expr = (Expr *) var_holding((Node *) entry->expr, column);
+		entry->expr = (Expr *) var_holding((Node *) entry->expr, position_or_append(&exprs, entry->expr));
 	}
 	if (time != NULL)
 		position_or_append(&exprs, time);
@@ -133,7 +126,6 @@ cut_dedup(Planner *planner, Query *query, bool within_watermark)
 	node->times = input->times;
 	planner->keeps_order |= list_length(exprs) > nkeys;
 
-	query->targetList = targets;
 	query->distinctClause = NIL;
 	query->hasDistinctOn = false;
 	drop_junk_entries(query);

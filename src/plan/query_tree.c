@@ -5,6 +5,7 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
 #include "plan/query_tree.h"
@@ -233,9 +234,20 @@ position_or_append(List **exprs, void *expr)
 
 	foreach(cell, *exprs)
 	{
-		if (equal(lfirst(cell), expr))
+		if (lfirst(cell) == expr || (equal(lfirst(cell), expr) && !contain_volatile_functions(expr)))
 			return foreach_current_index(cell);
 	}
 	*exprs = lappend(*exprs, expr);
 	return list_length(*exprs) - 1;
+}
+
+List *
+without_repeats(List *exprs)
+{
+	List *distinct = NIL;
+	ListCell *cell;
+
+	foreach(cell, exprs)
+		position_or_append(&distinct, lfirst(cell));
+	return distinct;
 }

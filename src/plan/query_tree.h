@@ -48,7 +48,10 @@ extern bool is_correlated(Query *query);
 /* A condition's operands, with nested ANDs opened. */
 extern List *conjuncts_of(Node *condition);
 
-/* The position of an equal expression in a list, which gains it if it has none. */
+/* The position of an expression in a list, which gains it if it has none.  A volatile one equals only itself. */
 extern int position_or_append(List **exprs, void *expr);
+
+/* The first of each set of equal expressions.  Not copies. */
+extern List *without_repeats(List *exprs);
 
 #endif
