@@ -138,6 +138,32 @@ add_column(Fingerprint *fingerprint, const Var *var)
 		fingerprint_add(fingerprint, "static");
 }
 
+static bool add_node(Node *node, void *context);
+
+/* A whole row has a NULL for each dropped column, and a restored table has none of those. */
+static bool
+add_fields(const RowExpr *row, Fingerprint *fingerprint)
+{
+	ListCell *cell;
+
+	foreach(cell, row->args)
+	{
+		if (!IsA(lfirst(cell), Const) || !lfirst_node(Const, cell)->constisnull)
+			add_node(lfirst(cell), fingerprint);
+	}
+	return false;
+}
+
+/* One "or" for each operand but the first, since parsing a dumped view flattens nested ones. */
+static void
+add_connective(Fingerprint *fingerprint, const BoolExpr *expr)
+{
+	if (expr->boolop == NOT_EXPR)
+		fingerprint_add(fingerprint, "not");
+	for (int i = 1; i < list_length(expr->args) && expr->boolop == OR_EXPR; i++)
+		fingerprint_add(fingerprint, "or");
+}
+
 static bool
 add_node(Node *node, void *context)
 {
@@ -145,8 +171,12 @@ add_node(Node *node, void *context)
 
 	if (node == NULL)
 		return false;
-	if (IsA(node, Var) && (fingerprint->query == NULL || ((Var *) node)->varlevelsup > 0))
+	if (IsA(node, RowExpr))
+		return add_fields((RowExpr *) node, fingerprint);
+	if (IsA(node, Var) && fingerprint->query == NULL)
 		fingerprint_add(fingerprint, "input %d", ((Var *) node)->varattno);
+	else if (IsA(node, Var) && ((Var *) node)->varlevelsup > 0)
+		fingerprint_add(fingerprint, "static");
 	else if (IsA(node, Var))
 		add_column(fingerprint, (Var *) node);
 	else if (IsA(node, Const))
@@ -157,8 +187,8 @@ add_node(Node *node, void *context)
 		add_function(fingerprint, get_opcode(((OpExpr *) node)->opno));
 	else if (IsA(node, NullTest))
 		fingerprint_add(fingerprint, "null test %d", ((NullTest *) node)->nulltesttype);
-	else if (IsA(node, BoolExpr) && ((BoolExpr *) node)->boolop != AND_EXPR)
-		fingerprint_add(fingerprint, "%s", ((BoolExpr *) node)->boolop == OR_EXPR ? "or" : "not");
+	else if (IsA(node, BoolExpr))
+		add_connective(fingerprint, (BoolExpr *) node);
 	else if (IsA(node, Aggref))
 	{
 		const Aggref *aggref = (const Aggref *) node;
