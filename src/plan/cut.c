@@ -150,8 +150,12 @@ cut_subqueries(Planner *planner, Query *query)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
-		if (rte->rtekind == RTE_SUBQUERY && reads_stream(rte))
-			cut_query(planner, rte->subquery);
+		if (rte->rtekind != RTE_SUBQUERY || !reads_stream(rte))
+			continue;
+
+		/* OFFSET 0 leaves no operator, but must still keep outer conditions behind the subquery's. */
+		rte->security_barrier |= is_limited(rte->subquery);
+		cut_query(planner, rte->subquery);
 	}
 	foreach(cell, stream_sublinks(query))
 	{

@@ -20,8 +20,15 @@ typedef struct Inliner
 	const Planner *planner;
 	CommonTableExpr *cte;
 	int depth; /* below the query that has the WITH clause */
-	int entries;
+	List *references;
+	int entries; /* in all copies so far */
 } Inliner;
+
+typedef struct Reference
+{
+	RangeTblEntry *rte;
+	int depth;
+} Reference;
 
 static bool
 reads_source(const Planner *planner, Node *node)
@@ -41,14 +48,13 @@ reads_source(const Planner *planner, Node *node)
 
 /* "WITH RECURSIVE cte AS (...) SELECT * FROM cte", one level below the reference. */
 static Query *
-select_from_recursive(const Inliner *inliner, const RangeTblEntry *reference)
+select_from_recursive(CommonTableExpr *cte, const Reference *reference)
 {
-	CommonTableExpr *cte = copyObject(inliner->cte);
-	RangeTblEntry *rte = copyObject((RangeTblEntry *) reference);
+	RangeTblEntry *rte = copyObject(reference->rte);
 	Query *select = makeNode(Query);
 
 	/* The body's references to itself reach one level up, and move with it. */
-	IncrementVarSublevelsUp(cte->ctequery, inliner->depth + 1, 2);
+	IncrementVarSublevelsUp(cte->ctequery, reference->depth + 1, 2);
 	cte->cterefcount = 1;
 	rte->ctelevelsup = 0;
 	select->commandType = CMD_SELECT;
@@ -66,35 +72,48 @@ select_from_recursive(const Inliner *inliner, const RangeTblEntry *reference)
 	return select;
 }
 
+/* Uses up "cte". */
 static void
-inline_reference(Inliner *inliner, RangeTblEntry *rte)
+inline_reference(CommonTableExpr *cte, const Reference *reference)
 {
-	if (inliner->cte->cterecursive)
-		rte->subquery = select_from_recursive(inliner, rte);
+	RangeTblEntry *rte = reference->rte;
+
+	/* Where PostgreSQL would compute it apart, its filters protect the conditions outside. */
+	rte->security_barrier = cte->ctematerialized == CTEMaterializeAlways ||
+							(cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount > 1);
+	if (cte->cterecursive)
+		rte->subquery = select_from_recursive(cte, reference);
 	else
 	{
-		rte->subquery = copyObject((Query *) inliner->cte->ctequery);
-		IncrementVarSublevelsUp((Node *) rte->subquery, inliner->depth, 1);
+		rte->subquery = (Query *) cte->ctequery;
+		IncrementVarSublevelsUp((Node *) rte->subquery, reference->depth, 1);
 	}
 	rte->rtekind = RTE_SUBQUERY;
-	rte->security_barrier = inliner->cte->ctematerialized == CTEMaterializeAlways;
 	rte->ctename = NULL;
 	rte->ctelevelsup = 0;
 	rte->coltypes = NIL;
 	rte->coltypmods = NIL;
 	rte->colcollations = NIL;
+}
 
-	inliner->entries += 1 + list_length(all_range_entries((Node *) rte->subquery));
+static CommonTableExpr *
+copy_cte(Inliner *inliner)
+{
+	if (contain_volatile_functions(inliner->cte->ctequery))
+		plan_refuse(inliner->planner, psprintf("WITH query \"%s\" calls a volatile function and is used more than once.", inliner->cte->ctename),
+					"Make it a streaming query of its own, and read its sink.");
+	inliner->entries += 1 + list_length(all_range_entries(inliner->cte->ctequery));
 	if (inliner->entries > MAX_INLINED_ENTRIES)
 		ereport(ERROR,
 				(errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
-				 errmsg("the WITH queries of streaming query \"%s\" expand to more than %d FROM items",
+				 errmsg("the WITH queries of streaming query \"%s\" expand by more than %d FROM items",
 						inliner->planner->request->name, MAX_INLINED_ENTRIES),
 				 errhint("Split it into several queries, each reading the sink of the last.")));
+	return copyObject(inliner->cte);
 }
 
 static bool
-inline_references(Node *node, void *context)
+find_references(Node *node, void *context)
 {
 	Inliner *inliner = context;
 
@@ -105,13 +124,18 @@ inline_references(Node *node, void *context)
 		RangeTblEntry *rte = (RangeTblEntry *) node;
 
 		if (rte->rtekind == RTE_CTE && (int) rte->ctelevelsup == inliner->depth && strcmp(rte->ctename, inliner->cte->ctename) == 0)
-			inline_reference(inliner, rte);
+		{
+			Reference *reference = palloc(sizeof(Reference));
+
+			*reference = (Reference){rte, inliner->depth};
+			inliner->references = lappend(inliner->references, reference);
+		}
 		return false;
 	}
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, inline_references, context);
+		return expression_tree_walker(node, find_references, context);
 	inliner->depth++;
-	query_tree_walker((Query *) node, inline_references, context, QTW_EXAMINE_RTES_AFTER);
+	query_tree_walker((Query *) node, find_references, context, QTW_EXAMINE_RTES_AFTER);
 	inliner->depth--;
 	return false;
 }
@@ -119,21 +143,19 @@ inline_references(Node *node, void *context)
 static void
 inline_level(Inliner *inliner, Query *query)
 {
+	ListCell *cell;
+
 	/* The parser has sorted them so that each refers only to earlier ones. */
 	while (query->cteList != NIL)
 	{
-		CommonTableExpr *cte = linitial(query->cteList);
-
-		if (cte->cterecursive && reads_source(inliner->planner, cte->ctequery))
-			plan_refuse(inliner->planner, psprintf("Recursive WITH query \"%s\" reads a source.", cte->ctename),
-						"Recurse over static tables only, and join the result to the source.");
-		if (cte->cterefcount > 1 && contain_volatile_functions(cte->ctequery))
-			plan_refuse(inliner->planner, psprintf("WITH query \"%s\" calls a volatile function and is used more than once.", cte->ctename),
-						"Make it a streaming query of its own, and read its sink.");
-		query->cteList = list_delete_first(query->cteList);
-		inliner->cte = cte;
+		CHECK_FOR_INTERRUPTS();
+		inliner->cte = linitial(query->cteList);
 		inliner->depth = -1;
-		inline_references((Node *) query, inliner);
+		inliner->references = NIL;
+		query->cteList = list_delete_first(query->cteList);
+		find_references((Node *) query, inliner);
+		foreach(cell, inliner->references)
+			inline_reference(lnext(inliner->references, cell) != NULL ? copy_cte(inliner) : inliner->cte, lfirst(cell));
 	}
 	query->hasRecursive = false;
 }
@@ -151,10 +173,28 @@ inline_bottom_up(Node *node, void *context)
 	return false;
 }
 
+/* Only now does a recursive query hold the WITH queries of the levels around it. */
+static void
+check_recursive(const Planner *planner, Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, all_queries(query))
+	{
+		const Query *level = lfirst(cell);
+		const CommonTableExpr *cte = level->cteList != NIL ? linitial(level->cteList) : NULL;
+
+		if (cte != NULL && reads_source(planner, cte->ctequery))
+			plan_refuse(planner, psprintf("Recursive WITH query \"%s\" reads a source.", cte->ctename),
+						"Recurse over static tables only, and join the result to the source.");
+	}
+}
+
 void
 inline_ctes(const Planner *planner, Query *query)
 {
 	Inliner inliner = {.planner = planner};
 
 	inline_bottom_up((Node *) query, &inliner);
+	check_recursive(planner, query);
 }
