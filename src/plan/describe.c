@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
@@ -12,6 +13,7 @@
 #include "utils/ruleutils.h"
 
 #include "plan/describe.h"
+#include "plan/query_edit.h"
 
 char *
 expr_name(Query *query, Node *expr)
@@ -28,14 +30,69 @@ expr_name(Query *query, Node *expr)
 	return var->varattno <= list_length(names) ? strVal(list_nth(names, var->varattno - 1)) : NULL;
 }
 
+/* The deparser takes time in the square or cube of its columns, so it gets only those that are read. */
+typedef struct Naming
+{
+	List *all_names;
+	List *used_names;
+	Node **columns; /* for each name, its Var among the used ones, or NULL */
+} Naming;
+
+static Node *
+named_var(Naming *naming, Node *expr, char *name)
+{
+	naming->used_names = lappend(naming->used_names, makeString(name));
+	return (Node *) var_holding(expr, list_length(naming->used_names) - 1);
+}
+
+static char *
+numbered_name(List *names, int column)
+{
+	char *name = strVal(list_nth(names, column));
+	int earlier = 0;
+
+	for (int i = 0; i < column; i++)
+		earlier += strcmp(strVal(list_nth(names, i)), name) == 0;
+	return earlier == 0 ? name : psprintf("%s_%d", name, earlier);
+}
+
+static Node *
+name_columns(Node *node, void *context)
+{
+	Naming *naming = context;
+
+	if (node != NULL && IsA(node, Var))
+	{
+		int column = ((Var *) node)->varattno - 1;
+
+		if (naming->columns[column] == NULL)
+			naming->columns[column] = named_var(naming, node, numbered_name(naming->all_names, column));
+		return naming->columns[column];
+	}
+	node = expression_tree_mutator(node, name_columns, context);
+	if (node == NULL || !IsA(node, FieldSelect))
+		return node;
+
+	const FieldSelect *field = (const FieldSelect *) node;
+	const Var *row = (const Var *) field->arg;
+
+	/* Only the query that made an anonymous record knows the names of its fields. */
+	if (!IsA(row, Var) || row->vartype != RECORDOID)
+		return node;
+	return named_var(naming, node, psprintf("%s_field_%d", strVal(list_nth(naming->used_names, row->varattno - 1)), field->fieldnum));
+}
+
 char *
 expr_text(Node *expr, List *names)
 {
+	Naming naming = {.all_names = names, .columns = palloc0(list_length(names) * sizeof(Node *))};
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
 	PlannedStmt *statement = makeNode(PlannedStmt);
 
+	expr = name_columns(expr, &naming);
+	pfree(naming.columns);
 	rte->rtekind = RTE_NAMEDTUPLESTORE;
-	rte->eref = makeAlias("input", names);
+	rte->eref = makeAlias("input", naming.used_names);
 	statement->rtable = list_make1(rte);
 	return deparse_expression(expr, deparse_context_for_plan_tree(statement, list_make1("input")), false, false);
 }
