@@ -20,9 +20,13 @@
 #include "plan/equality.h"
 #include "plan/pipeline.h"
 #include "plan/window_call.h"
+#include "vector/expression.h"
 
 /* Copying a subquery's expression to each of its uses could grow without end. */
-#define MAX_SUBSTITUTED_NODES 100000
+#define MAX_SUBSTITUTED_NODES 10000
+
+/* Each step calls the next, with vectors on the stack. */
+#define MAX_STEPS 48
 
 typedef struct Binding
 {
@@ -81,12 +85,6 @@ bind_new_column(Scope *scope, Var *var)
 	pipeline->names = lappend(pipeline->names, makeString(name != NULL ? name : "row"));
 }
 
-static bool
-count_nodes(Node *node, void *count)
-{
-	return node != NULL && (++*(int *) count > MAX_SUBSTITUTED_NODES || expression_tree_walker(node, count_nodes, count));
-}
-
 static Node *
 substitute(Node *node, void *context)
 {
@@ -101,7 +99,9 @@ substitute(Node *node, void *context)
 
 		if (binding->index != ((Var *) node)->varno || binding->column != ((Var *) node)->varattno)
 			continue;
-		if (IsA(binding->value, Var) || !count_nodes(binding->value, &scope->substituted_nodes))
+		if (!IsA(binding->value, Var) && scope->substituted_nodes <= MAX_SUBSTITUTED_NODES)
+			scope->substituted_nodes += expression_size(binding->value, MAX_SUBSTITUTED_NODES);
+		if (scope->substituted_nodes <= MAX_SUBSTITUTED_NODES)
 			return copyObject(binding->value);
 		give_up(scope->pipeline, "its subqueries' expressions are too large");
 	}
@@ -118,6 +118,8 @@ add_step(Scope *scope, StepKind kind, List *exprs)
 	step->input_width = list_length(scope->pipeline->names);
 	step->exprs = (List *) substitute((Node *) exprs, scope);
 	scope->pipeline->steps = lappend(scope->pipeline->steps, step);
+	if (list_length(scope->pipeline->steps) > MAX_STEPS)
+		give_up(scope->pipeline, "it has too many conditions and joins");
 	return step;
 }
 

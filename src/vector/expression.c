@@ -16,6 +16,9 @@
 #include "vector/expression_node.h"
 #include "vector/simd.h"
 
+/* Each node has room for a vector, so a larger expression is left to the executor. */
+#define MAX_COMPILED_NODES 2000
+
 struct VectorExpr
 {
 	ExprNode *root;
@@ -205,6 +208,21 @@ expr_node_compile_list(Compiler *compiler, List *exprs)
 	return nodes;
 }
 
+static bool
+count_down(Node *node, void *left)
+{
+	return node != NULL && (--*(int *) left < 0 || expression_tree_walker(node, count_down, left));
+}
+
+int
+expression_size(Node *expr, int most)
+{
+	int left = most;
+
+	count_down(expr, &left);
+	return most - left;
+}
+
 VectorExpr *
 vector_expr_compile(Expr *expr, bool use_kernels)
 {
@@ -220,7 +238,8 @@ vector_expr_compile(Expr *expr, bool use_kernels)
 	fix_opfuncids((Node *) expr);
 
 	/* Volatile functions can tell in which order they are called. */
-	if (use_kernels && !contain_volatile_functions((Node *) expr))
+	if (use_kernels && !contain_volatile_functions((Node *) expr) &&
+		expression_size((Node *) expr, MAX_COMPILED_NODES) <= MAX_COMPILED_NODES)
 	{
 		compiled->root = expr_node_compile(&compiler, expr);
 		if (is_andclause(expr))

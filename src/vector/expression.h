@@ -35,4 +35,7 @@ extern int vector_expr_select(VectorExpr *expr, const Rows *rows, uint16 *select
 /* Is no part of it evaluated row by row? */
 extern bool vector_expr_is_native(const VectorExpr *expr);
 
+/* The nodes in an expression, or any number above "most" if there are more. */
+extern int expression_size(Node *expr, int most);
+
 #endif
