@@ -84,8 +84,8 @@ write_complete(Planner *planner, Query *query, List *aggregates)
 {
 	ListCell *cell;
 
-	/* A table has no order, so a bare ORDER BY has nothing to decide. */
-	if (query->limitCount == NULL && query->limitOffset == NULL && !query->hasDistinctOn)
+	/* A table has no order, so a bare ORDER BY has nothing to decide, unless it repeats rows. */
+	if (query->limitCount == NULL && query->limitOffset == NULL && !query->hasDistinctOn && !query->hasTargetSRFs)
 		query->sortClause = NIL;
 	if (is_row_wise(query) && !varies_between_batches((Node *) query, NULL))
 	{
