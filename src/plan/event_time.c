@@ -7,14 +7,20 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
 
 #include "plan/planner.h"
 #include "plan/window_call.h"
+#include "vector/expression.h"
+
+/* Subqueries that each use the last one's column twice would otherwise double an expression without end. */
+#define MAX_TIME_NODES 1000
 
 static const TimeBound unbounded = {.known = false};
 
@@ -89,11 +95,21 @@ coalesced_bound(const Planner *planner, Query *query, const CoalesceExpr *coales
 	ListCell *cell;
 
 	for_each_from(cell, coalesce->args, 1)
-		bound = weaker_bound(bound, time_bound_of(planner, query, lfirst(cell)));
+	{
+		if (bound.known)
+			bound = weaker_bound(bound, time_bound_of(planner, query, lfirst(cell)));
+	}
 	bound.window = NULL;
 	bound.origin = NULL;
 	bound.padded = false;
 	return bound;
+}
+
+static bool
+is_time(Oid type)
+{
+	type = getBaseType(type);
+	return type == TIMESTAMPTZOID || type == TIMESTAMPOID;
 }
 
 TimeBound
@@ -103,20 +119,22 @@ time_bound_of(const Planner *planner, Query *query, Expr *expr)
 	int index;
 
 	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	if (!is_time(exprType(node)) || expression_size(node, MAX_TIME_NODES) > MAX_TIME_NODES)
+		return unbounded;
 
-	/* A source's event time may itself be a COALESCE, so failing this is not the end. */
-	if (IsA(node, CoalesceExpr))
+	RangeTblEntry *rte = bms_get_singleton_member(own_relids(node), &index) ? rt_fetch(index, query->rtable) : NULL;
+
+	/* A source's event time may itself be a COALESCE, so failing this is not the end.  One over a subquery is split there. */
+	if (IsA(node, CoalesceExpr) && (rte == NULL || rte->rtekind != RTE_SUBQUERY))
 	{
 		TimeBound bound = coalesced_bound(planner, query, (CoalesceExpr *) node);
 
 		if (bound.known)
 			return bound;
 	}
-	if (checkExprHasSubLink(node) || contain_volatile_functions(node) || !bms_get_singleton_member(own_relids(node), &index))
+	if (checkExprHasSubLink(node) || contain_volatile_functions(node) || rte == NULL)
 		return unbounded;
-
-	RangeTblEntry *rte = rt_fetch(index, query->rtable);
-
 	if (rte->rtekind == RTE_NAMEDTUPLESTORE)
 		return placeholder_bound(planner, rte, index, node);
 	if (rte->rtekind == RTE_FUNCTION)
