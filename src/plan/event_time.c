@@ -32,14 +32,35 @@ without_relabeling(Node *node, void *context)
 	return expression_tree_mutator(node, without_relabeling, context);
 }
 
+/* A copy in a form that is the same however the constants and casts were written. */
+static Node *
+comparable(Node *expr)
+{
+	return without_relabeling(eval_const_expressions(NULL, expr), NULL);
+}
+
+static TimeBound
+operator_bound(const PlanNode *node, Node *expr)
+{
+	if (IsA(expr, Var) && ((Var *) expr)->varattno > 0 && node->times[((Var *) expr)->varattno - 1].known)
+		return node->times[((Var *) expr)->varattno - 1];
+	for (int i = 0; i < node->columns->natts; i++)
+	{
+		if (node->times[i].known && node->formulas != NULL && equal(expr, comparable(node->formulas[i])))
+			return node->times[i];
+	}
+	return unbounded;
+}
+
 static TimeBound
 placeholder_bound(const Planner *planner, const RangeTblEntry *rte, int index, Node *expr)
 {
 	const PlanNode *node = placeholder_node(planner, rte);
 
-	expr = without_relabeling(expr, NULL);
+	expr = comparable(expr);
+	ChangeVarNodes(expr, index, 1, 0);
 	if (node->kind != NODE_SOURCE)
-		return IsA(expr, Var) && ((Var *) expr)->varattno > 0 ? node->times[((Var *) expr)->varattno - 1] : unbounded;
+		return operator_bound(node, expr);
 
 	/* Complete mode drops and evicts nothing. */
 	if (planner->request->mode == OUTPUT_COMPLETE)
@@ -47,8 +68,7 @@ placeholder_bound(const Planner *planner, const RangeTblEntry *rte, int index, N
 
 	Node *event_time = (Node *) planner->request->sources[((const SourceNode *) node)->index].event_time;
 
-	ChangeVarNodes(expr, index, 1, 0);
-	return (TimeBound){.known = equal(expr, without_relabeling(event_time, NULL)), .origin = node};
+	return (TimeBound){.known = equal(expr, comparable(event_time)), .origin = node};
 }
 
 static TimeBound

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
@@ -264,6 +265,24 @@ join_values(const JoinSide *sides)
 	return list_concat_copy(sides[LEFT_SIDE].values, sides[RIGHT_SIDE].values);
 }
 
+/* Lets the query above find an event time that is an expression, which it computes anew. */
+static Node **
+formulas_of(List *values)
+{
+	Node **formulas = palloc0(list_length(values) * sizeof(Node *));
+	ListCell *cell;
+
+	foreach(cell, values)
+	{
+		Node *value = lfirst(cell);
+
+		/* Only a strict one is NULL where an outer join finds no partner. */
+		if (!IsA(value, Var) && list_difference(own_vars(value), values) == NIL && !contain_nonstrict_functions(value))
+			formulas[foreach_current_index(cell)] = replace_vars(value, values, 1);
+	}
+	return formulas;
+}
+
 PlanNode *
 join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditions)
 {
@@ -312,6 +331,7 @@ join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditi
 											  concatenated(spec.sides[LEFT_SIDE].values, spec.sides[RIGHT_SIDE].values), inputs);
 
 	join->spec = spec;
+	join->node.formulas = formulas_of(join_values(sides));
 	if (others != NIL)
 		join->condition = (Expr *) replace_vars((Node *) make_ands_explicit(others), join_values(sides), 1);
 	plan_times(planner, join, reaches);

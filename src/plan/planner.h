@@ -84,6 +84,7 @@ struct PlanNode
 	List *inputs;
 	TupleDesc columns;
 	TimeBound *times; /* for each column */
+	Node **formulas;  /* or NULL; for each column, NULL or an expression over the others that it equals */
 	List *lines;	  /* for explain: a heading, then details */
 };
 

@@ -51,6 +51,9 @@ constant_interval(const Node *node)
 static ShiftedTime
 shifted_time(Node *node)
 {
+	while (IsA(node, RelabelType))
+		node = (Node *) ((RelabelType *) node)->arg;
+
 	Oid function = function_of(node);
 	bool with_zone = function == F_TIMESTAMPTZ_PL_INTERVAL || function == F_TIMESTAMPTZ_MI_INTERVAL;
 	bool adds = function == F_TIMESTAMPTZ_PL_INTERVAL || function == F_TIMESTAMP_PL_INTERVAL;
