@@ -2,11 +2,14 @@
  * Reading from a join's conditions how far apart two times can be.
  *
  * Each side of a comparison is a time plus or minus constant intervals, or the
- * difference of two such times is compared with an interval.  Months, and days
- * in a zone that changes its clocks, have no one length, so a distance errs on
- * the long side; the condition itself still decides each pair.
+ * difference of two such times is compared with an interval, or its epoch with
+ * a number.  Months, and days in a zone that changes its clocks, have no one
+ * length, so a distance errs on the long side; the condition itself still
+ * decides each pair.
  */
 #include "postgres.h"
+
+#include <math.h>
 
 #include "access/stratnum.h"
 #include "catalog/pg_type.h"
@@ -14,6 +17,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "pgtime.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -25,6 +29,9 @@
 
 /* Doubles count microseconds exactly up to here, which is 285 years. */
 #define LONGEST_DISTANCE 9e15
+
+/* What a number of seconds in floating point can be off by, in microseconds. */
+#define ROUNDING_ERROR 2.0
 
 /* "base" plus a length between two bounds. */
 typedef struct ShiftedTime
@@ -83,7 +90,7 @@ add_distance(List *distances, ShiftedTime later, ShiftedTime earlier, double sla
 {
 	double length = earlier.most - later.least + slack;
 
-	if (Abs(length) > LONGEST_DISTANCE)
+	if (isnan(length) || Abs(length) > LONGEST_DISTANCE)
 		return distances;
 
 	TimeDistance *distance = palloc(sizeof(TimeDistance));
@@ -92,56 +99,145 @@ add_distance(List *distances, ShiftedTime later, ShiftedTime earlier, double sla
 	return lappend(distances, distance);
 }
 
-/* For "a - b <strategy> slack". */
+/* For "a - b <strategy> slack", where "slack" may be off by "error". */
 static List *
-distances_between(Node *a, Node *b, int strategy, double slack)
+distances_between(Node *a, Node *b, int strategy, double slack, double error)
 {
 	bool inclusive = strategy == BTLessEqualStrategyNumber || strategy == BTGreaterEqualStrategyNumber;
 	List *distances = NIL;
 
 	if (strategy <= BTEqualStrategyNumber)
-		distances = add_distance(distances, shifted_time(a), shifted_time(b), slack, inclusive);
+		distances = add_distance(distances, shifted_time(a), shifted_time(b), slack + error, inclusive);
 	if (strategy >= BTEqualStrategyNumber)
-		distances = add_distance(distances, shifted_time(b), shifted_time(a), -slack, inclusive);
+		distances = add_distance(distances, shifted_time(b), shifted_time(a), -slack + error, inclusive);
 	return distances;
 }
 
 static List *
-distances_of_difference(Node *difference, Node *limit, int strategy)
+distances_of_difference(Node *difference, int strategy, double slack, double error)
 {
-	const Interval *interval = constant_interval(limit);
-
-	if (interval == NULL || (function_of(difference) != F_TIMESTAMPTZ_MI && function_of(difference) != F_TIMESTAMP_MI))
+	if (function_of(difference) != F_TIMESTAMPTZ_MI && function_of(difference) != F_TIMESTAMP_MI)
 		return NIL;
-
-	/* As intervals are compared. */
-	double slack = ((double) interval->month * DAYS_PER_MONTH + interval->day) * USECS_PER_DAY + (double) interval->time;
-
-	return distances_between(linitial(((OpExpr *) difference)->args), lsecond(((OpExpr *) difference)->args), strategy, slack);
+	return distances_between(linitial(((OpExpr *) difference)->args), lsecond(((OpExpr *) difference)->args), strategy, slack, error);
 }
 
-List *
-time_distances_of(Node *condition)
+/* For "seconds <strategy> slack", where "seconds" is the epoch of a difference, or its absolute value. */
+static List *
+distances_of_epoch(Node *seconds, int strategy, double slack)
 {
-	if (contain_volatile_functions(condition))
+	const FuncExpr *call = (const FuncExpr *) seconds;
+
+	if (!IsA(call, FuncExpr))
 		return NIL;
-	condition = eval_const_expressions(NULL, condition);
-	if (!OidIsValid(function_of(condition)))
+	if ((call->funcid == F_ABS_NUMERIC || call->funcid == F_ABS_FLOAT8) && strategy <= BTEqualStrategyNumber)
+		return list_concat(distances_of_epoch(linitial(call->args), BTLessEqualStrategyNumber, slack),
+						   distances_of_epoch(linitial(call->args), BTGreaterEqualStrategyNumber, -slack));
+	if (call->funcid != F_EXTRACT_TEXT_INTERVAL && call->funcid != F_DATE_PART_TEXT_INTERVAL)
 		return NIL;
 
-	const OpExpr *comparison = (const OpExpr *) condition;
+	const Const *field = linitial(call->args);
+
+	if (!IsA(field, Const) || field->constisnull || pg_strcasecmp(TextDatumGetCString(field->constvalue), "epoch") != 0)
+		return NIL;
+	return distances_of_difference(lsecond(call->args), strategy, rint(slack), ROUNDING_ERROR);
+}
+
+/* For "length <strategy> limit". */
+static List *
+distances_of_length(Node *length, int strategy, Node *limit)
+{
+	const Const *constant = (const Const *) limit;
+	const Interval *interval = constant_interval(limit);
+
+	/* As intervals are compared. */
+	if (interval != NULL)
+		return distances_of_difference(length, strategy, ((double) interval->month * DAYS_PER_MONTH + interval->day) * USECS_PER_DAY + (double) interval->time, 0);
+	if (!IsA(limit, Const) || constant->constisnull || (constant->consttype != NUMERICOID && constant->consttype != FLOAT8OID))
+		return NIL;
+
+	Datum seconds = constant->consttype == NUMERICOID ? DirectFunctionCall1(numeric_float8_no_overflow, constant->constvalue) : constant->constvalue;
+
+	return distances_of_epoch(length, strategy, DatumGetFloat8(seconds) * USECS_PER_SEC);
+}
+
+static List *
+distances_of_comparison(const OpExpr *comparison)
+{
 	Node *left = linitial(comparison->args);
 	Node *right = lsecond(comparison->args);
-	Oid type = exprType(left);
+	Oid type = getBaseType(exprType(left));
+	bool compares_times = type == TIMESTAMPTZOID || type == TIMESTAMPOID;
 
-	if (type != exprType(right) || (type != TIMESTAMPTZOID && type != TIMESTAMPOID && type != INTERVALOID))
+	if (type != getBaseType(exprType(right)) || !(compares_times || type == INTERVALOID || type == NUMERICOID || type == FLOAT8OID))
 		return NIL;
 
 	int strategy = get_op_opfamily_strategy(comparison->opno, lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 
 	if (strategy == InvalidStrategy)
 		return NIL;
-	if (type != INTERVALOID)
-		return distances_between(left, right, strategy, 0);
-	return list_concat(distances_of_difference(left, right, strategy), distances_of_difference(right, left, BTMaxStrategyNumber + 1 - strategy));
+	if (compares_times)
+		return distances_between(left, right, strategy, 0, 0);
+	return list_concat(distances_of_length(left, strategy, right), distances_of_length(right, BTMaxStrategyNumber + 1 - strategy, left));
+}
+
+/* The shortest in a list between the same two times as "like", or NULL. */
+static const TimeDistance *
+shortest_like(List *distances, const TimeDistance *like)
+{
+	const TimeDistance *shortest = NULL;
+	ListCell *cell;
+
+	foreach(cell, distances)
+	{
+		const TimeDistance *other = lfirst(cell);
+
+		if (equal(other->earlier, like->earlier) && equal(other->later, like->later) && (shortest == NULL || other->distance < shortest->distance))
+			shortest = other;
+	}
+	return shortest;
+}
+
+/* What holds if either list does.  Changes the first. */
+static List *
+distances_of_either(List *distances, List *others)
+{
+	ListCell *cell;
+
+	foreach(cell, distances)
+	{
+		TimeDistance *distance = lfirst(cell);
+		const TimeDistance *other = shortest_like(others, distance);
+
+		if (other == NULL)
+		{
+			distances = foreach_delete_current(distances, cell);
+			continue;
+		}
+		distance->distance = Max(distance->distance, other->distance);
+		distance->inclusive |= other->inclusive;
+	}
+	return distances;
+}
+
+static List *
+distances_of(Node *condition)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!is_andclause(condition) && !is_orclause(condition))
+		return OidIsValid(function_of(condition)) ? distances_of_comparison((OpExpr *) condition) : NIL;
+
+	List *operands = ((BoolExpr *) condition)->args;
+	List *distances = distances_of(linitial(operands));
+
+	for_each_from(cell, operands, 1)
+		distances = (is_andclause(condition) ? list_concat(distances, distances_of(lfirst(cell))) : distances_of_either(distances, distances_of(lfirst(cell))));
+	return distances;
+}
+
+List *
+time_distances_of(Node *condition)
+{
+	return contain_volatile_functions(condition) ? NIL : distances_of(eval_const_expressions(NULL, condition));
 }

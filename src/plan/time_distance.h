@@ -15,7 +15,7 @@ typedef struct TimeDistance
 	bool inclusive; /* written with <= or >= */
 } TimeDistance;
 
-/* What a condition implies, as TimeDistance pointers: none, one, or two for an equality. */
+/* What a condition implies, as TimeDistance pointers.  It cannot hold where one of their times is NULL. */
 extern List *time_distances_of(Node *condition);
 
 #endif
