@@ -8,11 +8,18 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 
 #include "plan/join_tree.h"
 #include "plan/planner.h"
+#include "vector/expression.h"
+
+/* A condition can double in size with each subquery that it is copied into. */
+#define MAX_COPIED_NODES 1000
 
 static bool
 is_grouped(const Query *query)
@@ -140,6 +147,47 @@ cut_from_clause(Planner *planner, Query *query)
 					"Put the stream on the preserved side of the join, or use an inner join.");
 }
 
+/* Is it a join of streams, or a plain SELECT over one, whose rows a condition from outside may as well filter? */
+static bool
+takes_conditions(const RangeTblEntry *rte)
+{
+	Query *select = rte->subquery;
+
+	return rte->rtekind == RTE_SUBQUERY && !rte->security_barrier && !is_grouped(select) && !is_limited(select) &&
+		   !select->hasWindowFuncs && !select->hasTargetSRFs && select->distinctClause == NIL && select->setOperations == NULL &&
+		   list_length(placeholders_in((Node *) select)) > 1;
+}
+
+/* A join in a subquery or view may have its keys and its time bounds in the WHERE outside. */
+static void
+copy_conditions_into_subqueries(Query *query)
+{
+	List *conditions = NIL;
+	Bitmapset *plain_items = NULL;
+	ListCell *cell;
+	int index;
+
+	foreach(cell, inner_items((Node *) query->jointree, &conditions))
+	{
+		if (IsA(lfirst(cell), RangeTblRef) && takes_conditions(rt_fetch(lfirst_node(RangeTblRef, cell)->rtindex, query->rtable)))
+			plain_items = bms_add_member(plain_items, lfirst_node(RangeTblRef, cell)->rtindex);
+	}
+	if (plain_items == NULL || is_correlated(query))
+		return;
+	foreach(cell, conditions)
+	{
+		if (!bms_get_singleton_member(own_relids(lfirst(cell)), &index) || !bms_is_member(index, plain_items))
+			continue;
+
+		RangeTblEntry *rte = rt_fetch(index, query->rtable);
+		bool has_sublinks = false;
+		Node *copy = ReplaceVarsFromTargetList(lfirst(cell), index, 0, rte, rte->subquery->targetList, REPLACEVARS_REPORT_ERROR, 0, &has_sublinks);
+
+		if (expression_size(copy, MAX_COPIED_NODES) <= MAX_COPIED_NODES && !checkExprHasSubLink(copy) && !contain_volatile_functions(copy))
+			rte->subquery->jointree->quals = make_and_qual(rte->subquery->jointree->quals, copy);
+	}
+}
+
 static void
 cut_subqueries(Planner *planner, Query *query)
 {
@@ -173,6 +221,7 @@ cut_subqueries(Planner *planner, Query *query)
 void
 cut_query(Planner *planner, Query *query)
 {
+	copy_conditions_into_subqueries(query);
 	cut_subqueries(planner, query);
 
 	/* A query that groups a stream's rows may still use other aggregates in its output. */
