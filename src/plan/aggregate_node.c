@@ -185,11 +185,30 @@ aggregate_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 
 static const PlanNodeMethods aggregate_methods = {aggregate_build, aggregate_fingerprint};
 
+/* Only a key that is in every grouping set closes all groups. */
+static Expiry
+expiry_of_keys(const AggregateNode *aggregate, const PlanNode *input)
+{
+	TimeBound *shared = palloc(aggregate->nkeys * sizeof(TimeBound));
+	ListCell *cell;
+
+	for (int key = 0; key < aggregate->nkeys; key++)
+	{
+		shared[key] = input->times[key];
+		foreach(cell, aggregate->grouping_sets)
+			shared[key].known &= bms_is_member(key, lfirst(cell));
+	}
+
+	Expiry expiry = expiry_among(shared, aggregate->nkeys);
+
+	return expiry.column >= 0 ? expiry : expiry_among(input->times, aggregate->nkeys);
+}
+
 /* Groups come out as the watermark passes the evicting key, and its window's other bound with it. */
 static void
 follow_keys(AggregateNode *aggregate, const PlanNode *input)
 {
-	aggregate->expiry = expiry_among(input->times, aggregate->nkeys);
+	aggregate->expiry = expiry_of_keys(aggregate, input);
 	for (int key = 0; key < aggregate->nkeys && aggregate->expiry.column >= 0; key++)
 	{
 		if (key == aggregate->expiry.column || is_other_bound(&input->times[key], &input->times[aggregate->expiry.column]))
