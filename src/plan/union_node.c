@@ -77,6 +77,20 @@ branches_of(Planner *planner, Query *query, const SetOperationStmt *operation, N
 	return list_make1(fragment_node_create(planner, select, false));
 }
 
+/* Two columns are the bounds of one window only if they are so in every branch. */
+static void
+unpair_windows(PlanNode *node, const PlanNode *branch)
+{
+	for (int i = 0; i < node->columns->natts; i++)
+	{
+		for (int j = 0; j < i && node->times[i].window != NULL; j++)
+		{
+			if (is_other_bound(&node->times[i], &node->times[j]) && !is_other_bound(&branch->times[i], &branch->times[j]))
+				node->times[i].window = NULL;
+		}
+	}
+}
+
 static PlanNode *
 union_node_create(Planner *planner, Query *query, SetOperationStmt *operation)
 {
@@ -96,6 +110,8 @@ union_node_create(Planner *planner, Query *query, SetOperationStmt *operation)
 		foreach(cell, inputs)
 			node->times[i] = weaker_bound(node->times[i], ((PlanNode *) lfirst(cell))->times[i]);
 	}
+	foreach(cell, inputs)
+		unpair_windows(node, lfirst(cell));
 	return node;
 }
 
