@@ -125,8 +125,8 @@ coalesced_bound(const Planner *planner, Query *query, const CoalesceExpr *coales
 	return bound;
 }
 
-static bool
-is_time(Oid type)
+bool
+is_time_type(Oid type)
 {
 	type = getBaseType(type);
 	return type == TIMESTAMPTZOID || type == TIMESTAMPOID;
@@ -140,7 +140,7 @@ time_bound_of(const Planner *planner, Query *query, Expr *expr)
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	if (!is_time(exprType(node)) || expression_size(node, MAX_TIME_NODES) > MAX_TIME_NODES)
+	if (!is_time_type(exprType(node)) || expression_size(node, MAX_TIME_NODES) > MAX_TIME_NODES)
 		return unbounded;
 
 	RangeTblEntry *rte = bms_get_singleton_member(own_relids(node), &index) ? rt_fetch(index, query->rtable) : NULL;

@@ -158,7 +158,7 @@ normalize_query(Planner *planner)
 
 	inline_ctes(planner, query);
 	resolve_all_join_aliases((Node *) query, NULL);
-	prune_subqueries(query);
+	prune_subqueries(planner, query);
 
 	List *queries = all_queries(query);
 

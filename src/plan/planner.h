@@ -141,7 +141,7 @@ extern void plan_refuse(const Planner *planner, const char *detail, const char *
 /* normalize.c, inline_ctes.c, prune.c */
 extern Query *normalize_query(Planner *planner);
 extern void inline_ctes(const Planner *planner, Query *query);
-extern void prune_subqueries(Query *query);
+extern void prune_subqueries(const Planner *planner, Query *query);
 
 /* cut.c */
 extern void cut_query(Planner *planner, Query *query);
@@ -169,6 +169,7 @@ extern void cut_union(Planner *planner, Query *query);
 extern void cut_limit(Planner *planner, Query *query);
 
 /* event_time.c */
+extern bool is_time_type(Oid type);
 extern TimeBound time_bound_of(const Planner *planner, Query *query, Expr *expr);
 extern TimeBound weaker_bound(TimeBound a, TimeBound b);
 extern Expiry expiry_among(const TimeBound *times, int ncolumns);

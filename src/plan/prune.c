@@ -8,6 +8,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_clause.h"
 #include "parser/parsetree.h"
 
 #include "plan/planner.h"
@@ -90,8 +91,29 @@ prune_query(Query *query, const Bitmapset *read)
 	}
 }
 
-void
-prune_subqueries(Query *query)
+/* Any time that a DISTINCT ON selects may be the one that evicts its keys.  An entry with a reference is not pruned. */
+static void
+keep_dedup_times(Query *query)
 {
+	ListCell *level;
+	ListCell *cell;
+
+	foreach(level, all_queries(query))
+	{
+		const Query *select = lfirst(level);
+
+		foreach(cell, select->hasDistinctOn ? select->targetList : NIL)
+		{
+			if (is_time_type(exprType((Node *) lfirst_node(TargetEntry, cell)->expr)))
+				assignSortGroupRef(lfirst(cell), select->targetList);
+		}
+	}
+}
+
+void
+prune_subqueries(const Planner *planner, Query *query)
+{
+	if (planner->request->dedup_within_watermark)
+		keep_dedup_times(query);
 	prune_query(query, bms_make_singleton(0));
 }
