@@ -232,8 +232,8 @@ aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggref
 	TupleDesc columns = CreateTemplateTupleDesc(nkeys + list_length(aggrefs));
 	ListCell *cell;
 
-	for (AttrNumber number = 1; number <= nkeys; number++)
-		TupleDescCopyEntry(columns, number, input->columns, number);
+	for (int number = 1; number <= nkeys; number++)
+		TupleDescCopyEntry(columns, (AttrNumber) number, input->columns, (AttrNumber) number);
 	foreach(cell, aggrefs)
 	{
 		const Aggref *aggref = lfirst(cell);
