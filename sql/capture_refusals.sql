@@ -81,7 +81,8 @@ END $$;
 CALL use_times('Created At', '"Created At"', ' created at; ', 'DAY', 'seen', 'events.seen + interval ''1 h''',
                'note::timestamp', 'to_timestamp(id)', '(payload ->> ''time'')::timestamptz');
 CALL use_times('', 'sen', 'seen at', 'seen +', 'seen, day', 'seen FROM events', 'id', 'note', 'payload',
-               'clock_timestamp()', 'max(seen)', '(SELECT seen)', 'unnest(ARRAY[seen])', 'to_timestamp(xmin::text::int)');
+               'clock_timestamp()', 'max(seen)', '(SELECT seen)', 'unnest(ARRAY[seen])', 'to_timestamp(xmin::text::int)',
+               '*', 'events.*', '(events).*');
 
 -- The trigger cannot be taken away.
 SELECT streaming.create_query('q', 'SELECT id FROM events',

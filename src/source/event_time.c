@@ -112,6 +112,9 @@ parse_one_expression(const char *sql)
 		select->limitCount || select->limitOffset || select->lockingClause)
 		refuse("be anything but one expression");
 	target = linitial_node(ResTarget, select->targetList);
+	/* Only a select list knows what to do with a lone star. */
+	if (IsA(target->val, ColumnRef) && IsA(llast(((ColumnRef *) target->val)->fields), A_Star))
+		refuse("read a system column or the whole row");
 	if (target->name != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_COLUMN),
