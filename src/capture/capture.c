@@ -14,6 +14,7 @@
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
@@ -58,13 +59,16 @@ create_change_log(CapturedTable *table)
 {
 	char *log = psprintf("change_log_%d", table->capture);
 	char *sequence = psprintf("%s_ids", log);
+	char *schema = get_namespace_name(catalog_schema());
+	char *qualified = quote_qualified_identifier(schema, log);
 	char *commands =
-		psprintf("CREATE TABLE streaming.%s OF streaming.change_chunk "
+		psprintf("CREATE TABLE %s OF %s "
 				 "(PRIMARY KEY (id), row_count NOT NULL, written_at NOT NULL, data NOT NULL) "
 				 "USING heap WITH (toast_tuple_target = 8160);"
-				 "ALTER TABLE streaming.%s ALTER data SET STORAGE EXTERNAL, ALTER data SET STATISTICS 0;"
-				 "CREATE SEQUENCE streaming.%s OWNED BY streaming.%s.id",
-				 log, log, sequence, log);
+				 "ALTER TABLE %s ALTER data SET STORAGE EXTERNAL, ALTER data SET STATISTICS 0;"
+				 "CREATE SEQUENCE %s OWNED BY %s.id",
+				 qualified, quote_qualified_identifier(schema, "change_chunk"), qualified,
+				 quote_qualified_identifier(schema, sequence), qualified);
 
 	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute(commands, false, 0) != SPI_OK_UTILITY)
 		elog(ERROR, "could not create change log \"%s\"", log);
@@ -81,7 +85,7 @@ create_trigger(const CapturedTable *table)
 	trigger->trigname = capture_trigger_name(table->capture);
 	trigger->relation =
 		makeRangeVar(get_namespace_name(get_rel_namespace(table->relid)), get_rel_name(table->relid), -1);
-	trigger->funcname = list_make2(makeString(STREAMING_SCHEMA), makeString("capture"));
+	trigger->funcname = list_make2(makeString(get_namespace_name(catalog_schema())), makeString("capture"));
 	trigger->row = true;
 	trigger->timing = TRIGGER_TYPE_AFTER;
 	trigger->events = TRIGGER_TYPE_INSERT;

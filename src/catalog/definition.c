@@ -41,7 +41,7 @@ enum
 bool
 definitions_exist(void)
 {
-	return OidIsValid(catalog_relid(DEFINITIONS));
+	return catalog_is_installed() && OidIsValid(catalog_relid(DEFINITIONS));
 }
 
 int32

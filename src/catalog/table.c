@@ -10,15 +10,76 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "catalog/table.h"
+
+/* InvalidOid while it is not known. */
+static Oid cached_schema;
+static uint64 schema_changes;
+
+/* Returns false if the extension is not installed. */
+static bool
+read_extension(Oid *schema, Oid *owner)
+{
+	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyData key;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum("streaming"));
+
+	SysScanDesc scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
+	HeapTuple tuple = systable_getnext(scan);
+
+	*schema = tuple != NULL ? ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace : InvalidOid;
+	*owner = tuple != NULL ? ((Form_pg_extension) GETSTRUCT(tuple))->extowner : InvalidOid;
+	systable_endscan(scan);
+	table_close(extensions, AccessShareLock);
+	return tuple != NULL;
+}
+
+static void
+forget_schema(Datum arg, int cache, uint32 hash)
+{
+	cached_schema = InvalidOid;
+	schema_changes++;
+}
+
+/* Not by its name: anyone who may create a schema can take that, and fill it with other tables. */
+Oid
+catalog_schema(void)
+{
+	static bool watching = false;
+	uint64 changes = schema_changes;
+	Oid schema;
+	Oid owner;
+
+	if (OidIsValid(cached_schema))
+		return cached_schema;
+	if (!watching)
+		CacheRegisterSyscacheCallback(NAMESPACEOID, forget_schema, (Datum) 0);
+	watching = true;
+
+	if (read_extension(&schema, &owner) && changes == schema_changes)
+		cached_schema = schema;
+	return schema;
+}
+
+bool
+catalog_is_installed(void)
+{
+	Oid schema;
+	Oid owner;
+
+	return read_extension(&schema, &owner);
+}
 
 Oid
 catalog_relid(const char *name)
 {
-	Oid schema = get_namespace_oid(STREAMING_SCHEMA, true);
+	Oid schema = catalog_schema();
 
 	return OidIsValid(schema) ? get_relname_relid(name, schema) : InvalidOid;
 }
@@ -40,20 +101,10 @@ catalog_open(const char *name, LOCKMODE lockmode)
 Oid
 catalog_owner(void)
 {
-	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
-	ScanKeyData key;
-	Oid owner = InvalidOid;
+	Oid schema;
+	Oid owner;
 
-	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum("streaming"));
-
-	SysScanDesc scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
-	HeapTuple tuple = systable_getnext(scan);
-
-	if (tuple != NULL)
-		owner = ((Form_pg_extension) GETSTRUCT(tuple))->extowner;
-	systable_endscan(scan);
-	table_close(extensions, AccessShareLock);
-	if (!OidIsValid(owner))
+	if (!read_extension(&schema, &owner))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("extension \"streaming\" does not exist")));

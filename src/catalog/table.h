@@ -14,6 +14,11 @@
 
 #define STREAMING_SCHEMA "streaming"
 
+extern bool catalog_is_installed(void);
+
+/* The extension's schema, even if it was renamed; InvalidOid if there is none. */
+extern Oid catalog_schema(void);
+
 /* The relation of this name in our schema, or InvalidOid. */
 extern Oid catalog_relid(const char *name);
 

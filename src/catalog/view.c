@@ -59,7 +59,7 @@ view_create(const char *name, Query *query)
 	Oid user;
 	int security;
 
-	statement->relation = makeRangeVar(STREAMING_SCHEMA, pstrdup(name), -1);
+	statement->relation = makeRangeVar(get_namespace_name(catalog_schema()), pstrdup(name), -1);
 	statement->tableElts = column_definitions(query);
 
 	/* Users have no right to create in our schema.  An abort restores the user. */

@@ -118,7 +118,7 @@ dependent_value(Var *var)
 
 	aggref->aggfnoid = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("dependent_value"),
 									   PointerGetDatum(buildoidvector(&argument, 1)),
-									   ObjectIdGetDatum(get_namespace_oid(STREAMING_SCHEMA, false)));
+									   ObjectIdGetDatum(catalog_schema()));
 	aggref->aggtype = var->vartype;
 	aggref->aggcollid = var->varcollid;
 	aggref->inputcollid = var->varcollid;

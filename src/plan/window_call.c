@@ -67,7 +67,7 @@ window_call_of(const RangeTblEntry *rte)
 
 	FuncExpr *call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
 
-	if (!IsA(call, FuncExpr) || get_func_namespace(call->funcid) != get_namespace_oid(STREAMING_SCHEMA, false))
+	if (!IsA(call, FuncExpr) || get_func_namespace(call->funcid) != catalog_schema())
 		return window;
 
 	const char *name = get_func_name(call->funcid);

@@ -32,7 +32,7 @@ check_schema(Oid schema, const char *name)
 				errdetail("A streaming query runs in a process of its own, which cannot reach a session's temporary tables."),
 				errhint("Use a permanent table."));
 
-	if (IsCatalogNamespace(schema) || IsToastNamespace(schema) || schema == get_namespace_oid(STREAMING_SCHEMA, true))
+	if (IsCatalogNamespace(schema) || IsToastNamespace(schema) || schema == catalog_schema())
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot use table \"%s\" in schema \"%s\" as a sink", name, get_namespace_name(schema)),
