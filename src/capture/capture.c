@@ -75,6 +75,8 @@ create_change_log(CapturedTable *table)
 	SPI_finish();
 	table->change_log = catalog_relid(log);
 	table->chunk_ids = catalog_relid(sequence);
+	relation_revoke_all(table->change_log);
+	relation_revoke_all(table->chunk_ids);
 }
 
 static void

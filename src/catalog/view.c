@@ -3,7 +3,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_extension.h"
@@ -16,6 +18,7 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -51,6 +54,33 @@ column_definitions(const Query *query)
 	return columns;
 }
 
+void
+relation_revoke_all(Oid relid)
+{
+	Relation classes = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	bool isnull;
+
+	if (tuple == NULL)
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+
+	Datum acl = heap_getattr(tuple, Anum_pg_class_relacl, RelationGetDescr(classes), &isnull);
+
+	if (!isnull)
+	{
+		Datum values[Natts_pg_class] = {0};
+		bool only_acl[Natts_pg_class] = {[Anum_pg_class_relacl - 1] = true};
+		Oid *grantees;
+		int count = aclmembers(DatumGetAclP(acl), &grantees);
+
+		updateAclDependencies(RelationRelationId, relid, 0, ((Form_pg_class) GETSTRUCT(tuple))->relowner,
+							  count, grantees, 0, NULL);
+		catalog_update(classes, tuple, values, only_acl, only_acl);
+		CommandCounterIncrement();
+	}
+	table_close(classes, RowExclusiveLock);
+}
+
 Oid
 view_create(const char *name, Query *query)
 {
@@ -71,6 +101,7 @@ view_create(const char *name, Query *query)
 	CommandCounterIncrement();
 	SetUserIdAndSecContext(user, security);
 
+	relation_revoke_all(view.objectId);
 	StoreViewQuery(view.objectId, copyObject(query), false);
 	ObjectAddressSet(extension, ExtensionRelationId, get_extension_oid("streaming", false));
 	recordDependencyOn(&view, &extension, DEPENDENCY_NORMAL);

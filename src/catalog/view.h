@@ -16,6 +16,9 @@ extern Oid view_create(const char *name, Query *query);
 /* A copy of the view's SELECT, in the current context.  Locks the view. */
 extern Query *view_read(Oid view);
 
+/* Takes from a new relation of ours what ALTER DEFAULT PRIVILEGES has granted on it. */
+extern void relation_revoke_all(Oid relid);
+
 /* Drops a relation of ours whoever owns it, if it is still there. */
 extern void relation_drop_if_exists(Oid relid);
 

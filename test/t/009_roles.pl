@@ -57,5 +57,19 @@ $node->sql("SET ROLE analyst; SELECT streaming.stop_query('totals'); SELECT stre
 is($node->error_of('REVOKE ALL ON numbers FROM analyst; DROP OWNED BY analyst; DROP ROLE analyst'),
 	'', 'the owner drops it, and nothing then depends on the role');
 
+$node->new_database('generous');
+$node->sql(<<'END');
+CREATE TABLE secrets (n int);
+ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO stranger, PUBLIC;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO stranger;
+CREATE EXTENSION streaming;
+END
+$node->create_query('copied', 'TABLE secrets');
+is($node->sql(<<'END'), '', 'default privileges open no table, log or definition of ours');
+SELECT relname FROM pg_class
+WHERE relnamespace = 'streaming'::regnamespace AND (relkind IN ('r', 'S') OR relkind = 'v' AND relname ~ '\d')
+  AND has_table_privilege('stranger', oid, 'SELECT, INSERT, UPDATE, DELETE')
+END
+
 $node->finish;
 done_testing();
