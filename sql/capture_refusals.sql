@@ -84,6 +84,13 @@ CALL use_times('', 'sen', 'seen at', 'seen +', 'seen, day', 'seen FROM events', 
                'clock_timestamp()', 'max(seen)', '(SELECT seen)', 'unnest(ARRAY[seen])', 'to_timestamp(xmin::text::int)',
                '*', 'events.*', '(events).*');
 
+-- Nothing that a query rests on may go with the session.
+CREATE FUNCTION pg_temp.same(timestamptz) RETURNS timestamptz IMMUTABLE RETURN $1;
+CREATE DOMAIN pg_temp.number AS int;
+CALL use_times('pg_temp.same(seen)');
+SELECT attempt(format('SELECT streaming.create_query(''q'', %L)', 'SELECT id FROM events WHERE ' || condition))
+FROM unnest(ARRAY['pg_temp.same(seen) IS NULL', 'id::pg_temp.number > 0']) condition;
+
 -- The trigger cannot be taken away.
 SELECT streaming.create_query('q', 'SELECT id FROM events',
            ARRAY[streaming.source('events', start_from => 'latest')]) IS NOT NULL;

@@ -8,7 +8,10 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
@@ -17,9 +20,11 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -81,6 +86,36 @@ relation_revoke_all(Oid relid)
 	table_close(classes, RowExclusiveLock);
 }
 
+/* The end of the session would drop the view, and no event trigger would hear of it. */
+static void
+refuse_temporary_objects(Oid view)
+{
+	Relation dependencies = table_open(DependRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(RewriteRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(get_rewrite_oid(view, ViewSelectRuleName, false)));
+
+	SysScanDesc scan = systable_beginscan(dependencies, DependDependerIndexId, true, NULL, lengthof(keys), keys);
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		ObjectAddress used = {dependency->refclassid, dependency->refobjid, 0};
+
+		if (is_objectclass_supported(used.classId) && isAnyTempNamespace(get_object_namespace(&used)))
+			ereport(ERROR,
+					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					 errmsg("a streaming query cannot use a temporary %s", getObjectTypeDescription(&used, false)),
+					 errdetail("The query would be lost when this session ends."),
+					 errhint("Create it in an ordinary schema.")));
+	}
+	systable_endscan(scan);
+	table_close(dependencies, AccessShareLock);
+}
+
 Oid
 view_create(const char *name, Query *query)
 {
@@ -106,6 +141,7 @@ view_create(const char *name, Query *query)
 	ObjectAddressSet(extension, ExtensionRelationId, get_extension_oid("streaming", false));
 	recordDependencyOn(&view, &extension, DEPENDENCY_NORMAL);
 	CommandCounterIncrement();
+	refuse_temporary_objects(view.objectId);
 	return view.objectId;
 }
 
