@@ -51,6 +51,10 @@ require_workers(void)
 static void
 check_not_blocking(const Definition *definition, const Slot *slot, TimestampTz deadline)
 {
+	if (slot->pid == MyProcPid)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot wait for streaming query \"%s\" in its own batch", definition->name));
 	if (query_lock_is_mine(definition->query))
 		ereport(ERROR,
 				errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
