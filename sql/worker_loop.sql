@@ -28,4 +28,18 @@ SELECT streaming.start_query('waiter') IS NOT NULL;
 SELECT streaming.await_termination('waiter');
 SELECT streaming.drop_query('waiter');
 
+-- Looking up composite keys in the sink leaves nothing in the sink's lasting memory.
+CREATE TYPE pair AS (a int, b text);
+CREATE TABLE pairs (p pair);
+CREATE TABLE sink_memory (bytes bigint);
+SELECT streaming.create_query('by_pair', 'SELECT p, count(*) FROM pairs GROUP BY p',
+           ARRAY[streaming.source('pairs', max_rows_per_batch => 1000)], start => false) IS NOT NULL;
+CALL after_writing('by_pair', $$INSERT INTO sink_memory SELECT used_bytes FROM pg_backend_memory_contexts WHERE name = 'streaming sink'$$);
+INSERT INTO pairs SELECT (n % 1000 * 7, 'x')::pair FROM generate_series(1, 3000) n;
+INSERT INTO pairs SELECT (n % 5 * 700, 'x')::pair FROM generate_series(1, 100000) n;
+SELECT streaming.start_query('by_pair') IS NOT NULL;
+SELECT streaming.process_all_available('by_pair');
+SELECT count(*) AS batches, max(bytes) - min(bytes) < 10000 AS level FROM sink_memory;
+SELECT streaming.drop_query('by_pair');
+
 DROP SCHEMA worker_loop CASCADE;

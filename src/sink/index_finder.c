@@ -67,6 +67,8 @@ start_scan(IndexFinder *finder, IndexScanDesc *scan, const SinkRow *probe, bool 
 	for (int i = 0; i < finder->nkeys; i++)
 	{
 		keys[i] = walks && i == finder->nkeys - 1 ? finder->at_least : finder->equal[i];
+		/* What the function caches is lost with this copy of the key. */
+		keys[i].sk_func.fn_mcxt = CurrentMemoryContext;
 		if (index->is_hashed)
 			keys[i].sk_argument = Int32GetDatum(probe->hash);
 		else if (sink_row_nulls(probe, finder->target->desc)[index->columns[i]])
