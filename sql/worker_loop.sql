@@ -42,4 +42,15 @@ SELECT streaming.process_all_available('by_pair');
 SELECT count(*) AS batches, max(bytes) - min(bytes) < 10000 AS level FROM sink_memory;
 SELECT streaming.drop_query('by_pair');
 
+-- A watermark that is set before a large history is copied applies although new rows never cease.
+CREATE TABLE endless (ts timestamptz, filler text) WITH (fillfactor = 10);
+INSERT INTO endless SELECT '2020-01-01', repeat('x', 500) FROM generate_series(1, 1100);
+SELECT streaming.create_query('fed', 'SELECT ts FROM endless', ARRAY[streaming.source('endless', 'ts', '0')], start => false) IS NOT NULL;
+CALL after_writing('fed', $$INSERT INTO endless VALUES ('2020-01-01')$$);
+SELECT streaming.advance_watermark('fed', '2021-01-01 00:00 UTC');
+SELECT streaming.start_query('fed') IS NOT NULL;
+SELECT streaming.process_all_available('fed');
+SELECT watermark = '2021-01-01 00:00 UTC' FROM streaming.queries WHERE name = 'fed';
+SELECT streaming.drop_query('fed');
+
 DROP SCHEMA worker_loop CASCADE;

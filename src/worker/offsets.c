@@ -68,7 +68,7 @@ set_goal(Goal *goal, const Offsets *latest, List *requests)
 }
 
 /* The first request that no batch has met yet.  Deletes those before it. */
-static const WatermarkRequest *
+static WatermarkRequest *
 first_open_request(const Worker *worker, List *requests)
 {
 	ListCell *cell;
@@ -82,6 +82,15 @@ first_open_request(const Worker *worker, List *requests)
 		watermark_request_delete(worker->query, request->number);
 	}
 	return NULL;
+}
+
+/* A request that was made before there were offsets must not wait for all the rows that follow it. */
+static void
+place_request(const Worker *worker, WatermarkRequest *request, const Offsets *latest)
+{
+	request->after = *latest;
+	watermark_request_delete(worker->query, request->number);
+	watermark_request_add(worker->query, request);
 }
 
 /* An aggregate without GROUP BY has a row even before there is data. */
@@ -119,7 +128,7 @@ choose_entry(const Worker *worker, const Offsets *latest, const WatermarkRequest
 
 	if (request != NULL && batch_trigger_ends(worker->trigger) && request->number > worker->goal.last_request)
 		request = NULL;
-	if (request != NULL && request->after.count > 0)
+	if (request != NULL)
 		bound = &request->after;
 
 	entry->batch_id = checkpoint->commit.batch_id + 1;
@@ -145,8 +154,10 @@ batch_choose(Worker *worker, Batch *batch)
 	OwnerScope scope = worker_begin(worker, TASK_SOURCES);
 	Offsets latest = offsets_latest(worker->execution->sources, start);
 	List *requests = watermark_requests_read(worker->query, start->count);
-	const WatermarkRequest *request = first_open_request(worker, requests);
+	WatermarkRequest *request = first_open_request(worker, requests);
 
+	if (request != NULL && request->after.count == 0)
+		place_request(worker, request, &latest);
 	worker->slot->data_available = has_more_rows(start, &latest);
 	if (worker->goal.wanted)
 		set_goal(&worker->goal, &latest, requests);
