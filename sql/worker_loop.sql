@@ -53,4 +53,20 @@ SELECT streaming.process_all_available('fed');
 SELECT watermark = '2021-01-01 00:00 UTC' FROM streaming.queries WHERE name = 'fed';
 SELECT streaming.drop_query('fed');
 
+-- Planning anew, here for each of 20 batches, does not read the rest of the history again.
+CREATE SEQUENCE evaluations;
+CREATE FUNCTION counted(ts timestamptz) RETURNS timestamptz STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM nextval('evaluations');
+    RETURN ts;
+END $$;
+CREATE TABLE past AS SELECT timestamptz '2020-01-01' + n * interval '1 s' AS ts FROM generate_series(1, 20 * 1024) n;
+SELECT streaming.create_query('replanned', 'TABLE past',
+           ARRAY[streaming.source('past', 'counted(ts)', '0', max_rows_per_batch => 1024)], start => false) IS NOT NULL;
+CALL after_writing('replanned', 'CREATE TYPE passing AS (); DROP TYPE passing');
+SELECT streaming.start_query('replanned') IS NOT NULL;
+SELECT streaming.process_all_available('replanned');
+SELECT count(*), (SELECT last_value FROM evaluations) <= 3 * count(*) AS linear FROM replanned;
+SELECT streaming.drop_query('replanned');
+
 DROP SCHEMA worker_loop CASCADE;

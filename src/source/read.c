@@ -320,7 +320,10 @@ table_unread_history_time(Source *self, SourceOffset offset)
 
 	/* The history is read first, so an offset below its size is a place in it. */
 	if (self->spec.event_time == NULL || offset.rows >= table_source_history_rows(source))
+	{
+		source->nhistory_times = 0;
 		return DT_NOEND;
+	}
 	if (source->time_reader == NULL)
 		source->time_reader = create_time_reader(source);
 

@@ -98,6 +98,23 @@ table_sources_open(int32 query, bool use_kernels)
 	return sources;
 }
 
+void
+table_source_resume(Source *self, const Source *earlier)
+{
+	TableSource *source = (TableSource *) self;
+	const TableSource *from = (const TableSource *) earlier;
+	MemoryContext outer = MemoryContextSwitchTo(source->context);
+	Size size = from->nhistory_times * sizeof(HistoryTime);
+
+	source->frontier = from->frontier;
+	source->frontier.chunks = id_set_copy(from->frontier.chunks);
+	source->trimmed = id_set_copy(from->trimmed);
+	source->nhistory_times = from->nhistory_times;
+	if (size > 0)
+		source->history_times = memcpy(MemoryContextAllocHuge(source->context, size), from->history_times, size);
+	MemoryContextSwitchTo(outer);
+}
+
 SourcePositions
 table_source_positions(TableSource *source)
 {

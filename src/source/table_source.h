@@ -37,6 +37,9 @@ extern void table_sources_unregister(int32 query);
  */
 extern List *table_sources_open(int32 query, bool use_kernels);
 
+/* Hands a newly opened source what an earlier opening has learned of its chunks. */
+extern void table_source_resume(Source *self, const Source *earlier);
+
 /*
  * Copies the history that registration left for the worker, under one new
  * snapshot.  Returns false if there was none.  Commit before reading on.

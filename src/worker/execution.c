@@ -148,6 +148,26 @@ attach_stores(Execution *execution)
 	}
 }
 
+/* A new plan must not cost a pass over the backlog: any temporary table in the database causes one. */
+static void
+reopen_sources(Execution *execution, bool vectorize)
+{
+	MemoryContext context =
+		AllocSetContextCreate(MemoryContextGetParent(execution->plan_context), "streaming sources", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(context);
+	List *sources = table_sources_open(execution->definition->query, vectorize);
+	ListCell *source;
+	ListCell *earlier;
+
+	MemoryContextSwitchTo(outer);
+	forboth(source, sources, earlier, execution->sources)
+		table_source_resume(lfirst(source), lfirst(earlier));
+	if (execution->source_context != NULL)
+		MemoryContextDelete(execution->source_context);
+	execution->source_context = context;
+	execution->sources = sources;
+}
+
 void
 execution_refresh(Execution *execution)
 {
@@ -167,7 +187,7 @@ execution_refresh(Execution *execution)
 	MemoryContextReset(execution->plan_context);
 
 	MemoryContextSwitchTo(execution->plan_context);
-	execution->sources = table_sources_open(definition->query, vectorize);
+	reopen_sources(execution, vectorize);
 	execution->plan = definition_plan(definition, execution->sources, vectorize);
 	execution->read_relations = list_concat(list_make2_oid(definition->view, definition->sink_view),
 											execution->plan->relations);

@@ -19,6 +19,7 @@ typedef struct Execution
 	List *stores;  /* of all operators, in order */
 
 	MemoryContext plan_context;
+	MemoryContext source_context;
 	List *read_relations; /* the views and tables that a batch locks */
 	List *watched;		  /* the relations whose changes void the plan */
 	bool vectorized;
