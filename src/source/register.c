@@ -5,8 +5,9 @@
  * until then is therefore settled and counts as consumed, and every later chunk
  * has the query's columns.
  *
- * Whoever adds or removes a source first takes its table's registration lock,
- * to the end of the transaction, so that exactly one query is a table's last.
+ * Whoever removes a source first takes its table's removal lock, to the end of
+ * the transaction, so that exactly one query is a table's last.  Registration
+ * must not wait for that lock: it holds one on the table, which the last needs.
  */
 #include "postgres.h"
 
@@ -32,7 +33,7 @@
 #include "source/table_state.h"
 
 static void
-lock_registration(List *relids)
+lock_removal(List *relids)
 {
 	ListCell *cell;
 
@@ -222,7 +223,6 @@ table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns
 
 	for (int i = 0; i < count; i++)
 		relids = list_append_unique_oid(relids, specs[i].relid);
-	lock_registration(relids);
 	lock_tables_in_tries(relids, ShareRowExclusiveLock);
 
 	foreach(cell, relids)
@@ -274,7 +274,7 @@ table_sources_unregister(int32 query)
 		relids = lappend_oid(relids, table->relid);
 		tables = lappend(tables, table);
 	}
-	lock_registration(relids);
+	lock_removal(relids);
 
 	foreach(cell, entries)
 		remove_source(lfirst(cell));
@@ -296,7 +296,8 @@ table_sources_unregister(int32 query)
 	{
 		CapturedTable *table = lfirst(cell);
 
-		if (list_member_oid(abandoned, table->relid))
+		/* A query may have come while we waited. */
+		if (list_member_oid(abandoned, table->relid) && source_entries_of_capture(table->capture) == NIL)
 			capture_remove(table);
 		else
 			narrow_capture(table);
