@@ -86,9 +86,10 @@ typedef struct SourceMethods
 	/*
 	 * Says that nothing before a committed offset will be read again, and
 	 * deletes what no query needs.  Not meant for every batch.  Waits for no
-	 * other query, and writes nothing if the offset is as before.
+	 * other query, and writes nothing if the offset is as before.  Returns false
+	 * if it left the deleting for a later call.
 	 */
-	void (*release)(Source *source, SourceOffset committed);
+	bool (*release)(Source *source, SourceOffset committed);
 
 	/* What the active snapshot shows after an offset, or with NULL, all there is to read. */
 	SourceBacklog (*backlog)(Source *source, const SourceOffset *committed);

@@ -68,9 +68,9 @@ extern SourceBacklog table_backlog(Source *self, const SourceOffset *committed);
 extern void table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats);
 extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
 
-/* trim.c.  The second deletes the chunks that all queries have released, unless another process is at it. */
-extern void table_release(Source *self, SourceOffset committed);
-extern void trim_change_log(const CapturedTable *table, IdSet *trimmed);
+/* trim.c.  The second deletes the chunks that all queries have released, or returns false if another process is at it. */
+extern bool table_release(Source *self, SourceOffset committed);
+extern bool trim_change_log(const CapturedTable *table, IdSet *trimmed);
 
 /* history.c.  "leaves" are the OIDs of the locked tables that hold the rows. */
 extern List *history_lock_leaves(Oid relid);

@@ -45,7 +45,7 @@ released_by_all(const CapturedTable *table, Snapshot snapshot)
 }
 
 /* Adds what it deletes to "trimmed", which it skips: dead rows there may be many. */
-void
+bool
 trim_change_log(const CapturedTable *table, IdSet *trimmed)
 {
 	Snapshot snapshot;
@@ -53,7 +53,7 @@ trim_change_log(const CapturedTable *table, IdSet *trimmed)
 	ChunkScan scan;
 
 	if (!try_lock_trimming(table))
-		return;
+		return false;
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	released = released_by_all(table, snapshot);
 	scan = chunk_scan_log(table->change_log, id_set_subtract(released, *trimmed), snapshot, RowExclusiveLock);
@@ -62,6 +62,7 @@ trim_change_log(const CapturedTable *table, IdSet *trimmed)
 	UnregisterSnapshot(snapshot);
 	CommandCounterIncrement();
 	*trimmed = id_set_union(*trimmed, released);
+	return true;
 }
 
 static void
@@ -76,7 +77,7 @@ trim_history(TableSource *source, int64 released_rows, int64 committed_rows)
 	chunk_scan_end(&scan);
 }
 
-void
+bool
 table_release(Source *self, SourceOffset committed)
 {
 	TableSource *source = (TableSource *) self;
@@ -93,12 +94,14 @@ table_release(Source *self, SourceOffset committed)
 		CommandCounterIncrement();
 	}
 
-	/* Also with the same offset: queries that released at the same time did not see each other's. */
-	trim_change_log(&source->table, &trimmed);
+	/* Also with the same offset: whoever kept us from trimming before did not see it. */
+	if (!trim_change_log(&source->table, &trimmed))
+		return false;
 
 	outer = MemoryContextSwitchTo(source->context);
 	trimmed = id_set_copy(trimmed);
 	MemoryContextSwitchTo(outer);
 	id_set_free(&source->trimmed);
 	source->trimmed = trimmed;
+	return true;
 }

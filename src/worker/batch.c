@@ -190,14 +190,15 @@ worker_clean_up(Worker *worker, bool release)
 
 	if (release)
 	{
+		worker->release_due = false;
 		foreach(cell, execution->sources)
 		{
 			Source *source = lfirst(cell);
 
-			source->methods->release(source, offsets_get(&worker->checkpoint.offsets.end, foreach_current_index(cell)));
+			if (!source->methods->release(source, offsets_get(&worker->checkpoint.offsets.end, foreach_current_index(cell))))
+				worker->release_due = true;
 		}
 		worker->rows_to_release = 0;
-		worker->release_due = false;
 	}
 	worker_commit(worker, TASK_SOURCES, &scope);
 }

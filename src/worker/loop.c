@@ -36,7 +36,7 @@ typedef struct Schedule
 {
 	TimestampTz next_look;	 /* at the sources, even if no commit is announced */
 	TimestampTz paced_until; /* moves on by PACE_INTERVAL with each batch of rows */
-	TimestampTz last_batch;
+	TimestampTz last_work;	 /* a batch, or a cleanup */
 	TimestampTz last_report;
 	bool statistics_pending;
 } Schedule;
@@ -78,7 +78,7 @@ report_trigger(Worker *worker, Schedule *schedule, Batch *batch, bool idle)
 	if (!idle)
 	{
 		slot->idle_at = 0;
-		schedule->last_batch = schedule->last_report = now;
+		schedule->last_work = schedule->last_report = now;
 		schedule->statistics_pending = true;
 	}
 	else if (now - schedule->last_report >= IDLE_REPORT_INTERVAL ||
@@ -198,7 +198,7 @@ static void
 rest(Worker *worker, Schedule *schedule)
 {
 	TimestampTz until = trigger_time(worker, schedule);
-	TimestampTz cleanup_time = schedule->last_batch + CLEANUP_PAUSE;
+	TimestampTz cleanup_time = schedule->last_work + CLEANUP_PAUSE;
 
 	worker->slot->status = worker->trigger.kind == BATCH_ON_COMMIT ? STATUS_AWAITING_DATA : STATUS_AWAITING_TRIGGER;
 	if (!worker->release_due && !schedule->statistics_pending)
@@ -212,6 +212,7 @@ rest(Worker *worker, Schedule *schedule)
 		pgstat_report_stat(true);
 		allocator_release_freed_memory();
 		schedule->statistics_pending = false;
+		schedule->last_work = GetCurrentTimestamp();
 	}
 }
 
