@@ -32,6 +32,15 @@ capture_trigger_name(int32 capture)
 	return psprintf(TRIGGER_PREFIX "%d", capture);
 }
 
+/* Counts a partition that is being detached, since writers of the table may still route rows to it. */
+static bool
+is_part_of(Oid relid, Oid table)
+{
+	while (relid != table && get_rel_relispartition(relid))
+		relid = get_partition_parent(relid, true);
+	return relid == table;
+}
+
 CapturedTable *
 capture_of_trigger(Oid relid, const char *trigger_name)
 {
@@ -42,10 +51,7 @@ capture_of_trigger(Oid relid, const char *trigger_name)
 	table = captured_table_by_number((int32) strtol(trigger_name + strlen(TRIGGER_PREFIX), NULL, 10));
 	if (table == NULL || strcmp(trigger_name, capture_trigger_name(table->capture)) != 0)
 		return NULL;
-	if (table->relid == relid ||
-		(get_rel_relispartition(relid) && list_member_oid(get_partition_ancestors(relid), table->relid)))
-		return table;
-	return NULL;
+	return is_part_of(relid, table->relid) ? table : NULL;
 }
 
 static void
