@@ -23,6 +23,7 @@ SELECT streaming.process_all_available('q');
 SELECT report->'batchId', report->'numInputRows', report->'stateOperators', report->'sources'
 FROM streaming.last_progress('q') report;
 SELECT count(*) FROM streaming.progress;
+SELECT streaming.explain('q', true) EXCEPT ALL SELECT streaming.explain('q');
 
 INSERT INTO t VALUES ('2020-01-01 00:00:10', 1), ('2020-01-01 00:01:30.123456', 2), (NULL, 4), ('3000-01-01', 8);
 SELECT streaming.process_all_available('q');
@@ -36,6 +37,8 @@ FROM streaming.state_operator_progress;
 SELECT batch_id, offsets, watermark FROM streaming.offset_log;
 SELECT batch_id, offsets, watermark, next_watermark FROM streaming.commit_log;
 SELECT last_batch_id, watermark, lag_rows, total_input_rows, total_late_rows FROM streaming.queries;
+SELECT regexp_replace(line, '[\d.]+ (ms|bytes)', 'N \1', 'g')
+FROM streaming.explain('q', "analyze" => true) line OFFSET (SELECT count(*) FROM streaming.explain('q'));
 
 -- Spark's keys.
 SELECT streaming.stop_query('q');

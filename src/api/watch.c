@@ -5,13 +5,16 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "executor/spi.h"
 #include "funcapi.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
 #include "api/watch.h"
+#include "catalog/table.h"
 #include "runtime/compat.h"
 #include "runtime/owner.h"
 #include "runtime/settings.h"
@@ -48,22 +51,32 @@ pin_query(const Definition *definition)
 	return definition_owner(definition);
 }
 
+static void
+add_batch_summary(ReturnSetInfo *result, const Definition *definition)
+{
+	char *sql = psprintf("SELECT %s($1)", quote_qualified_identifier(get_namespace_name(catalog_schema()), "batch_summary"));
+	Datum name = CStringGetTextDatum(definition->name);
+	Oid type = TEXTOID;
+
+	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute_with_args(sql, 1, &type, &name, NULL, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not run \"%s\"", sql);
+	for (uint64 i = 0; i < SPI_processed; i++)
+		tuplestore_puttuple(result->setResult, SPI_tuptable->vals[i]);
+	SPI_finish();
+}
+
 Datum
 streaming_explain(PG_FUNCTION_ARGS)
 {
 	Definition *definition = argument_query(fcinfo, ACCESS_MANAGE);
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	bool vectorize = definition->vectorize && setting_vectorize;
+	bool analyze = DatumGetBool(argument_required(fcinfo, 1, "analyze"));
 	Oid owner = pin_query(definition);
 	ListCell *cell;
 
 	if (!OidIsValid(owner))
 		report_missing_query(definition->name);
-	if (DatumGetBool(argument_required(fcinfo, 1, "analyze")))
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("analyze => true is not supported yet"),
-				errhint("The view streaming.state_operator_progress has each operator's figures."));
 
 	OwnerScope scope = owner_enter(owner, definition->settings);
 	List *lines = plan_explain(definition_plan(definition, table_sources_open(definition->query, vectorize), vectorize));
@@ -77,6 +90,8 @@ streaming_explain(PG_FUNCTION_ARGS)
 
 		tuplestore_putvalues(result->setResult, result->setDesc, &line, &isnull);
 	}
+	if (analyze)
+		add_batch_summary(result, definition);
 	return (Datum) 0;
 }
 
