@@ -59,6 +59,13 @@ owner_settings_adopt(ArrayType *settings)
 	ProcessGUCArray(settings, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SET);
 }
 
+void
+owner_become(Oid owner)
+{
+	if (GetSessionUserId() != owner)
+		SetSessionAuthorization(owner, superuser_arg(owner));
+}
+
 OwnerScope
 owner_enter(Oid owner, ArrayType *settings)
 {

@@ -19,6 +19,9 @@ extern ArrayType *owner_settings_capture(void);
 /* Makes captured settings this process's own.  Needs a transaction, which must commit. */
 extern void owner_settings_adopt(ArrayType *settings);
 
+/* For a worker, which connects as a superuser: makes the owner its session_user, which rights may rest on. */
+extern void owner_become(Oid owner);
+
 /*
  * Starts a security-restricted operation as the owner; "settings" may be NULL.
  * Leaving it undoes any change of a setting.  An abort leaves it too.

@@ -21,6 +21,7 @@ worker_begin(Worker *worker, WorkerTask task)
 	else
 		execution_lock_sources(worker->execution);
 	PushActiveSnapshot(GetTransactionSnapshot());
+	owner_become(worker->execution->owner);
 	return owner_enter(worker->execution->owner, NULL);
 }
 

@@ -57,6 +57,20 @@ $node->sql("SET ROLE analyst; SELECT streaming.stop_query('totals'); SELECT stre
 is($node->error_of('REVOKE ALL ON numbers FROM analyst; DROP OWNED BY analyst; DROP ROLE analyst'),
 	'', 'the owner drops it, and nothing then depends on the role');
 
+$node->new_database('sessions');
+$node->sql(<<'END');
+CREATE EXTENSION streaming;
+CREATE ROLE heir; CREATE ROLE founder;
+GRANT ALL ON SCHEMA public, streaming TO founder;
+SET ROLE founder;
+CREATE TABLE calls AS SELECT 1 AS n;
+SELECT streaming.create_query('callers', 'SELECT n, session_user::text FROM calls');
+END
+$node->catches_up('callers', "VALUES (1, 'founder')", 'session_user is the owner, and no superuser');
+$node->sql('REASSIGN OWNED BY founder TO heir; DROP OWNED BY founder; DROP ROLE founder; GRANT USAGE ON SCHEMA public TO heir');
+$node->sql('INSERT INTO calls VALUES (2)');
+$node->catches_up('callers', "VALUES (1, 'founder'), (2, 'heir')", 'and follows a change of owner');
+
 $node->new_database('generous');
 $node->sql(<<'END');
 CREATE TABLE secrets (n int);
