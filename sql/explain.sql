@@ -32,5 +32,9 @@ SELECT plan($$SELECT a.k, b.v FROM a LEFT JOIN b ON a.k = b.k AND b.ts BETWEEN a
 SELECT plan($$SELECT a.k FROM a JOIN b ON a.k = b.k AND b.ts > a.ts$$);
 SELECT plan($$SELECT ts FROM a UNION SELECT ts FROM b$$);
 
+-- Likely mistakes
+SELECT count(*) > 0 FROM plan($$SELECT window_start FROM a, streaming.hop(ts, '1 minute', '1 hour')$$);
+SELECT count(*) > 0 FROM plan($$SELECT k FROM a$$, options => '{"dedup_within_watermark": true}');
+
 SET client_min_messages = error;
 DROP SCHEMA explain CASCADE;

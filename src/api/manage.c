@@ -130,5 +130,6 @@ streaming_not_supported(PG_FUNCTION_ARGS)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("streaming.%s() is not supported yet", get_func_name(fcinfo->flinfo->fn_oid)));
+			errmsg("streaming.%s() is not supported yet", get_func_name(fcinfo->flinfo->fn_oid)),
+			errhint("To change a query, drop it and create it again. The reference lists what this version has."));
 }

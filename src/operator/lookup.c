@@ -121,14 +121,14 @@ lookup_unload(Lookup *lookup)
 }
 
 static void
-emit(Lookup *lookup, Rows *rows, const StaticRow **partners)
+emit(Lookup *lookup, Rows *rows, const StaticRow **partners, int count)
 {
 	for (int i = 0; i < lookup->nadded; i++)
 	{
 		Vector column = lookup->added->columns[i];
 		bool any_null = false;
 
-		for (int row = 0; row < rows->count; row++)
+		for (int row = 0; row < count; row++)
 		{
 			column.values[row] = partners[row]->columns[i].value;
 			column.nulls[row] = partners[row]->columns[i].isnull;
@@ -164,7 +164,7 @@ lookup_push(RowConsumer *self, const Rows *rows)
 			if (count == VECTOR_ROWS)
 			{
 				CHECK_FOR_INTERRUPTS();
-				emit(lookup, carry_rows(&lookup->carry, rows, origins, count), partners);
+				emit(lookup, carry_rows(&lookup->carry, rows, origins, count), partners, count);
 				count = 0;
 			}
 			repeats |= partner->next != NULL;
@@ -172,7 +172,7 @@ lookup_push(RowConsumer *self, const Rows *rows)
 			origins[count++] = row;
 		}
 	}
-	emit(lookup, repeats ? carry_rows(&lookup->carry, rows, origins, count) : carry_selected(&lookup->carry, rows, origins, count), partners);
+	emit(lookup, repeats ? carry_rows(&lookup->carry, rows, origins, count) : carry_selected(&lookup->carry, rows, origins, count), partners, count);
 }
 
 Lookup *

@@ -159,7 +159,7 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		planner->plan->evicts = true;
 	else if (aggregate->nkeys > 0 && planner->request->mode != OUTPUT_COMPLETE)
 		plan_warn_unbounded(planner, "The aggregate keeps every group that it has seen, which is fine while their number is bounded.",
-							"To evict groups, give the source an event_time and a delay, and group by a window of that time.");
+							psprintf("To evict groups, %s.", window_advice(planner)));
 	input->methods->build(input, planner, &op->input);
 }
 

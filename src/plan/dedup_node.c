@@ -124,6 +124,7 @@ cut_dedup(Planner *planner, Query *query, bool within_watermark)
 
 	((DedupNode *) node)->spec = dedup_spec(planner, input, nkeys, within_watermark);
 	node->times = input->times;
+	planner->dedups_within_watermark |= within_watermark;
 	planner->keeps_order |= list_length(exprs) > nkeys;
 
 	query->distinctClause = NIL;

@@ -8,6 +8,7 @@
 #include "plan/pipeline.h"
 #include "plan/row_wise.h"
 #include "plan/session_cut.h"
+#include "plan/window_call.h"
 
 /* The columns of a placeholder that the query reads, from 0. */
 static Bitmapset *
@@ -116,13 +117,31 @@ fragment_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 
 static const PlanNodeMethods fragment_methods = {fragment_build, fragment_fingerprint};
 
+static void
+check_windows(Planner *planner, Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, all_range_entries((Node *) query))
+	{
+		WindowCall window = window_call_of(lfirst(cell));
+
+		if (window.kind == WINDOW_SESSION)
+			plan_refuse(planner, "streaming.session() needs a stream to join to, and a GROUP BY in the same SELECT.", SESSION_HINT);
+		if (window.kind == WINDOW_FIXED && window.shape.slide > window.shape.size)
+			plan_warn(planner, psprintf("the windows of streaming query \"%s\" leave gaps", planner->request->name),
+					  "The slide is longer than the size, so rows between two windows are in neither.",
+					  "streaming.hop() takes the size first, then the slide.");
+	}
+}
+
 PlanNode *
 fragment_node_create(Planner *planner, Query *query, bool whole)
 {
 	List *inputs = NIL;
 	ListCell *cell;
 
-	check_no_session(planner, query);
+	check_windows(planner, query);
 
 	/* A whole fragment may have a stream on the nullable side of a join, where a row of NULLs is not NULL. */
 	if (!whole)

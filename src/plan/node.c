@@ -87,14 +87,18 @@ node_add_operator(PlanNode *node, Planner *planner, Operator *op)
 }
 
 void
-plan_warn_unbounded(Planner *planner, const char *detail, const char *hint)
+plan_warn(Planner *planner, const char *message, const char *detail, const char *hint)
 {
 	PlanWarning *warning = palloc(sizeof(PlanWarning));
 
-	warning->message = psprintf("the state of streaming query \"%s\" is never evicted", planner->request->name);
-	warning->detail = detail;
-	warning->hint = hint;
+	*warning = (PlanWarning){message, detail, hint};
 	planner->plan->warnings = lappend(planner->plan->warnings, warning);
+}
+
+void
+plan_warn_unbounded(Planner *planner, const char *detail, const char *hint)
+{
+	plan_warn(planner, psprintf("the state of streaming query \"%s\" is never evicted", planner->request->name), detail, hint);
 }
 
 void

@@ -101,20 +101,14 @@ write_complete(Planner *planner, Query *query, List *aggregates)
 static void
 write_final(const Planner *planner, AggregateNode *aggregate)
 {
-	bool has_event_time = false;
-
 	aggregate->emission = EMIT_FINAL;
 	if (aggregate->all_groups_close)
 		return;
-	for (int i = 0; i < planner->request->nsources; i++)
-		has_event_time |= planner->request->sources[i].event_time != NULL;
 	ereport(ERROR,
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			 errmsg("cannot use append mode for streaming query \"%s\"", planner->request->name),
-			 errdetail(has_event_time ? "The aggregate is not grouped by the event time or a window of it, so no row is ever final." : "The aggregate has no watermark, so no row is ever final."),
-			 errhint("%s, or use %s mode.",
-					 has_event_time ? "Group by window_start of streaming.tumble(), hop() or session() over the source's event_time" : "Give the source an event_time and a delay and group by a window of it",
-					 planner->reads_final_groups ? "complete" : "update")));
+			 errdetail(event_time_text(planner) != NULL ? "The aggregate is not grouped by the event time or a window of it, so no row is ever final." : "The aggregate has no watermark, so no row is ever final."),
+			 errhint("Use %s mode, or %s.", planner->reads_final_groups ? "complete" : "update", window_advice(planner))));
 }
 
 void

@@ -54,6 +54,8 @@ plan_query(const PlanRequest *request)
 	plan_output(planner, query);
 	plan->root->methods->build(plan->root, planner, &plan->output->write);
 	connect_sources(planner);
+	if (request->dedup_within_watermark && !planner->dedups_within_watermark)
+		plan_warn(planner, "option \"dedup_within_watermark\" has no effect", NULL, "It applies to a DISTINCT or DISTINCT ON over a stream.");
 	return plan;
 }
 

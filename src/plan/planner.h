@@ -52,6 +52,7 @@ typedef struct Planner
 	List **source_consumers; /* for each source */
 	bool reads_final_groups; /* does an operator take an aggregate's closed windows? */
 	bool keeps_order;		 /* does an operator prefer the rows that arrive first? */
+	bool dedups_within_watermark;
 } Planner;
 
 typedef struct PlanNode PlanNode;
@@ -135,6 +136,7 @@ extern PlanNode *placeholder_node(const Planner *planner, const RangeTblEntry *r
 extern void node_add_line(PlanNode *node, const char *format, ...) pg_attribute_printf(2, 3);
 extern void node_add_operator(PlanNode *node, Planner *planner, Operator *op);
 extern void select_from_node(Planner *planner, Query *query, PlanNode *node);
+extern void plan_warn(Planner *planner, const char *message, const char *detail, const char *hint);
 extern void plan_warn_unbounded(Planner *planner, const char *detail, const char *hint);
 extern void plan_refuse(const Planner *planner, const char *detail, const char *hint) pg_attribute_noreturn();
 
@@ -153,6 +155,8 @@ extern List *changing_aggregates(const Planner *planner, Node *node);
 
 /* source_node.c */
 extern PlanNode *source_node_create(Planner *planner, int index);
+extern const char *event_time_text(const Planner *planner);
+extern const char *window_advice(const Planner *planner);
 extern void connect_sources(Planner *planner);
 
 /* fragment_node.c */

@@ -14,8 +14,6 @@
 #include "plan/session_cut.h"
 #include "plan/window_call.h"
 
-#define SESSION_HINT "Write: FROM source, streaming.session(time, gap) GROUP BY window_start, window_end, key."
-
 int
 session_item(const Planner *planner, Query *query)
 {
@@ -81,17 +79,4 @@ extract_session_rows(const Planner *planner, Query *query, int session, List *ex
 	list_nth_node(TargetEntry, select->targetList, nkeys - 2)->resname = "window_start";
 	list_nth_node(TargetEntry, select->targetList, nkeys - 1)->resname = "window_end";
 	return select;
-}
-
-void
-check_no_session(const Planner *planner, Query *query)
-{
-	ListCell *cell;
-
-	/* This also checks the lengths of every other window. */
-	foreach(cell, all_range_entries((Node *) query))
-	{
-		if (window_call_of(lfirst(cell)).kind == WINDOW_SESSION)
-			plan_refuse(planner, "streaming.session() needs a stream to join to, and a GROUP BY in the same SELECT.", SESSION_HINT);
-	}
 }

@@ -6,6 +6,8 @@
 
 #include "plan/planner.h"
 
+#define SESSION_HINT "Write: FROM source, streaming.session(time, gap) GROUP BY window_start, window_end, key."
+
 /* The range table index of the query's own call of session(), or 0. */
 extern int session_item(const Planner *planner, Query *query);
 
@@ -14,8 +16,5 @@ extern List *session_keys(const Planner *planner, Query *query, int session, Lis
 
 /* Like extract_rows(), but without the session, whose bounds become each row's own span. */
 extern Query *extract_session_rows(const Planner *planner, Query *query, int session, List *exprs, int nkeys);
-
-/* Refuses a call of session() that is left in a fragment. */
-extern void check_no_session(const Planner *planner, Query *query);
 
 #endif

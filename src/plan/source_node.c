@@ -38,6 +38,34 @@ connect_sources(Planner *planner)
 	}
 }
 
+/* The first event time that a source has, or NULL. */
+const char *
+event_time_text(const Planner *planner)
+{
+	ListCell *cell;
+
+	foreach(cell, planner->nodes)
+	{
+		const PlanNode *node = lfirst(cell);
+		Expr *time = node->kind == NODE_SOURCE ? planner->request->sources[((const SourceNode *) node)->index].event_time : NULL;
+
+		if (time != NULL)
+			return expr_text((Node *) time, column_names(node->columns));
+	}
+	return NULL;
+}
+
+/* How to make an aggregate's groups close, as a part of a hint. */
+const char *
+window_advice(const Planner *planner)
+{
+	const char *time = event_time_text(planner);
+
+	if (time == NULL)
+		return "give the source an event_time and a delay, and group by a window of that time";
+	return psprintf("group by window_start of streaming.tumble(), hop() or session() over exactly the source's event_time, %s", time);
+}
+
 static void
 source_build(PlanNode *node, Planner *planner, RowConsumer *output)
 {
