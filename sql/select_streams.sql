@@ -72,4 +72,13 @@ CALL check_select($$WITH x AS (SELECT window_start, window_end, k, max(v) FROM a
 CALL check_select($$SELECT window_end, count(*) FROM (SELECT ts, k FROM a UNION SELECT ts, k FROM c) u, streaming.tumble(ts, '10 s') GROUP BY 1$$, 'append');
 CALL check_select($$SELECT DISTINCT window_start, k FROM a, streaming.hop(ts, '20 s', '10 s')$$);
 
+-- The longest chain, in which a row passes through every join at once, and one that is longer
+CREATE FUNCTION chain(joins int) RETURNS text LANGUAGE sql RETURN (
+    SELECT 'SELECT c.id FROM c' || string_agg(format($$ LEFT JOIN a x%s ON x%1$s.id = c.id AND x%1$s.ts BETWEEN c.ts - interval '1 h' AND c.ts$$, n), '')
+    FROM generate_series(1, joins) n);
+SELECT chain(32) AS longest, chain(33) AS too_long \gset
+CALL check_select(:'longest');
+\set VERBOSITY terse
+CALL check_select(:'too_long');
+
 DROP SCHEMA select_streams CASCADE;

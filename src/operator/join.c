@@ -8,6 +8,9 @@
  * A position's minor part makes it unique, and its lowest bit says that the row
  * has matched.  The left row of a semi or anti join is settled by its first
  * match, and leaves the store.
+ *
+ * Functions with vectors on the stack are not inlined into those that push rows
+ * on, whose frames add up along a chain of joins.
  */
 #include "postgres.h"
 
@@ -101,7 +104,7 @@ emit_alone(Side *side, const Rows *rows, const uint16 *selected, int count)
 }
 
 /* Notes the partners that had not matched before, and lists their pairs. */
-static int
+static pg_noinline int
 note_first_matches(Probe *probe, const uint16 *pairs, int npairs, uint16 *firsts)
 {
 	StreamJoin *join = probe->side->join;
@@ -195,7 +198,7 @@ add_pair(void *arg, int index, StatePosition position, Bytes value)
 }
 
 /* The store cannot be changed while it is scanned, so this comes after. */
-static void
+static pg_noinline void
 apply_first_matches(Probe *probe)
 {
 	StreamJoin *join = probe->side->join;
@@ -294,7 +297,7 @@ next_minor(Side *side, bool matched)
 	return (int64) (((uint64) side->join->batch.id << SERIAL_BITS | side->serial++) << 1 | matched);
 }
 
-static void
+static pg_noinline void
 store_rows(Probe *probe, const uint16 *selected, int count)
 {
 	Side *side = probe->side;

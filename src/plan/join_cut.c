@@ -300,5 +300,6 @@ cut_tree(Planner *planner, Query *query, Node **tree)
 void
 cut_join(Planner *planner, Query *query)
 {
+	check_chain_length(bms_num_members(stream_relids(query)) - 1);
 	cut_tree(planner, query, (Node **) &query->jointree);
 }

@@ -10,11 +10,29 @@
 
 #define PLACEHOLDER_PREFIX "stream_"
 
+/* Each calls the next, with vectors on the stack. */
+#define MAX_CHAINED_OPERATORS 32
+
+void
+check_chain_length(int operators)
+{
+	if (operators > MAX_CHAINED_OPERATORS)
+		ereport(ERROR,
+				(errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				 errmsg("a streaming query cannot chain more than %d stateful operators", MAX_CHAINED_OPERATORS),
+				 errhint("Split it into several queries, each reading the sink of the last.")));
+}
+
 PlanNode *
 node_create(Size size, PlanNodeKind kind, const PlanNodeMethods *methods, TupleDesc columns, List *inputs)
 {
 	PlanNode *node = palloc0(size);
+	ListCell *cell;
 
+	foreach(cell, inputs)
+		node->depth = Max(node->depth, ((PlanNode *) lfirst(cell))->depth);
+	node->depth += kind != NODE_SOURCE && kind != NODE_FRAGMENT && kind != NODE_UNION;
+	check_chain_length(node->depth);
 	node->kind = kind;
 	node->methods = methods;
 	node->inputs = inputs;

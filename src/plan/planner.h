@@ -85,6 +85,7 @@ struct PlanNode
 	List *inputs;
 	TupleDesc columns;
 	TimeBound *times; /* for each column */
+	int depth;		  /* the most stateful operators that a row passes up to here */
 	Node **formulas;  /* or NULL; for each column, NULL or an expression over the others that it equals */
 	List *lines;	  /* for explain: a heading, then details */
 };
@@ -131,6 +132,7 @@ typedef struct AggregateNode
 
 /* node.c */
 extern PlanNode *node_create(Size size, PlanNodeKind kind, const PlanNodeMethods *methods, TupleDesc columns, List *inputs);
+extern void check_chain_length(int operators);
 extern RangeTblEntry *node_placeholder(Planner *planner, PlanNode *node);
 extern PlanNode *placeholder_node(const Planner *planner, const RangeTblEntry *rte);
 extern void node_add_line(PlanNode *node, const char *format, ...) pg_attribute_printf(2, 3);

@@ -9,6 +9,7 @@
 #define STREAMING_VECTOR_H
 
 #include "access/tupdesc.h"
+#include "miscadmin.h"
 
 #define VECTOR_ROWS 1024
 
@@ -52,6 +53,7 @@ vectors_have_null(const Vector *vectors, int count, int row)
 static inline void
 rows_push(RowConsumer *consumer, const Rows *rows)
 {
+	check_stack_depth();
 	if (rows->count > 0)
 		consumer->push(consumer, rows);
 }
