@@ -7,6 +7,7 @@
 #include "fmgr.h"
 
 #include "catalog/definition.h"
+#include "runtime/compat.h"
 
 typedef enum Access
 {
@@ -29,7 +30,7 @@ extern Definition *argument_locked_query(FunctionCallInfo fcinfo, const char *fu
 										 bool missing_ok);
 
 extern bool query_is_accessible(const Definition *definition, Access access);
-extern void report_missing_query(const char *name) pg_attribute_noreturn();
+pg_noreturn extern void report_missing_query(const char *name);
 
 /* Raises an error on a standby, and in a read-only transaction. */
 extern void require_writable(const char *function);

@@ -8,6 +8,7 @@
 #include "access/xact.h"
 
 #include "catalog/state_pieces.h"
+#include "runtime/wal.h"
 
 #define TABLE_NAME "state_pieces"
 
@@ -39,6 +40,7 @@ state_pieces_insert(const PieceOwner *owner, PieceId id, bytea *data)
 	};
 
 	catalog_insert(relation, values, NULL);
+	wal_write_behind();
 	table_close(relation, NoLock);
 	CommandCounterIncrement();
 }

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/table.h"
+#include "runtime/compat.h"
 
 /* InvalidOid while it is not known. */
 static Oid cached_schema;
@@ -179,7 +180,7 @@ catalog_key(CatalogKeys *keys, Relation relation, AttrNumber column, StrategyNum
 CatalogScan
 catalog_scan_begin(Relation relation, const CatalogKeys *keys, Snapshot snapshot)
 {
-	Oid primary_key = RelationGetPrimaryKeyIndex(relation);
+	Oid primary_key = RelationGetPrimaryKeyIndex(relation, false);
 	CatalogKeys copy = *keys; /* the scan renumbers their columns */
 	CatalogScan scan;
 

@@ -7,6 +7,8 @@
 
 #include "datatype/timestamp.h"
 
+#include "runtime/compat.h"
+
 #define MAX_WINDOWS_PER_ROW 100000
 #define UNIX_EPOCH_TIMESTAMP ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
 
@@ -23,7 +25,7 @@ extern WindowShape window_shape(const Interval *size, const Interval *slide, con
 /* The windows that each lie wholly inside or outside any window of "shape". */
 extern WindowShape window_panes(const WindowShape *shape);
 
-extern void window_out_of_range(void) pg_attribute_noreturn();
+pg_noreturn extern void window_out_of_range(void);
 
 /* The remainder of a division that rounds down. */
 static inline int64

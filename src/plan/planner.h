@@ -15,6 +15,7 @@
 #include "plan/describe.h"
 #include "plan/plan.h"
 #include "plan/query_edit.h"
+#include "runtime/compat.h"
 
 /*
  * What the watermark says of a column: a row is late if its value plus "lag"
@@ -140,7 +141,7 @@ extern void node_add_operator(PlanNode *node, Planner *planner, Operator *op);
 extern void select_from_node(Planner *planner, Query *query, PlanNode *node);
 extern void plan_warn(Planner *planner, const char *message, const char *detail, const char *hint);
 extern void plan_warn_unbounded(Planner *planner, const char *detail, const char *hint);
-extern void plan_refuse(const Planner *planner, const char *detail, const char *hint) pg_attribute_noreturn();
+pg_noreturn extern void plan_refuse(const Planner *planner, const char *detail, const char *hint);
 
 /* normalize.c, inline_ctes.c, prune.c */
 extern Query *normalize_query(Planner *planner);

@@ -7,6 +7,7 @@
 #include "fmgr.h"
 #include "utils/acl.h"
 #include "utils/regproc.h"
+#include "utils/relcache.h"
 #include "utils/wait_event.h"
 
 /* Before 16, PG_FUNCTION_INFO_V1 does not export the function itself. */
@@ -22,6 +23,11 @@
 
 #if PG_VERSION_NUM < 170000
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define pg_noreturn _Noreturn
+#define RelationGetPrimaryKeyIndex(relation, deferrable_ok) RelationGetPrimaryKeyIndex(relation)
 #endif
 
 #endif

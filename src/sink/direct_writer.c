@@ -11,6 +11,7 @@
 #include "executor/executor.h"
 #include "utils/snapmgr.h"
 
+#include "runtime/wal.h"
 #include "sink/writer.h"
 
 #define BUFFER_ROWS 1000
@@ -139,6 +140,7 @@ insert_buffered(DirectWriter *writer)
 	}
 	writer->nbuffered = 0;
 	writer->buffered_bytes = 0;
+	wal_write_behind();
 }
 
 static void

@@ -28,6 +28,15 @@
 /* A walk pays if it serves this many keys. */
 #define WALK_MIN_KEYS 8
 
+/* Rows of neighbouring keys that came in different batches lie on different pages. */
+#define KEPT_PAGES 4
+
+typedef struct KeptPage
+{
+	BlockNumber block;
+	IndexFetchTableData *fetch; /* keeps it pinned */
+} KeptPage;
+
 typedef struct IndexFinder
 {
 	SinkFinder base;
@@ -46,6 +55,7 @@ typedef struct IndexFinder
 	TupleTableSlot *slot;
 	IndexScanDesc probe_scan;
 	IndexScanDesc walk_scan;
+	KeptPage pages[KEPT_PAGES]; /* the last used first */
 } IndexFinder;
 
 static void
@@ -79,6 +89,25 @@ start_scan(IndexFinder *finder, IndexScanDesc *scan, const SinkRow *probe, bool 
 	index_rescan(*scan, keys, finder->nkeys, NULL, 0);
 }
 
+static IndexFetchTableData *
+fetch_for_page(IndexFinder *finder, BlockNumber block)
+{
+	KeptPage *pages = finder->pages;
+	KeptPage page = pages[0];
+
+	for (int i = 1; i < KEPT_PAGES && page.block != block; i++)
+	{
+		KeptPage next = pages[i];
+
+		pages[i] = page;
+		page = next;
+	}
+	if (page.fetch == NULL)
+		page.fetch = table_index_fetch_begin(finder->table);
+	pages[0] = (KeptPage){block, page.fetch};
+	return page.fetch;
+}
+
 /* Adds the row of the scan's current entry, if a version of it is visible. */
 static void
 fetch_row(IndexFinder *finder, IndexScanDesc scan, SinkRun *run, SinkGroup *group)
@@ -87,9 +116,11 @@ fetch_row(IndexFinder *finder, IndexScanDesc scan, SinkRun *run, SinkGroup *grou
 	TupleTableSlot *slot = finder->slot;
 	SinkRow *row = finder->row;
 	bool *nulls = sink_row_nulls(row, target->desc);
+	IndexFetchTableData *fetch = fetch_for_page(finder, ItemPointerGetBlockNumber(&scan->xs_heaptid));
+	bool call_again = false;
 
 	CHECK_FOR_INTERRUPTS();
-	if (!index_fetch_heap(scan, slot))
+	if (!table_index_fetch_tuple(fetch, &scan->xs_heaptid, finder->snapshot, slot, &call_again, &scan->kill_prior_tuple))
 		return;
 
 	slot_getallattrs(slot);
@@ -186,6 +217,8 @@ index_find(SinkFinder *self, SinkRun *run)
 	finder->snapshot = RegisterSnapshot(GetLatestSnapshot());
 	finder->slot = table_slot_create(finder->table, NULL);
 	finder->probe_scan = finder->walk_scan = NULL;
+	for (int i = 0; i < KEPT_PAGES; i++)
+		finder->pages[i] = (KeptPage){InvalidBlockNumber, NULL};
 
 	for (int i = 0; i < run->ngroups;)
 	{
@@ -202,6 +235,8 @@ index_find(SinkFinder *self, SinkRun *run)
 	}
 
 	ExecDropSingleTupleTableSlot(finder->slot);
+	for (int i = 0; i < KEPT_PAGES && finder->pages[i].fetch != NULL; i++)
+		table_index_fetch_end(finder->pages[i].fetch);
 	if (finder->probe_scan != NULL)
 		index_endscan(finder->probe_scan);
 	if (finder->walk_scan != NULL)

@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "runtime/wal.h"
 #include "sink/difference.h"
 #include "sink/finder.h"
 #include "sink/method.h"
@@ -201,6 +202,7 @@ keyed_finish(SinkApplier *self)
 		for (apply_run(keyed, &run); run.ngroups > 0; apply_run(keyed, &run))
 			writer->flush(writer);
 		MemoryContextReset(scratch);
+		wal_write_behind();
 	}
 	MemoryContextSwitchTo(caller);
 	sink_sorter_end(keyed->sorter);

@@ -8,14 +8,11 @@
 #include "common/hashfn.h"
 #include "utils/datum.h"
 
+#include "runtime/compat.h"
 #include "sink/row.h"
-#include "vector/huge_pages.h"
 
 #define ARENA_MIN_BLOCK 512
 #define ARENA_MAX_BLOCK (64 * 1024)
-
-/* A large arena is read in sorted order, which is at random. */
-#define ARENA_LARGE ((Size) 4 * HUGE_PAGE_SIZE)
 
 static inline Size
 fixed_size(TupleDesc desc)
@@ -36,12 +33,7 @@ arena_allocate(SinkArena *arena, Size size)
 {
 	void *result;
 
-	if (size > arena->left && arena->used >= ARENA_LARGE && size <= ARENA_MAX_BLOCK)
-	{
-		arena->left = ARENA_LARGE;
-		arena->free = huge_pages_allocate(arena->context, arena->left);
-	}
-	else if (size > arena->left)
+	if (size > arena->left)
 	{
 		Size block = Min(Max(arena->used, ARENA_MIN_BLOCK), ARENA_MAX_BLOCK);
 

@@ -20,7 +20,7 @@
 #define RADIX_BITS 11
 #define RADIX_BUCKETS (1 << RADIX_BITS)
 #define RADIX_MIN_ROWS 256
-#define PREFETCH_DISTANCE 16
+#define PREFETCH_ROWS 256
 #define CACHED_ROWS 16384
 
 /* In a tuplesort, these follow a row's columns. */
@@ -374,15 +374,15 @@ sink_sorter_next(SinkSorter *sorter)
 	if (sorter->position == sorter->count)
 		return NULL;
 
-#ifdef __GNUC__
-	if (sorter->position + PREFETCH_DISTANCE < sorter->count)
+	/* TLB misses overlap only in a tight loop. */
+	if (sorter->position % PREFETCH_ROWS == 0)
 	{
-		const char *ahead = (const char *) sorter->entries[sorter->position + PREFETCH_DISTANCE].row;
-
-		__builtin_prefetch(ahead);
-		__builtin_prefetch(ahead + 63);
+		for (Size i = sorter->position; i < Min(sorter->position + PREFETCH_ROWS, sorter->count); i++)
+		{
+			__builtin_prefetch(sorter->entries[i].row);
+			__builtin_prefetch((const char *) sorter->entries[i].row + 63);
+		}
 	}
-#endif
 	return sorter->entries[sorter->position++].row;
 }
 

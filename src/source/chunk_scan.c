@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/change_log.h"
+#include "runtime/wal.h"
 #include "source/chunk_scan.h"
 
 ChunkScan
@@ -85,7 +86,10 @@ void
 chunk_scan_delete_rest(ChunkScan *scan)
 {
 	while (chunk_scan_next(scan))
+	{
 		catalog_delete(scan->relation, scan->tuple);
+		wal_write_behind();
+	}
 }
 
 void

@@ -21,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/change_log.h"
+#include "runtime/wal.h"
 #include "source/table_scan.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
@@ -108,6 +109,7 @@ write_chunk(HistoryCopy *copy)
 	copy->row[LOG_ROW_COUNT] = Int32GetDatum(count);
 	copy->row[LOG_DATA] = PointerGetDatum(chunk_writer_encode(copy->writer, 0, count));
 	change_log_insert(copy->history, copy->row, copy->bulk);
+	wal_write_behind();
 	chunk_writer_truncate(copy->writer, 0);
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(copy->chunk_context);

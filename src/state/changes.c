@@ -2,35 +2,31 @@
  * Encodes and decodes changes.  A change here needs a new STATE_FORMAT.
  *
  * A piece is a series of runs: a byte for the operation, two for a count, and
- * that many entries.  An entry is a head (lengths, expiry and, in an ordered
- * store, position), a key and a value.  An expiry is a run of one bare head.
+ * that many entries, column by column.  The columns are the expiries, in an
+ * ordered store the positions, then the keys and the values.  An expiry is a
+ * run of one entry with nothing else set.
  *
- * State is mostly small numbers in 8-byte words, and much like the entry
- * before.  So each word of a short field is XORed with that word of the same
- * field before it, and written without its leading zero bytes; a control byte
- * gives the lengths of two words.  Long fields are left as they are, for the
- * column's compression.
+ * State is mostly small numbers in 8-byte words.  So keys and values are a
+ * column of lengths, and one for each word of the short ones that have it.
+ * Long ones follow as they are, for the table's compression.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "port/pg_bitutils.h"
-#include "port/pg_bswap.h"
 #include "utils/memutils.h"
 
 #include "state/changes.h"
+#include "state/number_column.h"
 
 #define PIECE_SIZE (256 * 1024)
 #define SHORT_FIELD 128
+#define RUN_HEADER_SIZE 3
 
-/* More than an entry's encoding can add to its lengths, or a decoder can read past the end. */
-#define SLACK 512
+/* An expiry, a position, two lengths, and two fields' padding to a whole word. */
+#define ENTRY_OVERHEAD (7 * 8)
+#define RUN_OVERHEAD (RUN_HEADER_SIZE + MAX_NUMBER_COLUMNS * NUMBER_COLUMN_SLACK)
 
-#ifdef WORDS_BIGENDIAN
-#define little_endian(word) pg_bswap64(word)
-#else
-#define little_endian(word) (word)
-#endif
+StaticAssertDecl(5 + 2 * SHORT_FIELD / 8 <= MAX_NUMBER_COLUMNS, "a run has too many columns");
 
 typedef enum Operation
 {
@@ -39,61 +35,41 @@ typedef enum Operation
 	OPERATION_EXPIRE
 } Operation;
 
-#define RUN_HEADER_SIZE 3
-
-typedef struct Head
-{
-	uint32 key_length;
-	uint32 value_length;
-	int64 expiry;
-	StatePosition position;
-} Head;
-
-/* The last words of each field; zeroes at the start of a piece. */
-typedef struct History
-{
-	uint64 head[sizeof(Head) / 8];
-	uint64 key[SHORT_FIELD / 8];
-	uint64 value[SHORT_FIELD / 8];
-} History;
-
 struct ChangeWriter
 {
 	ChangeSchema schema;
-	bool convert_keys;
-	bool convert_values;
 	PieceConsumer consumer;
 	void *arg;
-	MemoryContext scratch;
+	MemoryContext scratch; /* reset after each run */
 	char *piece;
 	Size reserved;
 	Size size;
 	Size capacity;
-	History history;
+	NumberColumns run;
 };
 
 struct ChangeReader
 {
 	ChangeSchema schema;
 	ChangeHandler handler;
-	MemoryContext scratch;
+	MemoryContext scratch; /* reset after each run */
 	const uint8 *cursor;
 	const uint8 *end;
-	History history;
+	NumberColumns run;
 	StateEntries entries;
-	char *fields; /* room for a run's short fields */
 };
-
-static inline uint32
-head_size(const ChangeSchema *schema)
-{
-	return schema->ordered ? sizeof(Head) : offsetof(Head, position);
-}
 
 static bool
 needs_conversion(const RecordType *type)
 {
 	return type != NULL && !record_type_is_raw(type);
+}
+
+/* Is this a short field with a word at "offset"? */
+static inline bool
+has_word(uint32 length, uint32 offset)
+{
+	return offset < length && length <= SHORT_FIELD;
 }
 
 ChangeWriter *
@@ -102,13 +78,11 @@ change_writer_create(const ChangeSchema *schema, Size reserved, PieceConsumer co
 	ChangeWriter *writer = palloc0(sizeof(ChangeWriter));
 
 	writer->schema = *schema;
-	writer->convert_keys = needs_conversion(schema->key);
-	writer->convert_values = needs_conversion(schema->value);
 	writer->consumer = consumer;
 	writer->arg = arg;
-	writer->scratch = AllocSetContextCreate(CurrentMemoryContext, "streaming state encoding", ALLOCSET_SMALL_SIZES);
+	writer->scratch = AllocSetContextCreate(CurrentMemoryContext, "streaming state encoding", ALLOCSET_DEFAULT_SIZES);
 	writer->reserved = writer->size = reserved;
-	writer->capacity = reserved + SLACK;
+	writer->capacity = reserved + RUN_OVERHEAD;
 	writer->piece = palloc(writer->capacity);
 	return writer;
 }
@@ -117,7 +91,6 @@ void
 change_writer_discard(ChangeWriter *writer)
 {
 	writer->size = writer->reserved;
-	memset(&writer->history, 0, sizeof(History));
 	if (writer->capacity > 2 * PIECE_SIZE)
 	{
 		writer->piece = repalloc(writer->piece, 2 * PIECE_SIZE);
@@ -132,34 +105,16 @@ change_writer_flush(ChangeWriter *writer)
 	change_writer_discard(writer);
 }
 
-static inline void
-make_room(ChangeWriter *writer, Size field_bytes)
+static void
+make_room(ChangeWriter *writer, Size bytes)
 {
-	Size needed = writer->size + field_bytes + SLACK;
+	Size needed = writer->size + bytes + RUN_OVERHEAD;
 
-	if (likely(needed <= writer->capacity))
+	if (needed <= writer->capacity)
 		return;
-	if (field_bytes > RECORD_MAX_LENGTH)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("state of one key is too large"),
-				 errdetail("It takes %zu bytes, and the limit is %d.", field_bytes, RECORD_MAX_LENGTH),
-				 errhint("Group by more columns, or use shorter windows.")));
 	needed += Min(needed, PIECE_SIZE / 2);
 	writer->piece = repalloc(writer->piece, needed);
 	writer->capacity = needed;
-}
-
-/* Writes a whole word, and returns how many of its bytes count. */
-static inline int
-write_word(uint8 *out, uint64 word, uint64 *last)
-{
-	uint64 difference = word ^ *last;
-	uint64 bytes = little_endian(difference);
-
-	*last = word;
-	memcpy(out, &bytes, 8);
-	return (pg_leftmost_one_pos64(difference | 1) + 7 + (difference != 0)) / 8;
 }
 
 static inline uint64
@@ -168,95 +123,154 @@ word_at(Bytes field, uint32 at)
 	uint64 word = 0;
 
 	if (likely(at + 8 <= field.length))
-		memcpy(&word, field.data + at, 8);
-	else
-	{
-		uint8 tail[8] = {0};
-
-		memcpy(tail, field.data + at, field.length - at);
-		memcpy(&word, tail, 8);
-	}
+		return record_word(field, at);
+#ifdef WORDS_BIGENDIAN
+	memcpy(&word, field.data + at, field.length - at);
+#else
+	for (uint32 i = field.length; i > at; i--)
+		word = word << 8 | (uint8) field.data[i - 1];
+#endif
 	return word;
 }
 
-static pg_attribute_always_inline uint8 *
-write_field(uint8 *out, Bytes field, uint64 *history)
+static uint8 *
+write_fields(ChangeWriter *writer, const Bytes *fields, int count, uint8 *out)
 {
-	if (field.length > SHORT_FIELD)
-		return (uint8 *) memcpy(out, field.data, field.length) + field.length;
+	uint64 *lengths = palloc(count * sizeof(uint64));
+	uint64 longest = 0;
 
-	for (uint32 at = 0; at < field.length; at += 16, history += 2)
+	for (int i = 0; i < count; i++)
 	{
-		int first = write_word(out + 1, word_at(field, at), &history[0]);
-		int second = at + 8 < field.length ? write_word(out + 1 + first, word_at(field, at + 8), &history[1]) : 0;
-
-		*out = first | (second << 4);
-		out += 1 + first + second;
+		lengths[i] = fields[i].length;
+		longest = Max(longest, lengths[i]);
 	}
+	out = number_column_write(&writer->run, lengths, count, out);
+
+	for (uint32 at = 0; at < Min(longest, SHORT_FIELD); at += 8)
+	{
+		uint64 *words = palloc(count * sizeof(uint64));
+		int nwords = 0;
+
+		for (int i = 0; i < count; i++)
+			if (has_word(fields[i].length, at))
+				words[nwords++] = word_at(fields[i], at);
+		if (nwords == 0)
+			break;
+		out = number_column_write(&writer->run, words, nwords, out);
+	}
+
+	for (int i = 0; longest > SHORT_FIELD && i < count; i++)
+		if (fields[i].length > SHORT_FIELD)
+			out = (uint8 *) memcpy(out, fields[i].data, fields[i].length) + fields[i].length;
 	return out;
 }
 
-static Bytes
-stored_form(ChangeWriter *writer, RecordType *type, Bytes record)
+static uint8 *
+write_positions(ChangeWriter *writer, const StatePosition *positions, int count, uint8 *out)
 {
-	MemoryContext caller;
+	uint64 *majors = palloc(count * sizeof(uint64));
+	uint64 *minors = palloc(count * sizeof(uint64));
+
+	for (int i = 0; i < count; i++)
+	{
+		majors[i] = positions[i].major;
+		minors[i] = positions[i].minor;
+	}
+	out = number_column_write(&writer->run, majors, count, out);
+	return number_column_write(&writer->run, minors, count, out);
+}
+
+static Bytes
+stored_form(RecordType *type, Bytes record)
+{
 	StringInfoData out;
 
 	if (record.length == 0)
 		return record;
-	caller = MemoryContextSwitchTo(writer->scratch);
 	initStringInfo(&out);
 	record_write_stored(type, record, &out);
-	MemoryContextSwitchTo(caller);
 	return (Bytes){out.data, out.len};
 }
 
-/* Arrays that the operation does not use are NULL. */
-static inline void
-write_entry(ChangeWriter *writer, const StateEntries *entries, int i)
+/* Takes the stored forms of entries from "first" on, until they would fill a piece.  Returns their size. */
+static Size
+take_fields(const ChangeSchema *schema, const StateEntries *entries, int first, Records *keys, Bytes *values)
 {
-	Bytes key = entries->keys.items != NULL ? entries->keys.items[i] : (Bytes){"", 0};
-	Bytes value = entries->values != NULL ? entries->values[i] : (Bytes){"", 0};
-	Head head = {.expiry = entries->expiries != NULL ? entries->expiries[i] : 0};
+	bool convert_keys = needs_conversion(schema->key);
+	bool convert_values = needs_conversion(schema->value);
+	Size total = 0;
+	int count = 0;
+
+	for (int i = first; i < entries->keys.count && total < PIECE_SIZE; i++, count++)
+	{
+		Bytes key = entries->keys.items[i];
+		Bytes value = entries->values != NULL ? entries->values[i] : (Bytes){"", 0};
+
+		if (unlikely(convert_keys))
+			key = stored_form(schema->key, key);
+		if (unlikely(convert_values))
+			value = stored_form(schema->value, value);
+
+		Size size = (Size) key.length + value.length;
+
+		if (unlikely(size > RECORD_MAX_LENGTH))
+			ereport(ERROR,
+					(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					 errmsg("state of one key is too large"),
+					 errdetail("It takes %zu bytes, and the limit is %d.", size, RECORD_MAX_LENGTH),
+					 errhint("Group by more columns, or use shorter windows.")));
+		keys->items[count] = key;
+		values[count] = value;
+		total += size + ENTRY_OVERHEAD;
+	}
+	keys->count = count;
+	return total;
+}
+
+static uint8 *
+begin_run(ChangeWriter *writer, Operation operation, int count, Size bytes)
+{
 	uint8 *out;
 
-	if (unlikely(writer->convert_keys))
-		key = stored_form(writer, writer->schema.key, key);
-	if (unlikely(writer->convert_values))
-		value = stored_form(writer, writer->schema.value, value);
-	head.key_length = key.length;
-	head.value_length = value.length;
-	if (writer->schema.ordered && entries->positions != NULL)
-		head.position = entries->positions[i];
-
-	make_room(writer, (Size) key.length + value.length);
+	make_room(writer, bytes);
 	out = (uint8 *) writer->piece + writer->size;
-	out = write_field(out, (Bytes){(char *) &head, head_size(&writer->schema)}, writer->history.head);
-	out = write_field(out, key, writer->history.key);
-	out = write_field(out, value, writer->history.value);
-	writer->size = out - (uint8 *) writer->piece;
-	if (unlikely(writer->convert_keys || writer->convert_values))
-		MemoryContextReset(writer->scratch);
+	out[0] = operation;
+	out[1] = count & 255;
+	out[2] = count >> 8;
+	writer->run.count = 0;
+	return out + RUN_HEADER_SIZE;
+}
+
+static void
+end_run(ChangeWriter *writer, const uint8 *end)
+{
+	writer->size = end - (uint8 *) writer->piece;
+	MemoryContextReset(writer->scratch);
+	if (writer->size >= PIECE_SIZE)
+		change_writer_flush(writer);
 }
 
 static void
 write_runs(ChangeWriter *writer, Operation operation, const StateEntries *entries)
 {
-	for (int i = 0; i < entries->keys.count;)
+	for (int first = 0; first < entries->keys.count;)
 	{
-		Size header = writer->size;
-		int first = i;
+		MemoryContext caller = MemoryContextSwitchTo(writer->scratch);
+		Records keys = {.items = palloc(entries->keys.count * sizeof(Bytes))};
+		Bytes *values = palloc(entries->keys.count * sizeof(Bytes));
+		Size bytes = take_fields(&writer->schema, entries, first, &keys, values);
+		uint8 *out = begin_run(writer, operation, keys.count, bytes);
 
-		writer->size += RUN_HEADER_SIZE;
-		do
-			write_entry(writer, entries, i++);
-		while (i < entries->keys.count && writer->size < PIECE_SIZE);
-
-		writer->piece[header] = operation;
-		writer->piece[header + 1] = (i - first) & 255;
-		writer->piece[header + 2] = (i - first) >> 8;
-		if (writer->size >= PIECE_SIZE)
-			change_writer_flush(writer);
+		if (operation == OPERATION_PUT)
+			out = number_column_write(&writer->run, (const uint64 *) entries->expiries + first, keys.count, out);
+		if (writer->schema.ordered)
+			out = write_positions(writer, entries->positions + first, keys.count, out);
+		out = write_fields(writer, keys.items, keys.count, out);
+		if (operation == OPERATION_PUT)
+			out = write_fields(writer, values, keys.count, out);
+		MemoryContextSwitchTo(caller);
+		end_run(writer, out);
+		first += keys.count;
 	}
 }
 
@@ -275,7 +289,9 @@ change_writer_remove(ChangeWriter *writer, const Records *keys, const StatePosit
 void
 change_writer_expire(ChangeWriter *writer, int64 time)
 {
-	write_runs(writer, OPERATION_EXPIRE, &(StateEntries){.keys.count = 1, .expiries = &time});
+	uint8 *out = begin_run(writer, OPERATION_EXPIRE, 1, sizeof(time));
+
+	end_run(writer, number_column_write(&writer->run, (const uint64 *) &time, 1, out));
 }
 
 ChangeReader *
@@ -290,82 +306,115 @@ change_reader_create(const ChangeSchema *schema, const ChangeHandler *handler)
 	reader->entries.keys.hashes = palloc(VECTOR_ROWS * sizeof(uint32));
 	reader->entries.positions = palloc(VECTOR_ROWS * sizeof(StatePosition));
 	reader->entries.values = palloc(VECTOR_ROWS * sizeof(Bytes));
-	reader->entries.expiries = palloc(VECTOR_ROWS * sizeof(int64));
-	reader->fields = palloc(VECTOR_ROWS * 2 * SHORT_FIELD);
 	return reader;
 }
 
-static inline const uint8 *
-read_word(const uint8 *in, int length, uint64 *last)
+/* NULL if the column is invalid. */
+static uint64 *
+read_numbers(ChangeReader *reader, int count)
 {
-	uint64 bytes;
+	uint64 *numbers = palloc(count * sizeof(uint64));
+	const uint8 *next = number_column_read(&reader->run, numbers, count, reader->cursor, reader->end);
 
-	memcpy(&bytes, in, 8);
-	*last ^= little_endian(bytes) & (length >= 8 ? PG_UINT64_MAX : (UINT64CONST(1) << (8 * length)) - 1);
-	return in + length;
+	if (next == NULL)
+		return NULL;
+	reader->cursor = next;
+	return numbers;
 }
 
-/* Decodes a short field into its history. */
-static inline bool
-read_words(ChangeReader *reader, uint32 length, uint64 *history)
+/* Gives each field its length, and each short one room for its words. */
+static bool
+read_lengths(ChangeReader *reader, Bytes *fields, int count)
 {
-	const uint8 *in = reader->cursor;
+	const uint64 *lengths = read_numbers(reader, count);
+	Size total = 0;
+	char *room;
 
-	for (uint32 at = 0; at < length; at += 16, history += 2)
+	if (lengths == NULL)
+		return false;
+	for (int i = 0; i < count; i++)
 	{
-		uint8 control = *in++;
-
-		in = read_word(in, control & 15, &history[0]);
-		in = read_word(in, control >> 4, &history[1]);
-	}
-	reader->cursor = in;
-	return in <= reader->end;
-}
-
-/* A short field is put at *room.  "type" is NULL for plain bytes. */
-static inline bool
-read_field(ChangeReader *reader, RecordType *type, uint32 length, uint64 *history, char **room, Bytes *field)
-{
-	if (length > SHORT_FIELD)
-	{
-		if (length > reader->end - reader->cursor)
+		if (lengths[i] > RECORD_MAX_LENGTH)
 			return false;
-		*field = (Bytes){memcpy(palloc(length), reader->cursor, length), length};
-		reader->cursor += length;
+		total += lengths[i] <= SHORT_FIELD ? TYPEALIGN(8, lengths[i]) : 0;
 	}
-	else
+	room = palloc(total);
+	for (int i = 0; i < count; i++)
 	{
-		if (!read_words(reader, length, history))
-			return false;
-		*field = (Bytes){memcpy(*room, history, length), length};
-		*room += TYPEALIGN(8, length);
+		fields[i] = (Bytes){room, lengths[i]};
+		room += lengths[i] <= SHORT_FIELD ? TYPEALIGN(8, lengths[i]) : 0;
 	}
-	if (length > 0 && needs_conversion(type))
-		*field = record_read_stored(type, *field);
-	return type == NULL || field->length % 8 == 0;
+	return true;
 }
 
 static bool
-read_entries(ChangeReader *reader, int count)
+read_words(ChangeReader *reader, Bytes *fields, int count)
 {
-	StateEntries *entries = &reader->entries;
-	History *history = &reader->history;
-	char *room = reader->fields;
+	for (uint32 at = 0;; at += 8)
+	{
+		const uint64 *words;
+		int nwords = 0;
 
+		for (int i = 0; i < count; i++)
+			nwords += has_word(fields[i].length, at);
+		if (nwords == 0)
+			return true;
+		words = read_numbers(reader, nwords);
+		if (words == NULL)
+			return false;
+		for (int i = 0; i < count; i++)
+			if (has_word(fields[i].length, at))
+				memcpy((char *) fields[i].data + at, words++, 8);
+	}
+}
+
+/* "type" is NULL for plain bytes. */
+static bool
+read_fields(ChangeReader *reader, RecordType *type, Bytes *fields, int count)
+{
+	bool converts = needs_conversion(type);
+
+	if (!read_lengths(reader, fields, count) || !read_words(reader, fields, count))
+		return false;
 	for (int i = 0; i < count; i++)
 	{
-		Head head;
+		uint32 length = fields[i].length;
 
-		if (!read_words(reader, head_size(&reader->schema), history->head))
+		if (length > SHORT_FIELD)
+		{
+			if (length > reader->end - reader->cursor)
+				return false;
+			fields[i].data = memcpy(palloc(length), reader->cursor, length);
+			reader->cursor += length;
+		}
+		if (length > 0 && converts)
+			fields[i] = record_read_stored(type, fields[i]);
+		if (type != NULL && fields[i].length % 8 != 0)
 			return false;
-		memcpy(&head, history->head, sizeof(Head));
-		if (!read_field(reader, reader->schema.key, head.key_length, history->key, &room, &entries->keys.items[i]) ||
-			!read_field(reader, reader->schema.value, head.value_length, history->value, &room, &entries->values[i]))
-			return false;
-		entries->expiries[i] = head.expiry;
-		entries->positions[i] = head.position;
 	}
+	return true;
+}
+
+static bool
+read_keys(ChangeReader *reader, int count)
+{
+	StateEntries *entries = &reader->entries;
+
+	if (reader->schema.ordered)
+	{
+		const uint64 *majors = read_numbers(reader, count);
+		const uint64 *minors = majors != NULL ? read_numbers(reader, count) : NULL;
+
+		if (minors == NULL)
+			return false;
+		for (int i = 0; i < count; i++)
+			entries->positions[i] = (StatePosition){(int64) majors[i], (int64) minors[i]};
+	}
+	if (!read_fields(reader, reader->schema.key, entries->keys.items, count))
+		return false;
 	entries->keys.count = count;
+	for (int i = 0; i < count; i++)
+		entries->keys.hashes[i] = record_hash(reader->schema.key, entries->keys.items[i]);
 	return true;
 }
 
@@ -374,24 +423,27 @@ replay_run(ChangeReader *reader)
 {
 	const ChangeHandler *handler = &reader->handler;
 	StateEntries *entries = &reader->entries;
+
+	if (reader->end - reader->cursor < RUN_HEADER_SIZE)
+		return false;
+
 	int operation = reader->cursor[0];
 	int count = reader->cursor[1] | (reader->cursor[2] << 8);
 
 	reader->cursor += RUN_HEADER_SIZE;
-	if (count < 1 || count > VECTOR_ROWS || !read_entries(reader, count))
+	reader->run.count = 0;
+	if (count < 1 || count > VECTOR_ROWS)
 		return false;
-	if (operation == OPERATION_EXPIRE)
-	{
-		handler->expire(handler->arg, entries->expiries[0]);
-		return true;
-	}
+	if (operation != OPERATION_REMOVE && (entries->expiries = (int64 *) read_numbers(reader, count)) == NULL)
+		return false;
 
-	for (int i = 0; i < count; i++)
-		entries->keys.hashes[i] = record_hash(reader->schema.key, entries->keys.items[i]);
-	if (operation == OPERATION_PUT)
-		handler->put(handler->arg, entries);
-	else if (operation == OPERATION_REMOVE)
+	if (operation == OPERATION_EXPIRE)
+		handler->expire(handler->arg, entries->expiries[0]);
+	else if (operation == OPERATION_REMOVE && read_keys(reader, count))
 		handler->remove(handler->arg, &entries->keys, entries->positions);
+	else if (operation == OPERATION_PUT && read_keys(reader, count) &&
+			 read_fields(reader, reader->schema.value, entries->values, count))
+		handler->put(handler->arg, entries);
 	else
 		return false;
 	return true;
@@ -400,15 +452,14 @@ replay_run(ChangeReader *reader)
 bool
 change_reader_replay(ChangeReader *reader, const char *piece, Size size)
 {
-	uint8 *padded = palloc_extended(size + SLACK, MCXT_ALLOC_HUGE);
+	uint8 *padded = palloc_extended(size + NUMBER_COLUMN_SLACK, MCXT_ALLOC_HUGE);
 	MemoryContext caller = MemoryContextSwitchTo(reader->scratch);
 	bool valid = true;
 
 	memcpy(padded, piece, size);
-	memset(padded + size, 0, SLACK);
+	memset(padded + size, 0, NUMBER_COLUMN_SLACK);
 	reader->cursor = padded;
 	reader->end = padded + size;
-	memset(&reader->history, 0, sizeof(History));
 	while (valid && reader->cursor < reader->end)
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -1,10 +1,9 @@
 /*
  * The entries of a store in memory: a hash table over an arena.
  *
- * The table probes linearly from the top bits of the hash, and closes the gap
- * when a slot is freed, so it has no tombstones.  A slot refers to an entry;
- * in an ordered store, to the root of a prefix's tree, whose entries each have
- * a copy of the prefix.  Every entry that can expire is in the expiry queue.
+ * A slot refers to an entry; in an ordered store, to the root of a prefix's
+ * tree, whose entries each have a copy of the prefix.  Every entry that can
+ * expire is in the expiry queue.
  */
 #include "postgres.h"
 
@@ -14,93 +13,36 @@
 #include "state/expiry_queue.h"
 #include "state/map.h"
 #include "state/prefix_tree.h"
-#include "vector/huge_pages.h"
+#include "state/slot_table.h"
 
-#define MIN_BITS 8
-#define CACHED_BITS 13
-#define MAX_BITS 32
-
-typedef struct Slot
-{
-	uint32 hash;
-	EntryRef ref;
-} Slot;
+/* With fewer keys than this, prefetching costs more than it saves. */
+#define CACHED_KEYS 4096
 
 struct StateMap
 {
-	MemoryContext context;
 	RecordType *key_type;
 	bool ordered;
 	uint32 key_offset;
 	Arena arena;
 	ExpiryQueue *queue;
-
-	Slot *slots;
-	int shift;
-	uint32 mask;
-	int64 used_slots;
-	int64 most_slots; /* that were asked for since the last trim */
+	SlotTable slots;
 
 	int64 count;
 	int64 bytes;
 	StateEntries shown; /* to a visitor */
 };
 
-static void
-resize(StateMap *map, int bits)
-{
-	Slot *old = map->slots;
-	Slot *slots;
-	uint32 mask;
-
-	if (bits > MAX_BITS)
-		ereport(ERROR,
-				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("state has too many keys for the \"memory\" state provider"),
-				 errhint("Give the query a watermark, so that old state is evicted.")));
-	slots = huge_pages_allocate(map->context, sizeof(Slot) << bits);
-	mask = PG_UINT32_MAX >> (32 - bits);
-	for (int64 i = 0; old != NULL && i <= map->mask; i++)
-	{
-		uint32 at = old[i].hash >> (32 - bits);
-
-		if (old[i].ref == NO_ENTRY)
-			continue;
-		while (slots[at].ref != NO_ENTRY)
-			at = (at + 1) & mask;
-		slots[at] = old[i];
-		CHECK_FOR_INTERRUPTS();
-	}
-	map->slots = slots;
-	map->shift = 32 - bits;
-	map->mask = mask;
-	if (old != NULL)
-		pfree(old);
-}
-
-/* The size of a table that this many keys fill at most half. */
-static int
-bits_for(int64 keys)
-{
-	int bits = MIN_BITS;
-
-	while ((INT64CONST(1) << bits) < 2 * keys)
-		bits++;
-	return bits;
-}
-
 StateMap *
 state_map_create(RecordType *key_type, bool ordered)
 {
 	StateMap *map = palloc0(sizeof(StateMap));
 
-	map->context = CurrentMemoryContext;
 	map->key_type = key_type;
 	map->ordered = ordered;
 	map->key_offset = sizeof(Entry) + (ordered ? sizeof(EntryOrder) : 0);
 	arena_init(&map->arena);
 	map->queue = expiry_queue_create(&map->arena);
-	resize(map, MIN_BITS);
+	slot_table_init(&map->slots);
 
 	map->shown.keys.items = palloc(VECTOR_ROWS * sizeof(Bytes));
 	map->shown.values = palloc(VECTOR_ROWS * sizeof(Bytes));
@@ -122,72 +64,53 @@ value_of(const StateMap *map, const Entry *entry)
 	return (Bytes){(const char *) entry + map->key_offset + entry->key_length, entry->value_length};
 }
 
-/*
- * Starts all of a vector's cache misses before any key waits for one.  Inlined,
- * since a compiler may drop the call of a function that only prefetches.
- */
+/* Inlined, since a compiler may drop the call of a function that only prefetches. */
+static pg_attribute_always_inline void
+prefetch_entries(const StateMap *map, const EntryRef *refs, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		const char *entry = (const char *) arena_entry(&map->arena, refs[i]);
+
+		__builtin_prefetch(entry);
+		__builtin_prefetch(entry + map->key_offset + 23);
+	}
+}
+
+/* Starts all of a vector's cache misses before any key waits for one.  They overlap only in tight loops. */
 static pg_attribute_always_inline void
 prefetch(const StateMap *map, const Records *keys)
 {
-	if (32 - map->shift <= CACHED_BITS)
+	EntryRef found[VECTOR_ROWS];
+	int nfound = 0;
+
+	if (map->slots.used < CACHED_KEYS)
 		return;
 	for (int i = 0; i < keys->count; i++)
-		__builtin_prefetch(&map->slots[keys->hashes[i] >> map->shift]);
+		slot_table_prefetch(&map->slots, keys->hashes[i]);
 	for (int i = 0; i < keys->count; i++)
 	{
-		uint32 at = keys->hashes[i] >> map->shift;
-		const Slot *slot = &map->slots[(at + (map->slots[at].hash != keys->hashes[i])) & map->mask];
-
-		if (slot->hash == keys->hashes[i] && slot->ref != NO_ENTRY)
-		{
-			const char *entry = (const char *) arena_entry(&map->arena, slot->ref);
-
-			__builtin_prefetch(entry);
-			__builtin_prefetch(entry + 63);
-		}
+		found[nfound] = slot_table_guess(&map->slots, keys->hashes[i]);
+		nfound += found[nfound] != NO_ENTRY;
 	}
+	prefetch_entries(map, found, nfound);
 }
 
-/* The key's slot, or the free one where it belongs. */
-static pg_attribute_always_inline Slot *
-probe(const StateMap *map, Bytes key, uint32 hash)
+/* The key's slot, or NULL. */
+static pg_attribute_always_inline EntryRef *
+find_slot(const StateMap *map, Bytes key, uint32 hash)
 {
-	for (uint32 at = hash >> map->shift;; at = (at + 1) & map->mask)
+	SlotSearch search = slot_search_begin(&map->slots, hash);
+	EntryRef *slot;
+
+	while ((slot = slot_search_next(&map->slots, &search)) != NULL)
 	{
-		Slot *slot = &map->slots[at];
+		Bytes held = key_of(map, arena_entry(&map->arena, *slot));
 
-		if (slot->ref == NO_ENTRY)
-			return slot;
-		if (slot->hash == hash)
-		{
-			Bytes held = key_of(map, arena_entry(&map->arena, slot->ref));
-
-			if (likely(record_identical(held, key)) || record_equal(map->key_type, held, key))
-				return slot;
-		}
+		if (likely(record_identical(held, key)) || record_equal(map->key_type, held, key))
+			break;
 	}
-}
-
-/* Moves back the slots that a probe could no longer reach past this free one. */
-static inline void
-close_gap(StateMap *map, Slot *freed)
-{
-	Slot *slots = map->slots;
-	uint32 mask = map->mask;
-	uint32 gap = freed - slots;
-
-	for (uint32 at = (gap + 1) & mask; slots[at].ref != NO_ENTRY; at = (at + 1) & mask)
-	{
-		uint32 home = slots[at].hash >> map->shift;
-
-		if (((at - home) & mask) >= ((at - gap) & mask))
-		{
-			slots[gap] = slots[at];
-			gap = at;
-		}
-	}
-	slots[gap] = (Slot){0};
-	map->used_slots--;
+	return slot;
 }
 
 void
@@ -197,14 +120,14 @@ state_map_get(StateMap *map, const Records *keys, Bytes *values)
 	prefetch(map, keys);
 	for (int i = 0; i < keys->count; i++)
 	{
-		EntryRef ref = probe(map, keys->items[i], keys->hashes[i])->ref;
+		const EntryRef *slot = find_slot(map, keys->items[i], keys->hashes[i]);
 
-		values[i] = ref == NO_ENTRY ? (Bytes){NULL, 0} : value_of(map, arena_entry(&map->arena, ref));
+		values[i] = slot == NULL ? (Bytes){NULL, 0} : value_of(map, arena_entry(&map->arena, *slot));
 	}
 }
 
 static inline void
-add_entry(StateMap *map, Slot *slot, const StateEntries *entries, int i)
+add_entry(StateMap *map, EntryRef *slot, const StateEntries *entries, int i)
 {
 	Bytes key = entries->keys.items[i];
 	Bytes value = entries->values[i];
@@ -216,21 +139,17 @@ add_entry(StateMap *map, Slot *slot, const StateEntries *entries, int i)
 					 .hash = entries->keys.hashes[i],
 					 .key_length = key.length,
 					 .value_length = value.length};
-	memcpy(data, key.data, key.length);
-	if (value.length > 0)
-		memcpy(data + key.length, value.data, value.length);
+	bytes_copy(data, key);
+	bytes_copy(data + key.length, value);
 	if (entry->expiry != STATE_NEVER_EXPIRES)
 		expiry_queue_add(map->queue, ref, entry);
 	if (map->ordered)
 		*entry_order(entry) = (EntryOrder){.position = entries->positions[i]};
 
-	if (slot->ref == NO_ENTRY)
-	{
-		*slot = (Slot){entry->hash, ref};
-		map->used_slots++;
-	}
+	if (slot == NULL)
+		slot_table_add(&map->slots, entries->keys.hashes[i], ref);
 	else
-		prefix_tree_insert(&map->arena, &slot->ref, ref);
+		prefix_tree_insert(&map->arena, slot, ref);
 	map->count++;
 	map->bytes += key.length + value.length;
 }
@@ -264,24 +183,30 @@ replace_entry(StateMap *map, EntryRef *link, Bytes value, int64 expiry)
 		expiry_queue_add(map->queue, *link, entry);
 }
 
+/* What refers to the entry with this slot's key, and in an ordered store with position "i"; or NULL. */
+static inline EntryRef *
+find_link(const StateMap *map, EntryRef *slot, const StatePosition *positions, int i)
+{
+	EntryRef *link = slot;
+
+	if (slot != NULL && map->ordered)
+		link = prefix_tree_find(&map->arena, slot, positions[i]);
+	return link != NULL && *link != NO_ENTRY ? link : NULL;
+}
+
 void
 state_map_put(StateMap *map, const StateEntries *entries)
 {
 	const Records *keys = &entries->keys;
-	int64 needed = map->used_slots + keys->count;
 
-	map->most_slots = Max(map->most_slots, needed);
-	if (2 * needed > (int64) map->mask + 1)
-		resize(map, bits_for(needed));
+	slot_table_reserve(&map->slots, keys->count);
 	prefetch(map, keys);
 	for (int i = 0; i < keys->count; i++)
 	{
-		Slot *slot = probe(map, keys->items[i], keys->hashes[i]);
-		EntryRef *link = &slot->ref;
+		EntryRef *slot = find_slot(map, keys->items[i], keys->hashes[i]);
+		EntryRef *link = find_link(map, slot, entries->positions, i);
 
-		if (map->ordered && *link != NO_ENTRY)
-			link = prefix_tree_find(&map->arena, link, entries->positions[i]);
-		if (*link == NO_ENTRY)
+		if (link == NULL)
 			add_entry(map, slot, entries, i);
 		else
 			replace_entry(map, link, entries->values[i], entries->expiries[i]);
@@ -290,15 +215,15 @@ state_map_put(StateMap *map, const StateEntries *entries)
 
 /* Frees an entry that is no longer in the expiry queue. */
 static inline void
-delete_entry(StateMap *map, Slot *slot, EntryRef *link)
+delete_entry(StateMap *map, const EntryRef *slot, EntryRef *link)
 {
 	EntryRef ref = *link;
 	const Entry *entry = arena_entry(&map->arena, ref);
 
 	if (map->ordered)
 		prefix_tree_unlink(&map->arena, link);
-	if (!map->ordered || slot->ref == NO_ENTRY)
-		close_gap(map, slot);
+	if (!map->ordered || *slot == NO_ENTRY)
+		slot_table_free(&map->slots, slot);
 	map->count--;
 	map->bytes -= entry->key_length + entry->value_length;
 	arena_free(&map->arena, ref);
@@ -310,11 +235,11 @@ state_map_remove(StateMap *map, const Records *keys, const StatePosition *positi
 	prefetch(map, keys);
 	for (int i = 0; i < keys->count; i++)
 	{
-		Slot *slot = probe(map, keys->items[i], keys->hashes[i]);
-		EntryRef *link = map->ordered ? prefix_tree_find(&map->arena, &slot->ref, positions[i]) : &slot->ref;
+		EntryRef *slot = find_slot(map, keys->items[i], keys->hashes[i]);
+		EntryRef *link = find_link(map, slot, positions, i);
 		const Entry *entry;
 
-		if (*link == NO_ENTRY)
+		if (link == NULL)
 			continue;
 		entry = arena_entry(&map->arena, *link);
 		if (entry->expiry != STATE_NEVER_EXPIRES)
@@ -331,10 +256,10 @@ state_map_prefix_scan(StateMap *map, const Records *prefixes, const int64 *low, 
 	prefetch(map, prefixes);
 	for (int i = 0; i < prefixes->count; i++)
 	{
-		EntryRef root = probe(map, prefixes->items[i], prefixes->hashes[i])->ref;
+		const EntryRef *root = find_slot(map, prefixes->items[i], prefixes->hashes[i]);
 
-		if (root != NO_ENTRY)
-			prefix_tree_scan(&map->arena, root, low[i], high[i], visitor, arg, i);
+		if (root != NULL)
+			prefix_tree_scan(&map->arena, *root, low[i], high[i], visitor, arg, i);
 	}
 }
 
@@ -383,34 +308,33 @@ static inline void
 delete_expired(StateMap *map, EntryRef ref)
 {
 	const Entry *entry = arena_entry(&map->arena, ref);
+	SlotSearch search = slot_search_begin(&map->slots, entry->hash);
+	EntryRef *slot;
 
-	for (uint32 at = entry->hash >> map->shift;; at = (at + 1) & map->mask)
+	while ((slot = slot_search_next(&map->slots, &search)) != NULL)
 	{
-		Slot *slot = &map->slots[at];
-		EntryRef *link = &slot->ref;
+		EntryRef *link = slot;
 
-		if (*link != ref && map->ordered && slot->hash == entry->hash)
-			link = prefix_tree_find(&map->arena, link, entry_order(entry)->position);
+		if (*link != ref && map->ordered)
+			link = prefix_tree_find(&map->arena, slot, entry_order(entry)->position);
 		if (*link == ref)
 		{
 			delete_entry(map, slot, link);
 			return;
 		}
-		if (unlikely(slot->ref == NO_ENTRY))
-			elog(ERROR, "expired state entry is not in the hash table");
 	}
+	elog(ERROR, "expired state entry is not in the hash table");
 }
 
 static void
 expire_vector(StateMap *map, const EntryRef *refs, int count, StateVisitor visitor, void *arg)
 {
 	CHECK_FOR_INTERRUPTS();
-	for (int i = 0; i < count; i++)
-		__builtin_prefetch(arena_entry(&map->arena, refs[i]));
+	prefetch_entries(map, refs, count);
 	if (visitor != NULL)
 		show(map, refs, count, visitor, arg);
 	for (int i = 0; i < count; i++)
-		__builtin_prefetch(&map->slots[arena_entry(&map->arena, refs[i])->hash >> map->shift]);
+		slot_table_prefetch(&map->slots, arena_entry(&map->arena, refs[i])->hash);
 	for (int i = 0; i < count; i++)
 		delete_expired(map, refs[i]);
 }
@@ -445,11 +369,7 @@ state_map_expire(StateMap *map, int64 time, StateVisitor visitor, void *arg)
 void
 state_map_trim(StateMap *map)
 {
-	int bits = bits_for(Max(map->most_slots, VECTOR_ROWS));
-
-	if (bits + 3 <= 32 - map->shift)
-		resize(map, bits + 1);
-	map->most_slots = map->used_slots;
+	slot_table_trim(&map->slots);
 }
 
 int64

@@ -6,10 +6,8 @@
 #include "fmgr.h"
 #include "port/pg_crc32c.h"
 #include "utils/builtins.h"
-#if PG_VERSION_NUM >= 160000
-#include "varatt.h"
-#endif
 
+#include "runtime/compat.h"
 #include "state/piece.h"
 
 /* The query's number is left out, so that state can be given to another. */

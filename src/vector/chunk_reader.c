@@ -45,7 +45,7 @@ typedef struct Slice
 	int count;
 } Slice;
 
-static void report_damage(const char *detail) pg_attribute_noreturn();
+pg_noreturn static void report_damage(const char *detail);
 
 static void
 report_damage(const char *detail)

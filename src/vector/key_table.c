@@ -11,14 +11,13 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "vector/huge_pages.h"
 #include "vector/key_table.h"
 
 #define INITIAL_BITS 8
 #define CACHED_BITS 15
 #define MAX_BITS 32
 #define FIRST_BLOCK_SIZE 2048
-#define MAX_BLOCK_SIZE (4 * HUGE_PAGE_SIZE)
+#define MAX_BLOCK_SIZE (1024 * 1024)
 
 typedef struct Slot
 {
@@ -51,10 +50,16 @@ struct KeyTable
 	Records result;
 };
 
+static void *
+allocate_zeroes(KeyTable *table, Size size)
+{
+	return MemoryContextAllocExtended(table->context, size, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+}
+
 static Slot *
 allocate_slots(KeyTable *table, int bits)
 {
-	return huge_pages_allocate(table->context, sizeof(Slot) << bits);
+	return allocate_zeroes(table, sizeof(Slot) << bits);
 }
 
 static void
@@ -132,29 +137,43 @@ grow(KeyTable *table, int64 nslots)
 	pfree(old);
 }
 
-/* Inlined, since a compiler may drop the call of a function that only prefetches. */
-static pg_attribute_always_inline void
-prefetch(const KeyTable *table, const Records *keys)
+/*
+ * Picks for each key one of the first two slots of its probe, nearly always the
+ * right one if it is there.  No branch: a wrong prediction would cost more than
+ * the lookup, and wait for the cache misses before it.
+ */
+static void
+guess_slots(const KeyTable *table, const Records *keys, const Slot **guesses)
 {
+	const Slot *slots = table->slots;
+	const uint32 *hashes = keys->hashes;
+	int count = keys->count;
 	int shift = 32 - table->bits;
 	uint32 mask = slot_mask(table->bits);
+	bool is_large = table->bits > CACHED_BITS;
 
-	if (table->bits <= CACHED_BITS)
-		return;
-	for (int i = 0; i < keys->count; i++)
-		__builtin_prefetch(&table->slots[keys->hashes[i] >> shift]);
-	for (int i = 0; i < keys->count; i++)
+	for (int i = 0; is_large && i < count; i++)
 	{
-		uint32 at = keys->hashes[i] >> shift;
-		const Slot *slot = &table->slots[(at + (table->slots[at].hash != keys->hashes[i])) & mask];
-
-		/* No branch: a wrong guess would wait for the misses before it. */
-		const char *targets[] = {(const char *) slot, slot->payload};
-		bool found = slot->hash == keys->hashes[i];
+		__builtin_prefetch(&slots[hashes[i] >> shift]);
+		__builtin_prefetch(&slots[((hashes[i] >> shift) + 2) & mask]);
+	}
+	for (int i = 0; i < count; i++)
+		guesses[i] = &slots[((hashes[i] >> shift) + (slots[hashes[i] >> shift].hash != hashes[i])) & mask];
+	for (int i = 0; is_large && i < count; i++)
+	{
+		const char *targets[] = {(const char *) guesses[i], guesses[i]->payload};
+		bool found = guesses[i]->hash == hashes[i];
 
 		__builtin_prefetch(targets[found]);
 		__builtin_prefetch((const char *) ((uintptr_t) targets[found] + found * table->payload_size));
 	}
+}
+
+static pg_attribute_always_inline bool
+holds_identical(const Slot *slot, Size payload_size, Bytes key, uint32 hash)
+{
+	return slot->hash == hash && slot->payload != NULL &&
+		   record_identical((Bytes){slot->payload + payload_size, slot->key_length}, key);
 }
 
 /* The key's slot, or the free one where it belongs. */
@@ -186,8 +205,8 @@ allocate_entry(KeyTable *table, Size size)
 	if (unlikely(size > table->space_left))
 	{
 		if (size > table->block_size / 8)
-			return MemoryContextAllocExtended(table->context, size, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-		table->space = huge_pages_allocate(table->context, table->block_size);
+			return allocate_zeroes(table, size);
+		table->space = allocate_zeroes(table, table->block_size);
 		table->space_left = table->block_size;
 		table->block_size = Min(2 * table->block_size, MAX_BLOCK_SIZE);
 	}
@@ -212,9 +231,9 @@ add_key(KeyTable *table, Slot *slot, Bytes key, uint32 hash)
 		}
 		table->pages[page] = MemoryContextAlloc(table->context, VECTOR_ROWS * sizeof(Slot));
 	}
-	memcpy(entry + table->payload_size, key.data, key.length);
+	bytes_copy(entry + table->payload_size, key);
+	table->pages[page][table->count++ % VECTOR_ROWS] = (Slot){entry, hash, key.length};
 	*slot = (Slot){entry, hash, key.length};
-	table->pages[page][table->count++ % VECTOR_ROWS] = *slot;
 }
 
 int
@@ -223,13 +242,21 @@ key_table_add(KeyTable *table, const Records *keys, char **payloads, uint16 *add
 	const Bytes *items = keys->items;
 	const uint32 *hashes = keys->hashes;
 	int count = keys->count;
+	Size payload_size = table->payload_size;
+	const Slot *guesses[VECTOR_ROWS];
 	int nadded = 0;
 
 	if (slots_needed(table, count) > INT64CONST(1) << table->bits)
 		grow(table, slots_needed(table, count));
-	prefetch(table, keys);
+	guess_slots(table, keys, guesses);
 	for (int i = 0; i < count; i++)
 	{
+		if (likely(holds_identical(guesses[i], payload_size, items[i], hashes[i])))
+		{
+			payloads[i] = guesses[i]->payload;
+			continue;
+		}
+
 		Slot *slot = probe(table, items[i], hashes[i]);
 
 		if (slot->payload == NULL)
@@ -248,10 +275,16 @@ key_table_find(KeyTable *table, const Records *keys, char **payloads)
 	const Bytes *items = keys->items;
 	const uint32 *hashes = keys->hashes;
 	int count = keys->count;
+	Size payload_size = table->payload_size;
+	const Slot *guesses[VECTOR_ROWS];
 
-	prefetch(table, keys);
+	guess_slots(table, keys, guesses);
 	for (int i = 0; i < count; i++)
-		payloads[i] = probe(table, items[i], hashes[i])->payload;
+	{
+		bool guessed = holds_identical(guesses[i], payload_size, items[i], hashes[i]);
+
+		payloads[i] = likely(guessed) ? guesses[i]->payload : probe(table, items[i], hashes[i])->payload;
+	}
 }
 
 int64

@@ -8,10 +8,8 @@
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#if PG_VERSION_NUM >= 160000
-#include "varatt.h"
-#endif
 
+#include "runtime/compat.h"
 #include "vector/record_layout.h"
 
 /* A buffer larger than this is given back once it is no longer needed. */
@@ -128,32 +126,6 @@ has_short_header(const RecordColumn *column, uint32 length)
 	return column->packable && length + VARHDRSZ_SHORT <= VARATT_SHORT_MAX;
 }
 
-/* Most values are so short that a call of memcpy() would cost more than the copy. */
-static inline void
-copy_content(char *to, Bytes from)
-{
-	uint32 length = from.length;
-
-	if (length > 16)
-		memcpy(to, from.data, length);
-	else if (length >= 8)
-	{
-		memcpy(to, from.data, 8);
-		memcpy(to + length - 8, from.data + length - 8, 8);
-	}
-	else if (length >= 4)
-	{
-		memcpy(to, from.data, 4);
-		memcpy(to + length - 4, from.data + length - 4, 4);
-	}
-	else if (length > 0)
-	{
-		to[0] = from.data[0];
-		to[length / 2] = from.data[length / 2];
-		to[length - 1] = from.data[length - 1];
-	}
-}
-
 static bool
 any_null(const RecordType *type, const Vector *columns, int count)
 {
@@ -241,8 +213,8 @@ write_fixed(const RecordColumn *column, Vector vector, const Bytes *items, int c
 		for (int i = 0; i < count; i++)
 		{
 			if (!vector_is_null(&vector, i))
-				copy_content((char *) items[i].data + column->offset,
-							 (Bytes){DatumGetPointer(vector.values[i]), column->length});
+				bytes_copy((char *) items[i].data + column->offset,
+						   (Bytes){DatumGetPointer(vector.values[i]), column->length});
 		}
 	}
 	else if (column->length == 8)
@@ -279,7 +251,7 @@ write_variable(RecordColumn column, Vector vector, const Bytes *items, int count
 			}
 			ends[i] = at + content.length;
 		}
-		copy_content(record + at, content);
+		bytes_copy(record + at, content);
 	}
 }
 

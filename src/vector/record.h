@@ -21,6 +21,37 @@ typedef struct Bytes
 	uint32 length;
 } Bytes;
 
+/* Most values are so short that a call of memcpy() would cost more than the copy. */
+static inline void
+bytes_copy(char *to, Bytes from)
+{
+	uint32 length = from.length;
+
+	if (length > 32)
+		memcpy(to, from.data, length);
+	else if (length > 16)
+	{
+		memcpy(to, from.data, 16);
+		memcpy(to + length - 16, from.data + length - 16, 16);
+	}
+	else if (length >= 8)
+	{
+		memcpy(to, from.data, 8);
+		memcpy(to + length - 8, from.data + length - 8, 8);
+	}
+	else if (length >= 4)
+	{
+		memcpy(to, from.data, 4);
+		memcpy(to + length - 4, from.data + length - 4, 4);
+	}
+	else if (length > 0)
+	{
+		to[0] = from.data[0];
+		to[length / 2] = from.data[length / 2];
+		to[length - 1] = from.data[length - 1];
+	}
+}
+
 /* Up to VECTOR_ROWS records. */
 typedef struct Records
 {

@@ -37,7 +37,7 @@ struct StoredType
 	List *layouts;		   /* of the row types met so far */
 };
 
-extern void stored_report_damage(void) pg_attribute_noreturn();
+pg_noreturn extern void stored_report_damage(void);
 
 /* Numbers take one byte for every seven bits that they need. */
 extern void stored_number_write(uint32 number, StringInfo out);

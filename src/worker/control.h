@@ -5,12 +5,13 @@
 #define STREAMING_CONTROL_H
 
 #include "catalog/definition.h"
+#include "runtime/compat.h"
 #include "runtime/slot.h"
 
 #define NO_DEADLINE DT_NOEND
 
 /* Raises ERRCODE_QUERY_CANCELED; "awaited" finishes "waiting for". */
-extern void control_report_timeout(const Definition *definition, const char *awaited) pg_attribute_noreturn();
+pg_noreturn extern void control_report_timeout(const Definition *definition, const char *awaited);
 
 /* Takes the query's lock, which the next two need. */
 extern void control_lock(const Definition *definition, TimestampTz deadline);

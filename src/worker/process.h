@@ -4,6 +4,7 @@
 #ifndef STREAMING_PROCESS_H
 #define STREAMING_PROCESS_H
 
+#include "runtime/compat.h"
 #include "runtime/slot.h"
 
 /* What the launcher passes in bgw_extra; bgw_main_arg is the slot's index. */
@@ -22,7 +23,7 @@ extern PGDLLEXPORT void streaming_worker_main(Datum arg);
 extern Slot *worker_attach(Datum arg);
 
 /* Exits for good.  After any other exit, the launcher starts a new worker. */
-extern void worker_retire(void) pg_attribute_noreturn();
+pg_noreturn extern void worker_retire(void);
 
 /* Handles interrupts and reloads, and exits if a caller has asked for that. */
 extern void worker_check_signals(void);

@@ -11,6 +11,7 @@
 #include "utils/numeric.h"
 
 #include "operator/aggregates/decimal.h"
+#include "runtime/compat.h"
 
 #define BASE 10000
 #define BASE_DIGITS 4

@@ -8,6 +8,8 @@
 
 #include "lib/stringinfo.h"
 
+#include "runtime/compat.h"
+
 #ifndef HAVE_INT128
 #error "streaming needs a compiler with 128-bit integers"
 #endif
@@ -24,10 +26,10 @@ typedef enum StateTag
 	STATE_TAG_INPUTS = 4
 } StateTag;
 
-extern void report_damaged_state(void) pg_attribute_noreturn();
-extern void report_unexpected_tag(Oid function, uint64 tag) pg_attribute_noreturn();
-extern void report_other_major(Oid function, uint64 major) pg_attribute_noreturn();
-extern void report_oversized_state(Oid function) pg_attribute_noreturn();
+pg_noreturn extern void report_damaged_state(void);
+pg_noreturn extern void report_unexpected_tag(Oid function, uint64 tag);
+pg_noreturn extern void report_other_major(Oid function, uint64 major);
+pg_noreturn extern void report_oversized_state(Oid function);
 
 extern uint128 get_long_unsigned(StringInfo in);
 
