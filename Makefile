@@ -2,7 +2,7 @@
 # Those in SCRATCH_GOALS build in $(BUILD_DIR), install the Debian packages
 # they lack, and need no installed extension and no running server.
 
-SCRATCH_GOALS = build test lint demo shell bench
+SCRATCH_GOALS = build test lint demo shell bench soak sanitize fuzz
 
 # PGXS may not be there until one of the scripts has installed it.
 ifneq ($(filter-out $(SCRATCH_GOALS),$(or $(MAKECMDGOALS),all)),)
@@ -22,6 +22,9 @@ PG_CFLAGS = -Wno-declaration-after-statement -ftree-vectorize
 # The server loads all libraries into one namespace; export only entry points.
 PG_CFLAGS += -fvisibility=hidden
 PG_CPPFLAGS += -DPGDLLEXPORT='__attribute__((visibility("default")))'
+ifeq ($(FAULT_POINTS),1)
+PG_CPPFLAGS += -DSTREAMING_FAULT_POINTS
+endif
 ifeq ($(WERROR),1)
 PG_CFLAGS += -Werror
 endif
@@ -91,3 +94,12 @@ shell:
 
 bench:
 	@test/bench/run $(BENCH_ARGS)
+
+soak:
+	@test/soak/run
+
+sanitize:
+	@test/sanitize
+
+fuzz:
+	@test/fuzz/run
