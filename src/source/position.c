@@ -1,20 +1,30 @@
 /*
  * The text form of a position, which the offset log stores.
+ *
+ * It ends in a checksum, since a changed digit would skip or repeat rows, or
+ * let another query trim them.
  */
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
+#include "port/pg_crc32c.h"
 #include "utils/builtins.h"
 
+#include "runtime/damage.h"
 #include "source/position.h"
 
 #define POSITION_VERSION "v1"
 
-typedef struct PositionParser
+void
+position_checksum(const char *text, Size length, char *ending)
 {
-	const char *text;
-	const char *next;
-} PositionParser;
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, text, length);
+	FIN_CRC32C(crc);
+	snprintf(ending, POSITION_CHECKSUM_LENGTH + 1, " crc=%08x", crc);
+}
 
 static void
 append_number(StringInfo text, const char *prefix, int64 number)
@@ -28,6 +38,7 @@ append_number(StringInfo text, const char *prefix, int64 number)
 char *
 position_format(const Position *position)
 {
+	char checksum[POSITION_CHECKSUM_LENGTH + 1];
 	StringInfoData text;
 
 	initStringInfo(&text);
@@ -47,69 +58,101 @@ position_format(const Position *position)
 		append_number(&text, " split=", position->split_chunk);
 		append_number(&text, ":", position->split_rows);
 	}
+	position_checksum(text.data, text.len, checksum);
+	appendStringInfoString(&text, checksum);
 	return text.data;
 }
 
-static void
-require(const PositionParser *parser, bool condition)
-{
-	if (!condition)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("invalid source position \"%s\"", parser->text),
-				 errdetail("It is damaged, or a later version of the extension wrote it.")));
-}
-
 static bool
-skip(PositionParser *parser, const char *word)
+skip(const char **next, const char *word)
 {
 	size_t length = strlen(word);
 
-	if (strncmp(parser->next, word, length) != 0)
+	if (strncmp(*next, word, length) != 0)
 		return false;
-	parser->next += length;
+	*next += length;
 	return true;
 }
 
 /* Reads a number in [least, end). */
-static int64
-read_number(PositionParser *parser, int64 least, int64 end)
+static bool
+read_number(const char **next, int64 least, int64 end, int64 *number)
 {
 	char *rest;
-	int64 number = strtoll(parser->next, &rest, 10);
 
-	require(parser, isdigit((unsigned char) *parser->next) && number >= least && number < end);
-	parser->next = rest;
-	return number;
+	if (!isdigit((unsigned char) **next))
+		return false;
+	*number = strtoll(*next, &rest, 10);
+	*next = rest;
+	return *number >= least && *number < end;
+}
+
+static bool
+read_chunks(const char **next, IdSet *chunks)
+{
+	int64 first;
+	int64 last = 0;
+
+	do
+	{
+		if (!read_number(next, last, ID_END, &first))
+			return false;
+		last = first;
+		if (skip(next, "-") && !read_number(next, first, ID_END, &last))
+			return false;
+		id_set_append(chunks, first, last + 1);
+	} while (skip(next, ","));
+	return true;
+}
+
+static bool
+read_position(const char *text, Position *position)
+{
+	const char *next = text;
+	char checksum[POSITION_CHECKSUM_LENGTH + 1];
+	int64 split_rows = 0;
+
+	*position = (Position){0};
+	if (!skip(&next, POSITION_VERSION))
+		return false;
+	if (skip(&next, " history=") && !read_number(&next, 0, ID_END, &position->history_rows))
+		return false;
+	if (skip(&next, " chunks=") && !read_chunks(&next, &position->chunks))
+		return false;
+	if (skip(&next, " split=") &&
+		!(read_number(&next, 0, ID_END, &position->split_chunk) && skip(&next, ":") &&
+		  read_number(&next, 1, PG_INT32_MAX, &split_rows)))
+		return false;
+	position->split_rows = (int) split_rows;
+
+	position_checksum(text, next - text, checksum);
+	return strcmp(next, checksum) == 0;
 }
 
 Position
 position_parse(const char *text)
 {
-	PositionParser parser = {text, text};
-	Position position = {0};
+	Position position;
 
-	require(&parser, skip(&parser, POSITION_VERSION));
-	if (skip(&parser, " history="))
-		position.history_rows = read_number(&parser, 0, ID_END);
-	if (skip(&parser, " chunks="))
-	{
-		int64 last = 0;
-
-		do
-		{
-			int64 first = read_number(&parser, last, ID_END);
-
-			last = skip(&parser, "-") ? read_number(&parser, first, ID_END) : first;
-			id_set_append(&position.chunks, first, last + 1);
-		} while (skip(&parser, ","));
-	}
-	if (skip(&parser, " split="))
-	{
-		position.split_chunk = read_number(&parser, 0, ID_END);
-		require(&parser, skip(&parser, ":"));
-		position.split_rows = (int) read_number(&parser, 1, PG_INT32_MAX);
-	}
-	require(&parser, *parser.next == '\0');
+	if (!read_position(text, &position))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("invalid source position \"%s\"", text),
+				 errdetail("It is damaged, or a later version of the extension wrote it."),
+				 errhint_damage()));
 	return position;
+}
+
+bool
+position_is_intact(const char *text)
+{
+	Position position;
+
+	return read_position(text, &position);
+}
+
+bool
+position_includes(const Position *later, const Position *earlier)
+{
+	return later->history_rows >= earlier->history_rows && id_set_is_subset(earlier->chunks, later->chunks);
 }

@@ -14,10 +14,21 @@ typedef struct Position
 	int split_rows;		/* how many of its rows are read; 0 if no chunk is split */
 } Position;
 
-/* As in "v1 history=500 chunks=0-57,59 split=60:12". */
+/* As in "v1 history=500 chunks=0-57,59 split=60:12 crc=0123abcd". */
 extern char *position_format(const Position *position);
+
+#define POSITION_CHECKSUM_LENGTH 13
+
+/* Writes what ends a position whose text so far is this, and a terminator. */
+extern void position_checksum(const char *text, Size length, char *ending);
 
 /* Text that position_format() did not write raises ERRCODE_DATA_CORRUPTED. */
 extern Position position_parse(const char *text);
+
+/* Would position_parse() accept the text? */
+extern bool position_is_intact(const char *text);
+
+/* Has all that "earlier" had read been read at "later", a split chunk aside? */
+extern bool position_includes(const Position *later, const Position *earlier);
 
 #endif

@@ -387,9 +387,9 @@ read_fields(ChangeReader *reader, RecordType *type, Bytes *fields, int count)
 			fields[i].data = memcpy(palloc(length), reader->cursor, length);
 			reader->cursor += length;
 		}
-		if (length > 0 && converts)
+		if (converts)
 			fields[i] = record_read_stored(type, fields[i]);
-		if (type != NULL && fields[i].length % 8 != 0)
+		else if (type != NULL && !record_is_well_formed(type, fields[i]))
 			return false;
 	}
 	return true;
@@ -437,7 +437,7 @@ replay_run(ChangeReader *reader)
 	if (operation != OPERATION_REMOVE && (entries->expiries = (int64 *) read_numbers(reader, count)) == NULL)
 		return false;
 
-	if (operation == OPERATION_EXPIRE)
+	if (operation == OPERATION_EXPIRE && count == 1)
 		handler->expire(handler->arg, entries->expiries[0]);
 	else if (operation == OPERATION_REMOVE && read_keys(reader, count))
 		handler->remove(handler->arg, &entries->keys, entries->positions);

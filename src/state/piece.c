@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 
 #include "runtime/compat.h"
+#include "runtime/damage.h"
 #include "state/piece.h"
 
 /* The query's number is left out, so that state can be given to another. */
@@ -44,7 +45,7 @@ piece_report(const PieceOwner *owner, PieceId id, const char *fault)
 			 errmsg("state store \"%s\" of operator %d is damaged", text_to_cstring(owner->store), owner->operator_id),
 			 errdetail("Piece %d of the %s for version %lld %s.",
 					   id.number, id.kind == PIECE_SNAPSHOT ? "snapshot" : "delta", (long long) id.version, fault),
-			 errhint("Restore the database from a backup, or drop the query and create it again.")));
+			 errhint_damage()));
 }
 
 Bytes
@@ -63,6 +64,6 @@ piece_read(const PieceOwner *owner, PieceId id, Datum data, PieceHeader *header)
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("cannot read state in format %d", header->format),
 				 errdetail("This version of the extension reads format %d.", STATE_FORMAT),
-				 errhint("Install the version that wrote the state, or drop the query and create it again.")));
+				 errhint("Install the version that wrote the state, or start the query over with streaming.alter_query(name, reset => true).")));
 	return (Bytes){piece + sizeof(PieceHeader), size - sizeof(PieceHeader)};
 }

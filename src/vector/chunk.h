@@ -34,6 +34,9 @@ extern int chunk_writer_count(const ChunkWriter *writer);
 /* Rows [first, first + count) as a chunk, in the current context. */
 extern bytea *chunk_writer_encode(ChunkWriter *writer, int first, int count);
 
+/* Notes in an encoded chunk the id under which it is stored. */
+extern void chunk_set_id(bytea *chunk, int64 id);
+
 /* Forgets all but the first "count" rows. */
 extern void chunk_writer_truncate(ChunkWriter *writer, int count);
 
@@ -41,6 +44,9 @@ typedef struct ChunkReader ChunkReader;
 
 /* The rows it reads have "width" columns, of which only the listed are filled. */
 extern ChunkReader *chunk_reader_create(const ChunkColumn *columns, int ncolumns, int width);
+
+/* Raises ERRCODE_DATA_CORRUPTED unless the chunk is the one that its table's row describes. */
+extern void chunk_check_identity(const char *data, Size size, int64 id, int row_count);
 
 /*
  * Rows [first, first + count) of a chunk, given as its bytes without a varlena

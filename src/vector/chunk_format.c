@@ -39,7 +39,7 @@ chunk_checksum(const char *chunk, Size size)
 	pg_crc32c checksum;
 
 	INIT_CRC32C(checksum);
-	COMP_CRC32C(checksum, chunk + sizeof(pg_crc32c), size - sizeof(pg_crc32c));
+	COMP_CRC32C(checksum, chunk + offsetof(ChunkHeader, version), size - offsetof(ChunkHeader, version));
 	FIN_CRC32C(checksum);
 	return checksum;
 }

@@ -17,6 +17,7 @@
 
 typedef struct ChunkHeader
 {
+	uint32 id;			/* the low half of the one it is stored under */
 	pg_crc32c checksum; /* of all that follows it */
 	uint16 version;
 	uint16 rows;

@@ -10,6 +10,7 @@
 #include "fmgr.h"
 #include "utils/memutils.h"
 
+#include "runtime/damage.h"
 #include "vector/chunk_format.h"
 #include "vector/simd.h"
 
@@ -53,7 +54,8 @@ report_damage(const char *detail)
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_CORRUPTED),
 			 errmsg("chunk of stored rows is damaged"),
-			 errdetail_internal("%s", detail)));
+			 errdetail_internal("%s", detail),
+			 errhint_damage()));
 }
 
 static inline const char *
@@ -168,9 +170,13 @@ static Datum
 unwrap(const ChunkType *type, const char *item, Size length)
 {
 	StringInfoData in = {.data = unconstify(char *, item), .len = (int) length};
+	Datum value;
 
 	in.cursor = VARATT_IS_SHORT(item) ? VARHDRSZ_SHORT : VARHDRSZ;
-	return stored_value_read(type->stored, &in);
+	value = stored_value_read(type->stored, &in);
+	if (in.cursor != in.len)
+		report_damage("A value is shorter than its header says.");
+	return value;
 }
 
 /* Reads an item for each of "count" values that is not NULL. */
@@ -277,13 +283,26 @@ read_header(Cursor *chunk)
 		report_damage("Its checksum is wrong.");
 	if (header.version != CHUNK_VERSION)
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("chunk of stored rows has format version %d, but this library reads version %d",
 						header.version, CHUNK_VERSION),
 				 errhint("Install the release of the extension that wrote it, or a later one.")));
 	if (header.rows > VECTOR_ROWS)
 		report_damage("It has too many rows.");
 	return header;
+}
+
+void
+chunk_check_identity(const char *data, Size size, int64 id, int row_count)
+{
+	Cursor chunk = {data, data + size};
+	ChunkHeader header;
+
+	memcpy(&header, take(&chunk, sizeof(header)), sizeof(header));
+	if (header.id != (uint32) id)
+		report_damage("It was stored under another id.");
+	if (header.rows != row_count)
+		report_damage("It was stored with another number of rows.");
 }
 
 const Rows *

@@ -533,7 +533,15 @@ chunk_writer_encode(ChunkWriter *writer, int first, int count)
 
 	memcpy(start, &header, sizeof(header));
 	header.checksum = chunk_checksum(start, end - start);
-	memcpy(start, &header.checksum, sizeof(header.checksum));
+	memcpy(start, &header, sizeof(header));
 	SET_VARSIZE(chunk, end - (char *) chunk);
 	return chunk;
+}
+
+void
+chunk_set_id(bytea *chunk, int64 id)
+{
+	uint32 low = (uint32) id;
+
+	memcpy(VARDATA(chunk) + offsetof(ChunkHeader, id), &low, sizeof(low));
 }

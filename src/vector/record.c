@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "runtime/compat.h"
+#include "runtime/damage.h"
 #include "vector/record_layout.h"
 
 /* A buffer larger than this is given back once it is no longer needed. */
@@ -385,6 +386,43 @@ records_unpack(RecordType *type, const Bytes *records, int count, Vector *column
 	}
 }
 
+/* Where read_variable() would find the end of the value at "at", or 0 if it is not a valid one. */
+static uint64
+end_of_variable(const RecordColumn *column, Bytes record, uint64 at)
+{
+	const char *value = record.data + at;
+
+	if (column->length == -2)
+		return at + strnlen(value, record.length - at) + 1;
+	if (VARATT_IS_1B(value))
+		return column->packable && !VARATT_IS_1B_E(value) ? at + VARSIZE_1B(value) : 0;
+
+	at = TYPEALIGN64(column->alignment, at);
+	if (at + VARHDRSZ > record.length)
+		return 0;
+	value = record.data + at;
+	return VARATT_IS_4B_U(value) && VARSIZE_4B(value) >= VARHDRSZ ? at + VARSIZE_4B(value) : 0;
+}
+
+bool
+record_is_well_formed(const RecordType *type, Bytes record)
+{
+	uint64 end = type->fixed_size;
+
+	for (int c = 0; type->has_variable && c < type->ncolumns; c++)
+	{
+		if (type->columns[c].length > 0)
+			continue;
+		if (end >= record.length)
+			return false;
+		end = end_of_variable(&type->columns[c], record, end);
+		if (end == 0)
+			return false;
+	}
+	end = TYPEALIGN64(8, end);
+	return record.length == end || record.length == end + type->bitmap_size;
+}
+
 bool
 record_type_is_raw(const RecordType *type)
 {
@@ -416,7 +454,8 @@ report_damaged_record(void)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("stored row does not match its columns")));
+			 errmsg("stored row does not match its columns"),
+			 errhint_damage()));
 }
 
 Bytes

@@ -76,6 +76,9 @@ extern const Records *records_pack(RecordType *type, const Vector *columns, int 
 /* Fills vectors that came from vector_create(); values point into the records. */
 extern void records_unpack(RecordType *type, const Bytes *records, int count, Vector *columns);
 
+/* Can these bytes, at an 8-byte boundary, be unpacked without passing their end? */
+extern bool record_is_well_formed(const RecordType *type, Bytes record);
+
 /* The hash that records_pack() gave this key. */
 extern uint32 record_hash(RecordType *type, Bytes key);
 

@@ -19,6 +19,7 @@
 
 #define HEADER_FORM_MASK 0xC000
 #define HEADER_SHORT_FORM 0x8000
+#define HEADER_SPECIAL_FORM 0xC000
 #define HEADER_NEGATIVE 0x2000
 #define HEADER_SCALE_SHIFT 7
 #define HEADER_SCALE_MASK 0x3F
@@ -64,6 +65,28 @@ read_uint16(const char *unaligned)
 
 	memcpy(&value, unaligned, sizeof(value));
 	return value;
+}
+
+bool
+numeric_is_well_formed(const struct varlena *value)
+{
+	const char *data = VARDATA_ANY(value);
+	Size length = VARSIZE_ANY_EXHDR(value);
+	Size header_length;
+
+	if (length == 0 || length % sizeof(uint16) != 0)
+		return false;
+
+	/* The long form has its weight in a second word.  NaN and the infinities have no digits. */
+	header_length = (read_uint16(data) & HEADER_SHORT_FORM) ? sizeof(uint16) : 2 * sizeof(uint16);
+	if ((read_uint16(data) & HEADER_FORM_MASK) == HEADER_SPECIAL_FORM)
+		return length == header_length;
+	for (Size at = header_length; at < length; at += sizeof(uint16))
+	{
+		if (read_uint16(data + at) >= BASE)
+			return false;
+	}
+	return length >= header_length;
 }
 
 bool

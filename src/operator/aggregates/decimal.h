@@ -35,6 +35,9 @@ decimal_units_fit(int128 units)
 	return units < DECIMAL_LIMIT && units > -DECIMAL_LIMIT;
 }
 
+/* Has a varlena the header that it announces, and only whole digits below the base? */
+extern bool numeric_is_well_formed(const struct varlena *value);
+
 /* False for NaN, infinities and values with too many digits. */
 extern bool decimal_from_numeric(Datum numeric, Decimal *result);
 

@@ -8,6 +8,7 @@
 
 #include "operator/aggregates/aggregate.h"
 #include "operator/aggregates/encoding.h"
+#include "runtime/damage.h"
 
 #define RESET_HINT "Start the query over with streaming.alter_query(name, reset => true)."
 
@@ -17,7 +18,7 @@ report_damaged_state(void)
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_CORRUPTED),
 			 errmsg("stored aggregate state is damaged"),
-			 errhint(RESET_HINT)));
+			 errhint_damage()));
 }
 
 void

@@ -247,11 +247,13 @@ numeric_state_read(Aggregate *self, void *state, StringInfo in)
 	{
 		struct varlena *numeric = get_varlena(in);
 
-		if (VARSIZE(numeric) < VARHDRSZ + sizeof(uint16))
+		if (!numeric_is_well_formed(numeric))
 			report_damaged_state();
 		replace_numeric(self, value, PointerGetDatum(numeric));
 	}
 	value->count = ((NumericAggregate *) self)->is_average ? get_count(in) : 1;
+	if (value->count == 0)
+		report_damaged_state();
 }
 
 static const AggregateMethods sum_methods = {
