@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "runtime/fault.h"
 #include "state/journal.h"
 #include "state/piece.h"
 
@@ -201,6 +202,7 @@ load(Journal *journal, const ChangeSchema *schema)
 	PushActiveSnapshot(GetLatestSnapshot());
 	survey(journal, GetActiveSnapshot());
 	replay(journal, schema, GetActiveSnapshot());
+	FAULT_POINT(FAULT_RECOVERY_STATE, journal->owner.query);
 	PopActiveSnapshot();
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);

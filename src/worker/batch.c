@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "runtime/fault.h"
 #include "worker/watermark.h"
 #include "worker/worker.h"
 
@@ -148,16 +149,21 @@ batch_run(Worker *worker, Batch *batch)
 
 	SourceStats *stats = read_sources(worker, &batch->entry.end);
 
+	FAULT_POINT(FAULT_AFTER_READ, worker->query);
 	progress.output_rows = plan_finish_batch(execution->plan, &info);
+	FAULT_POINT(FAULT_AFTER_SINK, worker->query);
 	progress.phase_ms[PHASE_ADD_BATCH] = lap_ms(&mark);
 
 	progress_add_sources(&progress, stats, batch->entry.end.count);
 	next.commit = next_commit_entry(worker, &batch->entry, stats, &progress);
 	next.commit.total_late_rows += progress_commit_operators(&progress, execution);
+	FAULT_POINT(FAULT_AFTER_STATE, worker->query);
 	progress.phase_ms[PHASE_COMMIT] = lap_ms(&mark);
 	progress.phase_ms[PHASE_TRIGGER] = lap_ms(&batch->started);
 	commit_log_append(worker->query, &next.commit, &progress);
+	FAULT_POINT(FAULT_BEFORE_COMMIT, worker->query);
 	worker_commit(worker, TASK_BATCH, &scope);
+	FAULT_POINT(FAULT_AFTER_COMMIT, worker->query);
 
 	worker_set_checkpoint(worker, &next);
 	worker->batches_run++;
@@ -182,6 +188,7 @@ worker_clean_up(Worker *worker, bool release)
 		batch_logs_trim(worker->query, worker->oldest_batch, oldest);
 		worker->oldest_batch = oldest;
 	}
+	FAULT_POINT(FAULT_CLEANUP_LOGS, worker->query);
 
 	/* Batch N wrote version N + 1. */
 	foreach(cell, execution->stores)
@@ -200,5 +207,7 @@ worker_clean_up(Worker *worker, bool release)
 		}
 		worker->rows_to_release = 0;
 	}
+	FAULT_POINT(FAULT_CLEANUP_BEFORE_COMMIT, worker->query);
 	worker_commit(worker, TASK_SOURCES, &scope);
+	FAULT_POINT(FAULT_CLEANUP_AFTER_COMMIT, worker->query);
 }

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "operator/operator.h"
+#include "runtime/fault.h"
 #include "worker/checkpoint.h"
 
 bool
@@ -46,6 +47,7 @@ checkpoint_recover(int32 query, List *sources)
 	LogRange commits = commit_log_range(query);
 	Recovery recovery = {.oldest_batch = Min(offsets.first, commits.first)};
 
+	FAULT_POINT(FAULT_RECOVERY_LOGS, query);
 	if (offsets.last != commits.last && offsets.last != commits.last + 1)
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),

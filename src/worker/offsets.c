@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "runtime/fault.h"
 #include "worker/worker.h"
 
 static bool
@@ -175,8 +176,11 @@ batch_choose(Worker *worker, Batch *batch)
 		batch->watermark_requested = request != NULL;
 		batch->entry.timestamp = GetCurrentTimestamp();
 		offset_log_append(worker->query, &batch->entry);
+		FAULT_POINT(FAULT_BEFORE_OFFSET_COMMIT, worker->query);
 	}
 	worker_commit(worker, TASK_SOURCES, &scope);
+	if (choice == CHOICE_BATCH)
+		FAULT_POINT(FAULT_AFTER_OFFSET_COMMIT, worker->query);
 	batch->phase_ms[PHASE_WRITE_OFFSETS] = lap_ms(&mark);
 	return choice;
 }

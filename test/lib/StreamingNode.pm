@@ -8,6 +8,7 @@ use warnings;
 use parent 'PostgreSQL::Test::Cluster';
 
 use Carp qw(croak);
+use Connection;
 use PostgreSQL::Test::Utils (); # Its functions would hide methods of the same names.
 use Test::More;
 
@@ -93,6 +94,20 @@ sub session
 	return $session;
 }
 
+sub socket_path
+{
+	my ($self) = @_;
+
+	return $self->host . '/.s.PGSQL.' . $self->port;
+}
+
+sub connection
+{
+	my ($self) = @_;
+
+	return Connection->new($self->socket_path, $self->database);
+}
+
 # Waits for a condition, which is a SELECT without its first word.
 sub wait_until
 {
@@ -173,6 +188,97 @@ sub wait_until_held
 	my ($self, $name) = @_;
 
 	return $self->wait_for_status($name, "pg_blocking_pids(pid) <> '{}'");
+}
+
+# Copies a running server, which needs allows_streaming.  The copy is not started.
+sub clone
+{
+	my ($self, $name) = @_;
+	my $copy = StreamingNode->new($name);
+
+	PostgreSQL::Test::Utils::system_or_bail('pg_basebackup', '--no-sync', '--no-manifest', '--checkpoint=fast',
+		'--pgdata=' . $copy->data_dir, '--dbname=' . $self->connstr('postgres'));
+	$copy->append_conf('postgresql.conf', 'port = ' . $copy->port);
+	$copy->reset_settings;
+	$copy->database($self->database);
+	return $copy;
+}
+
+# Undoes every ALTER SYSTEM, from the next start on.
+sub reset_settings
+{
+	my ($self) = @_;
+
+	truncate $self->data_dir . '/postgresql.auto.conf', 0 or croak "could not reset the settings: $!";
+	return;
+}
+
+# Starts a clone as a standby.
+sub follow
+{
+	my ($self, $primary) = @_;
+
+	$self->append_conf('postgresql.auto.conf',
+		"primary_conninfo = '" . $primary->connstr . ' application_name=' . $self->name . "'");
+	$self->set_standby_mode;
+	return $self->start;
+}
+
+# Starts a clone, which replays the WAL that its origin has kept up to a position, and then opens for writing.
+sub recover_to
+{
+	my ($self, $origin, $lsn) = @_;
+
+	$self->append_conf('postgresql.auto.conf', <<~"END");
+		restore_command = 'cp "@{[ $origin->data_dir ]}/pg_wal/%f" "%p" 2>/dev/null'
+		recovery_target_lsn = '$lsn'
+		recovery_target_action = promote
+		END
+	$self->set_recovery_mode;
+	$self->start;
+	return $self->wait_until('NOT pg_is_in_recovery()');
+}
+
+# The names of the fault points; none in an ordinary build.
+sub fault_points
+{
+	my ($self) = @_;
+	my (undef, $names, $errors) = $self->psql($self->database, <<~'END');
+		CREATE FUNCTION pg_temp.points() RETURNS text LANGUAGE c AS 'streaming', 'streaming_fault_points';
+		SELECT pg_temp.points();
+		END
+
+	croak $errors if $errors ne '' && $errors !~ /could not find function "streaming_fault_points"/;
+	return split ' ', $names;
+}
+
+sub fault_file
+{
+	my ($self, $point) = @_;
+
+	return $self->data_dir . "/streaming_fault.$point";
+}
+
+# The action is a SQLSTATE, "exit", "crash" or "pause".  It strikes once, or with "repeat", until disarm().
+# With "query", a name, other queries pass.
+sub arm
+{
+	my ($self, $point, $action, %options) = @_;
+	my $query = $options{query} ? $self->sql("SELECT query FROM streaming.query_definitions WHERE name = '$options{query}'") : 0;
+	my $repeat = $options{repeat} || $action eq 'pause' ? 1 : 0;
+	my $file = $self->fault_file($point);
+
+	PostgreSQL::Test::Utils::append_to_file("$file.new", "$action $query $repeat");
+	rename "$file.new", $file or croak "could not arm $point: $!";
+	return;
+}
+
+sub disarm
+{
+	my ($self, $point) = @_;
+
+	unlink $self->fault_file($point) or croak "could not disarm $point: $!";
+	return;
 }
 
 1;
