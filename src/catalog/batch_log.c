@@ -19,6 +19,10 @@
 #define LOG_FORMAT 1
 #define BATCH_ID_ATTNUM 2
 
+/* How far below its last row a scan first looks for the start. */
+#define LOG_SPAN 256
+#define REQUEST_SPAN 2
+
 enum
 {
 	OFFSET_QUERY,
@@ -175,8 +179,7 @@ static LogRange
 log_range(const char *table, const char *log, int32 query)
 {
 	Relation relation = catalog_open(table, AccessShareLock);
-	CatalogKeys keys = row_keys(relation, query);
-	CatalogScan scan = catalog_scan_begin(relation, &keys, GetActiveSnapshot());
+	CatalogScan scan = rows_scan_numbered(relation, query, LOG_SPAN, GetActiveSnapshot());
 	LogRange range = {0, -1};
 	HeapTuple tuple;
 
@@ -273,8 +276,7 @@ List *
 watermark_requests_read(int32 query, int nsources)
 {
 	Relation relation = catalog_open(REQUESTS, AccessShareLock);
-	CatalogKeys keys = row_keys(relation, query);
-	CatalogScan scan = catalog_scan_begin(relation, &keys, GetActiveSnapshot());
+	CatalogScan scan = rows_scan_numbered(relation, query, REQUEST_SPAN, GetActiveSnapshot());
 	List *requests = NIL;
 	HeapTuple tuple;
 

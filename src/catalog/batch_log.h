@@ -133,7 +133,7 @@ extern void batch_logs_trim(int32 query, int64 from, int64 to);
 /* Deletes all of the query's entries and requests. */
 extern void batch_logs_delete(int32 query);
 
-/* WatermarkRequest pointers in order, under the active snapshot. */
+/* WatermarkRequest pointers in order, under the active snapshot.  Some may have been met already. */
 extern List *watermark_requests_read(int32 query, int nsources);
 extern void watermark_request_add(int32 query, const WatermarkRequest *request);
 extern void watermark_request_delete(int32 query, int64 number);

@@ -10,6 +10,8 @@
 
 #include "catalog/row.h"
 
+#define NUMBER_ATTNUM 2
+
 CatalogKeys
 row_keys(Relation relation, int32 query)
 {
@@ -45,6 +47,28 @@ row_fetch(const char *table, int32 query, ScanDirection direction, Snapshot snap
 	return tuple != NULL;
 }
 
+CatalogScan
+rows_scan_numbered(Relation relation, int32 query, int64 span, Snapshot snapshot)
+{
+	CatalogKeys keys = row_keys(relation, query);
+	CatalogScan scan = catalog_scan_begin(relation, &keys, snapshot);
+	HeapTuple tuple = catalog_scan_next(&scan, BackwardScanDirection);
+	int64 last;
+	int64 floor;
+	bool isnull;
+
+	if (tuple == NULL)
+	{
+		scan.done = true;
+		return scan;
+	}
+	last = DatumGetInt64(heap_getattr(tuple, NUMBER_ATTNUM, RelationGetDescr(relation), &isnull));
+	catalog_scan_end(&scan);
+	floor = catalog_find_floor(relation, &keys, NUMBER_ATTNUM, last, span, snapshot);
+	catalog_key(&keys, relation, NUMBER_ATTNUM, BTGreaterEqualStrategyNumber, Int64GetDatum(floor));
+	return catalog_scan_begin(relation, &keys, snapshot);
+}
+
 void
 row_insert(const char *table, Datum *values, bool *nulls)
 {
@@ -57,8 +81,18 @@ row_insert(const char *table, Datum *values, bool *nulls)
 void
 row_store(const char *table, Datum *values, bool *nulls)
 {
-	rows_delete(table, DatumGetInt32(values[0]));
-	row_insert(table, values, nulls);
+	Relation relation = catalog_open(table, RowExclusiveLock);
+	CatalogKeys keys = row_keys(relation, DatumGetInt32(values[0]));
+	CatalogScan scan = catalog_scan_begin(relation, &keys, NULL);
+	HeapTuple old = catalog_scan_next(&scan, ForwardScanDirection);
+	Size size = RelationGetNumberOfAttributes(relation) * sizeof(bool);
+
+	if (old == NULL)
+		catalog_insert(relation, values, nulls);
+	else
+		catalog_update(relation, old, values, nulls, memset(palloc(size), true, size));
+	catalog_scan_end(&scan);
+	table_close(relation, NoLock);
 }
 
 void
@@ -77,8 +111,8 @@ rows_delete_range(const char *table, int32 query, int64 from, int64 to)
 	Relation relation = catalog_open(table, RowExclusiveLock);
 	CatalogKeys keys = row_keys(relation, query);
 
-	catalog_key(&keys, relation, 2, BTGreaterEqualStrategyNumber, Int64GetDatum(from));
-	catalog_key(&keys, relation, 2, BTLessStrategyNumber, Int64GetDatum(to));
+	catalog_key(&keys, relation, NUMBER_ATTNUM, BTGreaterEqualStrategyNumber, Int64GetDatum(from));
+	catalog_key(&keys, relation, NUMBER_ATTNUM, BTLessStrategyNumber, Int64GetDatum(to));
 	catalog_delete_matching(relation, &keys);
 	table_close(relation, NoLock);
 }

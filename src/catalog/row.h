@@ -16,6 +16,12 @@ extern CatalogKeys row_keys(Relation relation, int32 query);
 extern bool row_fetch(const char *table, int32 query, ScanDirection direction, Snapshot snapshot,
 					  Datum *values, bool *nulls);
 
+/*
+ * Starts a scan of the query's rows in a table whose second key column, an
+ * int8, numbers them with no gap.  "span" is as for catalog_find_floor().
+ */
+extern CatalogScan rows_scan_numbered(Relation relation, int32 query, int64 span, Snapshot snapshot);
+
 extern void row_insert(const char *table, Datum *values, bool *nulls);
 
 /* Inserts or replaces the one row of the query in values[0]. */

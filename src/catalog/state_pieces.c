@@ -12,6 +12,9 @@
 
 #define TABLE_NAME "state_pieces"
 
+/* How far below the last version the search for the first begins. */
+#define VERSION_SPAN 256
+
 enum
 {
 	COLUMN_QUERY = 1,
@@ -46,13 +49,19 @@ state_pieces_insert(const PieceOwner *owner, PieceId id, bytea *data)
 }
 
 static void
-select_versions(CatalogKeys *keys, Relation relation, const PieceOwner *owner, int64 first, int64 last)
+select_store(CatalogKeys *keys, Relation relation, const PieceOwner *owner)
 {
 	keys->count = 0;
 	catalog_key(keys, relation, COLUMN_QUERY, BTEqualStrategyNumber, Int32GetDatum(owner->query));
 	catalog_key(keys, relation, COLUMN_OPERATOR, BTEqualStrategyNumber, Int32GetDatum(owner->operator_id));
 	catalog_key(keys, relation, COLUMN_PARTITION, BTEqualStrategyNumber, Int32GetDatum(owner->partition));
 	catalog_key(keys, relation, COLUMN_STORE, BTEqualStrategyNumber, PointerGetDatum(owner->store));
+}
+
+static void
+select_versions(CatalogKeys *keys, Relation relation, const PieceOwner *owner, int64 first, int64 last)
+{
+	select_store(keys, relation, owner);
 	catalog_key(keys, relation, COLUMN_VERSION, BTGreaterEqualStrategyNumber, Int64GetDatum(first));
 	catalog_key(keys, relation, COLUMN_VERSION, BTLessEqualStrategyNumber, Int64GetDatum(last));
 }
@@ -66,6 +75,19 @@ state_pieces_begin(const PieceOwner *owner, int64 first, int64 last, Snapshot sn
 	select_versions(&keys, scan.relation, owner, first, last);
 	scan.scan = catalog_scan_begin(scan.relation, &keys, snapshot);
 	return scan;
+}
+
+int64
+state_pieces_floor(const PieceOwner *owner, int64 last, Snapshot snapshot)
+{
+	Relation relation = catalog_open(TABLE_NAME, AccessShareLock);
+	CatalogKeys keys;
+	int64 floor;
+
+	select_store(&keys, relation, owner);
+	floor = catalog_find_floor(relation, &keys, COLUMN_VERSION, last, VERSION_SPAN, snapshot);
+	table_close(relation, NoLock);
+	return Max(floor, 1);
 }
 
 static Datum

@@ -40,6 +40,9 @@ extern void state_pieces_insert(const PieceOwner *owner, PieceId id, bytea *data
 /* Ranges of versions include both ends. */
 extern PieceScan state_pieces_begin(const PieceOwner *owner, int64 first, int64 last, Snapshot snapshot);
 
+/* A version before which the store has none, given its last. */
+extern int64 state_pieces_floor(const PieceOwner *owner, int64 last, Snapshot snapshot);
+
 /* False at the end.  *data may be toasted, and is valid until the next call. */
 extern bool state_pieces_next(PieceScan *scan, ScanDirection direction, PieceId *id, Datum *data);
 extern void state_pieces_end(PieceScan *scan);

@@ -1,14 +1,20 @@
 /*
  * Direct access to the extension's own tables, by their primary keys.
+ *
+ * An old snapshot keeps every version of a row that is often updated, each with
+ * the same key.  Neither finding the row nor updating it looks at them all.
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/table.h"
+#include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -125,14 +131,57 @@ catalog_insert(Relation relation, Datum *values, bool *nulls)
 		pfree(none);
 }
 
+/* Checks for duplicates only if the key has changed. */
+static void
+index_new_version(Relation relation, Oid index_oid, HeapTuple old, HeapTuple tuple)
+{
+	TupleDesc desc = RelationGetDescr(relation);
+	Relation index = index_open(index_oid, RowExclusiveLock);
+	IndexInfo *info = BuildIndexInfo(index);
+
+	if (info->ii_ReadyForInserts)
+	{
+		Datum keys[INDEX_MAX_KEYS];
+		bool nulls[INDEX_MAX_KEYS];
+		bool same = true;
+
+		if (info->ii_Expressions != NIL || info->ii_Predicate != NIL)
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot maintain index \"%s\" of \"%s\"", RelationGetRelationName(index), RelationGetRelationName(relation)),
+					errhint("Drop the index."));
+		for (int i = 0; i < info->ii_NumIndexAttrs; i++)
+		{
+			Form_pg_attribute column = TupleDescAttr(desc, info->ii_IndexAttrNumbers[i] - 1);
+			bool was_null;
+			Datum was = heap_getattr(old, column->attnum, desc, &was_null);
+
+			keys[i] = heap_getattr(tuple, column->attnum, desc, &nulls[i]);
+			same &= !was_null && !nulls[i] && datumIsEqual(was, keys[i], column->attbyval, column->attlen);
+		}
+		index_insert(index, keys, nulls, &tuple->t_self, relation, info->ii_Unique && !same ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO,
+					 same, info);
+	}
+	index_close(index, NoLock);
+}
+
 void
 catalog_update(Relation relation, HeapTuple old, Datum *values, bool *nulls, bool *replace)
 {
 	TupleDesc desc = RelationGetDescr(relation);
 	bool *none = palloc0(desc->natts * sizeof(bool));
 	HeapTuple tuple = heap_modify_tuple(old, desc, values, nulls != NULL ? nulls : none, replace);
+	ListCell *cell;
 
-	CatalogTupleUpdate(relation, &old->t_self, tuple);
+#if PG_VERSION_NUM >= 160000
+	TU_UpdateIndexes indexes;
+
+	simple_heap_update(relation, &old->t_self, tuple, &indexes);
+#else
+	simple_heap_update(relation, &old->t_self, tuple);
+#endif
+	foreach(cell, HeapTupleIsHeapOnly(tuple) ? NIL : RelationGetIndexList(relation))
+		index_new_version(relation, lfirst_oid(cell), old, tuple);
 	heap_freetuple(tuple);
 	pfree(none);
 }
@@ -193,6 +242,10 @@ catalog_scan_begin(Relation relation, const CatalogKeys *keys, Snapshot snapshot
 		snapshot = GetLatestSnapshot();
 	scan.snapshot = IsMVCCSnapshot(snapshot) ? RegisterSnapshot(snapshot) : snapshot;
 	scan.index = index_open(primary_key, AccessShareLock);
+	scan.done = false;
+	scan.single = IsMVCCSnapshot(snapshot) && keys->count == IndexRelationGetNumberOfKeyAttributes(scan.index);
+	for (int i = 0; i < keys->count; i++)
+		scan.single &= keys->keys[i].sk_strategy == BTEqualStrategyNumber;
 	scan.scan = systable_beginscan_ordered(relation, scan.index, scan.snapshot, copy.count, copy.keys);
 	return scan;
 }
@@ -201,7 +254,12 @@ HeapTuple
 catalog_scan_next(CatalogScan *scan, ScanDirection direction)
 {
 	CHECK_FOR_INTERRUPTS();
-	return systable_getnext_ordered(scan->scan, direction);
+	if (scan->done)
+		return NULL;
+
+	/* Equal keys are in the order of the heap, where the newest version tends to be last. */
+	scan->done = scan->single;
+	return systable_getnext_ordered(scan->scan, scan->single ? BackwardScanDirection : direction);
 }
 
 void
@@ -211,6 +269,26 @@ catalog_scan_end(CatalogScan *scan)
 	index_close(scan->index, NoLock);
 	if (IsMVCCSnapshot(scan->snapshot))
 		UnregisterSnapshot(scan->snapshot);
+}
+
+int64
+catalog_find_floor(Relation relation, const CatalogKeys *prefix, AttrNumber column, int64 last, int64 span, Snapshot snapshot)
+{
+	for (; span < last / 2; span *= 2)
+	{
+		CatalogKeys keys = *prefix;
+		CatalogScan scan;
+		bool any;
+
+		catalog_key(&keys, relation, column, BTGreaterEqualStrategyNumber, Int64GetDatum(last - 2 * span));
+		catalog_key(&keys, relation, column, BTLessStrategyNumber, Int64GetDatum(last - span));
+		scan = catalog_scan_begin(relation, &keys, snapshot);
+		any = catalog_scan_next(&scan, BackwardScanDirection) != NULL;
+		catalog_scan_end(&scan);
+		if (!any)
+			return last - span;
+	}
+	return PG_INT64_MIN;
 }
 
 int64

@@ -50,6 +50,8 @@ typedef struct CatalogScan
 	Relation index;
 	SysScanDesc scan;
 	Snapshot snapshot;
+	bool single; /* at most one row matches */
+	bool done;
 } CatalogScan;
 
 /* Scans in key order.  A NULL snapshot means the latest. */
@@ -58,6 +60,15 @@ extern CatalogScan catalog_scan_begin(Relation relation, const CatalogKeys *keys
 /* The tuple is valid until the next call; NULL at the end. */
 extern HeapTuple catalog_scan_next(CatalogScan *scan, ScanDirection direction);
 extern void catalog_scan_end(CatalogScan *scan);
+
+/*
+ * For rows that "prefix" selects and an int8 column numbers, with no gap, up to
+ * "last": a number below which there are none.  A scan from there passes over
+ * few deleted rows, however many an old snapshot keeps.  A gap of more than
+ * "span" may be taken for the start.
+ */
+extern int64 catalog_find_floor(Relation relation, const CatalogKeys *prefix, AttrNumber column, int64 last, int64 span,
+								Snapshot snapshot);
 
 /* Deletes the rows that match under the latest snapshot; returns how many. */
 extern int64 catalog_delete_matching(Relation relation, const CatalogKeys *keys);

@@ -85,7 +85,8 @@ remember_snapshot(Journal *journal, int64 version)
 static void
 survey(Journal *journal, Snapshot snapshot)
 {
-	PieceScan scan = state_pieces_begin(&journal->owner, 1, journal->version, snapshot);
+	int64 floor = state_pieces_floor(&journal->owner, journal->version, snapshot);
+	PieceScan scan = state_pieces_begin(&journal->owner, floor, journal->version, snapshot);
 	int64 last_snapshot = 0;
 	PieceId id;
 	Datum data;

@@ -68,7 +68,10 @@ set_goal(Goal *goal, const Offsets *latest, List *requests)
 	MemoryContextSwitchTo(outer);
 }
 
-/* The first request that no batch has met yet.  Deletes those before it. */
+/*
+ * The first request that no batch has met yet.  Deletes those before it, but not
+ * the last of all: numbers go on from that one, and leave the dead rows behind.
+ */
 static WatermarkRequest *
 first_open_request(const Worker *worker, List *requests)
 {
@@ -80,7 +83,8 @@ first_open_request(const Worker *worker, List *requests)
 
 		if (request->watermark > worker->checkpoint.offsets.watermark)
 			return request;
-		watermark_request_delete(worker->query, request->number);
+		if (request != llast(requests) || worker->checkpoint.commit.batch_id < 0)
+			watermark_request_delete(worker->query, request->number);
 	}
 	return NULL;
 }
