@@ -16,7 +16,7 @@ MODULE_big = streaming
 OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
 DATA_built = streaming--1.0.sql
 
-PG_CPPFLAGS = -I$(top)src
+PG_CPPFLAGS = -I$(top)src -idirafter $(top)src/runtime/fallback
 PG_CFLAGS = -Wno-declaration-after-statement -ftree-vectorize
 
 # The server loads all libraries into one namespace; export only entry points.
@@ -45,9 +45,25 @@ override with_llvm = no
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(wildcard $(PGXS)),)
-$(error PGXS not found: install postgresql-server-dev-15, or set PG_CONFIG)
+$(error PGXS not found: install postgresql-server-dev-NN, or set PG_CONFIG)
 endif
+
+other_extensions := $(wildcard $(patsubst %,$(shell $(PG_CONFIG) --sharedir)/extension/%.control,hll tdigest))
+ifneq ($(and $(filter installcheck,$(MAKECMDGOALS)),$(filter-out 2,$(words $(other_extensions)))),)
+$(info aggregates_extensions skipped: it needs the extensions hll and tdigest)
+REGRESS := $(filter-out aggregates_extensions,$(REGRESS))
+endif
+
 include $(PGXS)
+
+# PGXS names the compiler and flags that built the server, which may have been
+# on another machine, as with conda-forge's builds.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC := $(if $(shell command -v gcc),gcc,cc)
+endif
+ifneq ($(shell $(CC) -Werror -Wmissing-variable-declarations -E -x c /dev/null >/dev/null 2>&1 && echo known),known)
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+endif
 
 # Search for sources only: VPATH would also find objects built in place.
 VPATH =

@@ -37,3 +37,16 @@ need_packages() {
 	fi
 	"$root/test/packages" "${packages[@]}"
 }
+
+# Other majors borrow the Perl modules of Debian's, and upgrade from it.
+need_test_packages() {
+	need_packages libipc-run-perl python3 postgresql-15 postgresql-server-dev-15 postgresql-15-hll postgresql-15-tdigest
+}
+
+# The folder of PGXS that holds the test programs of the installation named, or of $PG_CONFIG.
+pgxs_test_dir() {
+	local pgxs
+
+	pgxs=$("${1:-$PG_CONFIG}" --pgxs)
+	echo "${pgxs%/makefiles/*}/test"
+}

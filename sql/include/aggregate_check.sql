@@ -37,6 +37,8 @@ BEGIN
     END LOOP;
 
     -- Sorted beforehand, each group's rows reach the aggregates in order of arrival.
+    -- From 16 on, one aggregate's ORDER BY would otherwise sort the rows for all.
+    PERFORM set_config(name, 'off', true) FROM pg_settings WHERE name = 'enable_presorted_aggregate';
     EXECUTE format('CREATE TABLE batch AS SELECT %1$s, %2$s FROM (SELECT * FROM events %3$s ORDER BY %1$s, id) s GROUP BY %1$s',
                    keys, targets, windows);
     FOREACH query IN ARRAY queries LOOP

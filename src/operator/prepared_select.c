@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 
 #include "operator/prepared_select.h"
+#include "runtime/compat.h"
 
 #define SELECT_TEXT "a fragment of a streaming query"
 
@@ -89,7 +90,7 @@ current_plan(PreparedSelect *select)
 		{
 			RangeTblEntry *rte = lfirst(cell);
 
-			if (rte->rtekind == RTE_RELATION)
+			if (OidIsValid(rte->relid))
 				LockRelationOid(rte->relid, rte->rellockmode);
 		}
 	}
@@ -135,7 +136,7 @@ prepared_select_run(PreparedSelect *select, QueryEnvironment *environment, RowBu
 									 &receiver.receiver, NULL, environment, 0);
 
 	ExecutorStart(run, 0);
-	ExecutorRun(run, ForwardScanDirection, 0, true);
+	ExecutorRun(run, ForwardScanDirection, 0);
 	ExecutorFinish(run);
 	ExecutorEnd(run);
 	FreeQueryDesc(run);

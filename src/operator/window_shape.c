@@ -20,6 +20,11 @@ length_of(const Interval *interval, const char *what)
 				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				 errmsg("a window's %s cannot be NULL", what),
 				 errhint("Give an interval, such as '1 minute'.")));
+	if (INTERVAL_NOT_FINITE(interval))
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("a window's %s cannot be infinite", what),
+				 errhint("Give a finite interval, or group without a window.")));
 	if (interval->month != 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

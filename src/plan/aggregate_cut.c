@@ -139,6 +139,21 @@ aggregate_column(Grouping *grouping, Node *expr, Aggref *aggref)
 }
 
 static Node *
+constant_result(const Grouping *grouping, Node *constant)
+{
+	if (!GROUPING_SETS_NULL_CONSTANTS || grouping->sets == NIL || grouping->depth > 0)
+		return constant;
+
+	/* The last key is the set's number. */
+	for (int key = 0; key < list_length(grouping->keys) - 1; key++)
+	{
+		if (equal(constant, list_nth(grouping->keys, key)))
+			return result_column(grouping, constant, key);
+	}
+	return constant;
+}
+
+static Node *
 read_results(Node *node, void *context)
 {
 	Grouping *grouping = context;
@@ -149,8 +164,10 @@ read_results(Node *node, void *context)
 		if (node == list_nth(grouping->keys, key))
 			return result_column(grouping, node, key);
 	}
-	if (node == NULL || IsA(node, Const))
-		return node;
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Const))
+		return constant_result(grouping, node);
 	if (IsA(node, Query))
 	{
 		grouping->depth++;

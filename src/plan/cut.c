@@ -181,7 +181,7 @@ copy_conditions_into_subqueries(Query *query)
 
 		RangeTblEntry *rte = rt_fetch(index, query->rtable);
 		bool has_sublinks = false;
-		Node *copy = ReplaceVarsFromTargetList(lfirst(cell), index, 0, rte, rte->subquery->targetList, REPLACEVARS_REPORT_ERROR, 0, &has_sublinks);
+		Node *copy = ReplaceVarsFromTargetList(lfirst(cell), index, 0, rte, rte->subquery->targetList, 0, REPLACEVARS_REPORT_ERROR, 0, &has_sublinks);
 
 		if (expression_size(copy, MAX_COPIED_NODES) <= MAX_COPIED_NODES && !checkExprHasSubLink(copy) && !contain_volatile_functions(copy))
 			rte->subquery->jointree->quals = make_and_qual(rte->subquery->jointree->quals, copy);
@@ -231,6 +231,7 @@ cut_query(Planner *planner, Query *query)
 	if (!groups_rows && follows_aggregates(planner, query))
 		return;
 
+	inline_grouping_keys(query);
 	if (query->setOperations != NULL)
 	{
 		require_final_input(planner, query, "UNION");

@@ -14,6 +14,7 @@
 
 #include "plan/describe.h"
 #include "plan/query_edit.h"
+#include "runtime/compat.h"
 
 char *
 expr_name(Query *query, Node *expr)
@@ -70,6 +71,10 @@ name_columns(Node *node, void *context)
 		return naming->columns[column];
 	}
 	node = expression_tree_mutator(node, name_columns, context);
+
+	/* The deparser expects the aggregate itself there, not its result. */
+	if (node != NULL && json_constructor_aggregate(node) != NULL)
+		return json_constructor_aggregate(node);
 	if (node == NULL || !IsA(node, FieldSelect))
 		return node;
 
@@ -129,7 +134,7 @@ expiry_text(TupleDesc columns, const Expiry *expiry)
 
 	if (expiry->lag == 0)
 		return psprintf("when the watermark reaches %s", column);
-	return psprintf("when the watermark reaches %s %c '%s'", column, expiry->lag > 0 ? '+' : '-', length_text(Abs(expiry->lag)));
+	return psprintf("when the watermark reaches %s %c '%s'", column, expiry->lag > 0 ? '+' : '-', length_text(Max(expiry->lag, -expiry->lag)));
 }
 
 const char *

@@ -163,7 +163,7 @@ time_bound_of(const Planner *planner, Query *query, Expr *expr)
 		return unbounded;
 
 	bool has_sublinks = false;
-	Node *inner = ReplaceVarsFromTargetList(node, index, 0, rte, rte->subquery->targetList, REPLACEVARS_REPORT_ERROR, 0, &has_sublinks);
+	Node *inner = ReplaceVarsFromTargetList(node, index, 0, rte, rte->subquery->targetList, 0, REPLACEVARS_REPORT_ERROR, 0, &has_sublinks);
 
 	return time_bound_of(planner, rte->subquery, (Expr *) inner);
 }

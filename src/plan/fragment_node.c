@@ -5,6 +5,7 @@
 
 #include "executor/executor.h"
 
+#include "plan/nulling.h"
 #include "plan/pipeline.h"
 #include "plan/row_wise.h"
 #include "plan/session_cut.h"
@@ -86,6 +87,7 @@ fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		spec.inputs[0].columns = sort_by_arrival(spec.query, spec.inputs[0].columns);
 		spec.inputs[0].numbered = true;
 	}
+	spec.query = with_nulling_joins(spec.query);
 	if (pipeline->obstacle != NULL)
 		node_add_line(node, "Fragment run by PostgreSQL: %s", pipeline->obstacle);
 	else

@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
 #include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/subselect.h"
 #include "parser/parsetree.h"
 
@@ -71,7 +72,9 @@ sublink_join(Query *query, Node *condition, Bitmapset *available)
 	root->glob = makeNode(PlannerGlobal);
 	if (link->subLinkType == EXISTS_SUBLINK)
 		return convert_EXISTS_sublink_to_join(root, link, negated, available);
-	if (link->subLinkType == ANY_SUBLINK && !negated)
+
+	/* From 17 on, one that refers to this query would become a LATERAL join. */
+	if (link->subLinkType == ANY_SUBLINK && !negated && !contain_vars_of_level(link->subselect, 1))
 		return convert_ANY_sublink_to_join(root, link, available);
 	return NULL;
 }

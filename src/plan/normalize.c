@@ -11,7 +11,7 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 
-#include "plan/planner.h"
+#include "plan/nulling.h"
 
 static Query *
 rewritten(Query *query)
@@ -34,7 +34,8 @@ relations_of(Query *query, bool with_views)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
-		if (rte->rtekind == RTE_RELATION && (with_views || rte->relkind != RELKIND_VIEW))
+		/* From 16 on, the subquery that a view has become still names it. */
+		if (OidIsValid(rte->relid) && (with_views || rte->relkind != RELKIND_VIEW))
 			relids = list_append_unique_oid(relids, rte->relid);
 	}
 	return relids;
@@ -52,20 +53,21 @@ resolve_join_aliases(Query *query)
 {
 	ListCell *cell;
 
-	query->targetList = (List *) flatten_join_alias_vars(query, (Node *) query->targetList);
-	query->jointree = (FromExpr *) flatten_join_alias_vars(query, (Node *) query->jointree);
-	query->havingQual = flatten_join_alias_vars(query, query->havingQual);
+	query->targetList = (List *) flatten_join_alias_vars(NULL, query, (Node *) query->targetList);
+	query->jointree = (FromExpr *) flatten_join_alias_vars(NULL, query, (Node *) query->jointree);
+	query->havingQual = flatten_join_alias_vars(NULL, query, query->havingQual);
 	foreach(cell, query->rtable)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
+		rte_set_group_exprs(rte, (List *) flatten_join_alias_vars(NULL, query, (Node *) rte_group_exprs(rte)));
 		if (!rte->lateral)
 			continue;
-		rte->subquery = (Query *) flatten_join_alias_vars(query, (Node *) rte->subquery);
-		rte->functions = (List *) flatten_join_alias_vars(query, (Node *) rte->functions);
-		rte->tablefunc = (TableFunc *) flatten_join_alias_vars(query, (Node *) rte->tablefunc);
-		rte->values_lists = (List *) flatten_join_alias_vars(query, (Node *) rte->values_lists);
-		rte->tablesample = (TableSampleClause *) flatten_join_alias_vars(query, (Node *) rte->tablesample);
+		rte->subquery = (Query *) flatten_join_alias_vars(NULL, query, (Node *) rte->subquery);
+		rte->functions = (List *) flatten_join_alias_vars(NULL, query, (Node *) rte->functions);
+		rte->tablefunc = (TableFunc *) flatten_join_alias_vars(NULL, query, (Node *) rte->tablefunc);
+		rte->values_lists = (List *) flatten_join_alias_vars(NULL, query, (Node *) rte->values_lists);
+		rte->tablesample = (TableSampleClause *) flatten_join_alias_vars(NULL, query, (Node *) rte->tablesample);
 	}
 }
 
@@ -131,7 +133,7 @@ replace_source(Planner *planner, List *queries, int source)
 			placeholder->eref->aliasname = rte->eref->aliasname;
 			placeholder->eref->colnames = list_concat(list_copy(rte->eref->colnames),
 													  list_copy_tail(placeholder->eref->colnames, list_length(rte->eref->colnames)));
-			lfirst(cell) = placeholder;
+			lfirst(cell) = with_virtual_columns(planner, rte->relid, placeholder, columns_read(query, foreach_current_index(cell) + 1));
 			found = true;
 		}
 	}
@@ -150,12 +152,13 @@ normalize_query(Planner *planner)
 	{
 		Query *level = lfirst(cell);
 
-		ExecCheckRTPerms(level->rtable, true);
+		query_check_permissions(level);
 		if (level->rowMarks != NIL)
 			plan_refuse(planner, "It locks rows, with FOR UPDATE or FOR SHARE.", "Remove the locking clause.");
 	}
 	planner->plan->relations = relations_of(query, true);
 
+	forget_nulling_joins(planner, query);
 	inline_ctes(planner, query);
 	resolve_all_join_aliases((Node *) query, NULL);
 	prune_subqueries(planner, query);

@@ -52,7 +52,7 @@ varies_between_batches(Node *node, void *context)
 	if (node == NULL)
 		return false;
 
-	/* An expanded view leaves entries behind that nothing reads. */
+	/* Before 16, an expanded view leaves entries behind that nothing reads. */
 	if (IsA(node, RangeTblEntry))
 		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION && ((RangeTblEntry *) node)->relkind != RELKIND_VIEW;
 	if (IsA(node, Query))

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "operator/lookup.h"
+#include "plan/nulling.h"
 #include "plan/pipeline.h"
 
 typedef struct Compiled
@@ -63,7 +64,7 @@ build_lookup(const Step *step, List *probes, const StepLayout *layout, FragmentS
 {
 	TupleDesc columns = ExecTypeFromTL(step->table->targetList);
 	LookupSpec spec = {
-		.table = step->table,
+		.table = with_nulling_joins(step->table),
 		.columns = columns,
 		.key = leading_columns(columns, list_length(probes)),
 		.probes = probes,

@@ -148,6 +148,9 @@ extern Query *normalize_query(Planner *planner);
 extern void inline_ctes(const Planner *planner, Query *query);
 extern void prune_subqueries(const Planner *planner, Query *query);
 
+/* virtual_columns.c: a source's placeholder, or a subquery over it if any of the columns read is virtual */
+extern RangeTblEntry *with_virtual_columns(const Planner *planner, Oid relid, RangeTblEntry *placeholder, const Bitmapset *read);
+
 /* cut.c */
 extern void cut_query(Planner *planner, Query *query);
 extern void cut_from_clause(Planner *planner, Query *query);

@@ -57,20 +57,6 @@ prune_targets(Query *query, const Bitmapset *read)
 	}
 }
 
-static Bitmapset *
-columns_read(Query *query, int index)
-{
-	Bitmapset *read = NULL;
-	ListCell *cell;
-
-	foreach(cell, own_vars((Node *) query))
-	{
-		if (lfirst_node(Var, cell)->varno == index)
-			read = bms_add_member(read, lfirst_node(Var, cell)->varattno);
-	}
-	return read;
-}
-
 static void
 prune_query(Query *query, const Bitmapset *read)
 {

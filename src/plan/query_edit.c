@@ -12,6 +12,7 @@
 
 #include "plan/describe.h"
 #include "plan/query_edit.h"
+#include "runtime/compat.h"
 
 static bool
 collect_join_indexes(Node *node, void *indexes)
@@ -51,6 +52,7 @@ extract_select(Query *query, List *items, List *conditions, List *exprs)
 	select->commandType = CMD_SELECT;
 	select->canSetTag = true;
 	select->hasRowSecurity = query->hasRowSecurity;
+	query_copy_permissions(select, query);
 	select->jointree = makeFromExpr(copyObject(items), conjunction_of(copyObject(conditions)));
 
 	/* The other entries stay as blanks, so that no Var needs a new index. */
@@ -96,6 +98,23 @@ blank_unused_entries(Query *query)
 		if (!bms_is_member(foreach_current_index(cell) + 1, used))
 			lfirst(cell) = blank_range_entry();
 	}
+}
+
+void
+inline_grouping_keys(Query *query)
+{
+	ListCell *cell;
+
+	if (!query_has_group_entry(query))
+		return;
+	query->targetList = (List *) flatten_group_exprs(NULL, query, (Node *) query->targetList);
+	query->havingQual = flatten_group_exprs(NULL, query, query->havingQual);
+	foreach(cell, query->rtable)
+	{
+		if (rte_is_group(lfirst_node(RangeTblEntry, cell)))
+			lfirst(cell) = blank_range_entry();
+	}
+	query_forget_group_entry(query);
 }
 
 Node *
@@ -226,7 +245,7 @@ expand_whole_rows(Query *query)
 
 		if (has_whole_row_var(query, index))
 		{
-			*query = *(Query *) ReplaceVarsFromTargetList((Node *) query, index, 0, rte, column_targets(rte, index),
+			*query = *(Query *) ReplaceVarsFromTargetList((Node *) query, index, 0, rte, column_targets(rte, index), 0,
 														  REPLACEVARS_REPORT_ERROR, 0, NULL);
 			rte = rt_fetch(index, query->rtable);
 		}

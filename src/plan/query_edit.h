@@ -20,6 +20,12 @@ extern void set_targets(Query *select, List *exprs);
 /* Empties the range table entries that have left the join tree; the others keep their indexes. */
 extern void blank_unused_entries(Query *query);
 
+/*
+ * From 18 on, the output refers to grouping keys through a range table entry.  This puts
+ * their expressions there instead, after which PostgreSQL must not plan the grouping.
+ */
+extern void inline_grouping_keys(Query *query);
+
 /* NULL for no conditions. */
 extern Node *conjunction_of(List *conditions);
 

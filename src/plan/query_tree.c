@@ -191,6 +191,20 @@ own_relids(Node *node)
 }
 
 Bitmapset *
+columns_read(Query *query, int index)
+{
+	Bitmapset *read = NULL;
+	ListCell *cell;
+
+	foreach(cell, own_vars((Node *) query))
+	{
+		if (lfirst_node(Var, cell)->varno == index)
+			read = bms_add_member(read, lfirst_node(Var, cell)->varattno);
+	}
+	return read;
+}
+
+Bitmapset *
 lateral_relids(Query *query, Node *item)
 {
 	Bitmapset *inside = jointree_relids(item);

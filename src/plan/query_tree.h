@@ -39,6 +39,9 @@ extern List *distinct_vars(Node *node, const Bitmapset *relids);
 /* The range table indexes that those Vars refer to. */
 extern Bitmapset *own_relids(Node *node);
 
+/* The attribute numbers that the query reads of a FROM item; 0 stands for them all. */
+extern Bitmapset *columns_read(Query *query, int index);
+
 /* The indexes of the FROM items outside "item" that it refers to. */
 extern Bitmapset *lateral_relids(Query *query, Node *item);
 

@@ -75,7 +75,7 @@ shifted_time(Node *node)
 
 	ShiftedTime time = shifted_time(linitial(((OpExpr *) node)->args));
 	double length = (29.5 * interval->month + interval->day) * USECS_PER_DAY + (double) interval->time;
-	double doubt = 1.5 * Abs((double) interval->month) * USECS_PER_DAY;
+	double doubt = 1.5 * fabs((double) interval->month) * USECS_PER_DAY;
 
 	if (with_zone && (interval->month != 0 || interval->day != 0) && !pg_get_timezone_offset(session_timezone, &fixed_offset))
 		doubt += GREATEST_CLOCK_CHANGE;
@@ -90,7 +90,7 @@ add_distance(List *distances, ShiftedTime later, ShiftedTime earlier, double sla
 {
 	double length = earlier.most - later.least + slack;
 
-	if (isnan(length) || Abs(length) > LONGEST_DISTANCE)
+	if (isnan(length) || fabs(length) > LONGEST_DISTANCE)
 		return distances;
 
 	TimeDistance *distance = palloc(sizeof(TimeDistance));

@@ -1,10 +1,17 @@
 /*
  * What differs between PostgreSQL's major versions, in the newest signature.
+ *
+ * The header that declares a function is included before a macro hides it.
  */
 #ifndef STREAMING_COMPAT_H
 #define STREAMING_COMPAT_H
 
+#include "catalog/pg_proc.h"
+#include "executor/executor.h"
 #include "fmgr.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/acl.h"
 #include "utils/regproc.h"
 #include "utils/relcache.h"
@@ -17,17 +24,58 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+
+#define var_nulling_joins(var) ((var)->varnullingrels)
+#define var_set_nulling_joins(var, joins) ((var)->varnullingrels = (joins))
+#define query_copy_permissions(to, from) ((to)->rteperminfos = copyObject((from)->rteperminfos))
+#define query_check_permissions(query) ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define function_aclcheck(function, role, mode) object_aclcheck(ProcedureRelationId, function, role, mode)
+
+/* The aggregate inside JSON_ARRAYAGG or JSON_OBJECTAGG; NULL for any other node. */
+#define json_constructor_aggregate(node) (IsA(node, JsonConstructorExpr) ? (Node *) ((JsonConstructorExpr *) (node))->func : NULL)
 #else
+#define var_nulling_joins(var) ((Bitmapset *) NULL)
+#define var_set_nulling_joins(var, joins) ((void) (joins))
+#define query_copy_permissions(to, from) ((void) 0)
+#define query_check_permissions(query) ExecCheckRTPerms((query)->rtable, true)
+#define function_aclcheck(function, role, mode) pg_proc_aclcheck(function, role, mode)
+#define json_constructor_aggregate(node) ((Node *) NULL)
+
+#define flatten_join_alias_vars(root, query, node) flatten_join_alias_vars(query, node)
 #define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
 #endif
 
 #if PG_VERSION_NUM < 170000
+#define INTERVAL_NOT_FINITE(interval) false
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
 #endif
 
-#if PG_VERSION_NUM < 180000
+#if PG_VERSION_NUM >= 180000
+/* Is a constant that equals a grouping key NULL in the sets that lack the key? */
+#define GROUPING_SETS_NULL_CONSTANTS true
+
+#define query_has_group_entry(query) ((query)->hasGroupRTE)
+#define query_forget_group_entry(query) ((query)->hasGroupRTE = false)
+#define rte_is_group(rte) ((rte)->rtekind == RTE_GROUP)
+#define rte_group_exprs(rte) ((rte)->groupexprs)
+#define rte_set_group_exprs(rte, exprs) ((rte)->groupexprs = (exprs))
+#else
+#define GROUPING_SETS_NULL_CONSTANTS false
+
+#define query_has_group_entry(query) false
+#define query_forget_group_entry(query) ((void) 0)
+#define rte_is_group(rte) false
+#define rte_group_exprs(rte) NIL
+#define rte_set_group_exprs(rte, exprs) ((void) (exprs))
+
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #define pg_noreturn _Noreturn
+#define expand_generated_columns_in_expr(node, relation, index) (node)
+#define flatten_group_exprs(root, query, node) (node)
+#define ExecutorRun(run, direction, count) ExecutorRun(run, direction, count, true)
 #define RelationGetPrimaryKeyIndex(relation, deferrable_ok) RelationGetPrimaryKeyIndex(relation)
+#define ReplaceVarsFromTargetList(node, index, levels, rte, targets, result_relation, nomatch, nomatch_index, has_sublinks) \
+	ReplaceVarsFromTargetList(node, index, levels, rte, targets, nomatch, nomatch_index, has_sublinks)
 #endif
 
 #endif

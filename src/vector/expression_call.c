@@ -14,6 +14,7 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "runtime/compat.h"
 #include "vector/kernel.h"
 
 typedef struct CallNode
@@ -174,11 +175,7 @@ create_call(Compiler *compiler, Oid function, const Kernel *kernel, Expr *expr, 
 bool
 expr_may_call(Oid function)
 {
-#if PG_VERSION_NUM >= 160000
-	if (object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
-#else
-	if (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
-#endif
+	if (function_aclcheck(function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
 		return false;
 	InvokeFunctionExecuteHook(function);
 	return true;
