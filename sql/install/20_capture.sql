@@ -44,6 +44,23 @@ CREATE TABLE streaming.source_positions (
     PRIMARY KEY (query, source)
 );
 
+-- These need a reset.  Two transactions may mark a query at once, so each mark has its own key.
+CREATE TABLE streaming.given_up_queries (
+    query          integer,
+    mark           uuid,
+    error_sqlstate text NOT NULL,
+    error_message  text NOT NULL,
+    error_detail   text NOT NULL,
+    error_hint     text NOT NULL,
+    PRIMARY KEY (query, mark)
+) WITH (toast_tuple_target = 8160);
+
+-- The option max_backlog_bytes, in a form that writers can read.
+CREATE TABLE streaming.backlog_limits (
+    query integer PRIMARY KEY,
+    bytes bigint NOT NULL
+);
+
 -- It starts like a change log.  An id is the number of rows up to the chunk's end.
 CREATE TABLE streaming.history_chunks (
     id         bigint,
@@ -60,6 +77,8 @@ SELECT pg_catalog.pg_extension_config_dump('streaming.capture_numbers', '');
 SELECT pg_catalog.pg_extension_config_dump('streaming.captured_tables', '');
 SELECT pg_catalog.pg_extension_config_dump('streaming.query_sources', '');
 SELECT pg_catalog.pg_extension_config_dump('streaming.source_positions', '');
+SELECT pg_catalog.pg_extension_config_dump('streaming.given_up_queries', '');
+SELECT pg_catalog.pg_extension_config_dump('streaming.backlog_limits', '');
 SELECT pg_catalog.pg_extension_config_dump('streaming.history_chunks', '');
 
 -- Executable by all, because whoever creates a partition of a source needs that.

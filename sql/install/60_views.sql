@@ -61,7 +61,7 @@ SELECT d.name,
        (streaming.backlog(d.query)).bytes AS backlog_bytes,
        coalesce(c.total_input_rows, 0) AS total_input_rows,
        coalesce(c.total_late_rows, 0) AS total_late_rows,
-       CASE WHEN now.state IN ('failed', 'retrying') AND r.start_id = s.start_id THEN r.error_sqlstate END AS error_sqlstate,
+       problem.error_sqlstate,
        e.error_message,
        e.error_detail,
        e.error_hint,
@@ -77,9 +77,11 @@ LEFT JOIN streaming.query_starts s
        ON s.query = d.query
       AND s.database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())
 LEFT JOIN streaming.query_runs r ON r.query = d.query
+LEFT JOIN LATERAL (SELECT * FROM streaming.given_up_queries WHERE query = d.query LIMIT 1) g ON true
 CROSS JOIN LATERAL streaming.worker_status(d.query) w
 CROSS JOIN LATERAL (
     SELECT CASE
+               WHEN g.query IS NOT NULL THEN 'failed'
                WHEN s.query IS NULL THEN 'stopped'
                WHEN r.start_id = s.start_id AND r.ended
                    THEN CASE WHEN r.error_sqlstate IS NULL THEN 'stopped' ELSE 'failed' END
@@ -87,9 +89,14 @@ CROSS JOIN LATERAL (
                WHEN w.is_up THEN 'active'
                ELSE 'initializing'
            END AS state) now
+LEFT JOIN LATERAL (
+    SELECT g.error_sqlstate, g.error_message, g.error_detail, g.error_hint
+    WHERE g.query IS NOT NULL
+    UNION ALL
+    SELECT r.error_sqlstate, r.error_message, r.error_detail, r.error_hint
+    WHERE g.query IS NULL AND r.start_id = s.start_id AND now.state IN ('failed', 'retrying')) problem ON true
 -- An error's text can quote rows, so only the owner sees it.
-LEFT JOIN streaming.query_runs e
-       ON e.query = d.query AND e.start_id = s.start_id AND d.is_mine AND now.state IN ('failed', 'retrying')
+LEFT JOIN LATERAL (SELECT problem.* WHERE d.is_mine) e ON true
 LEFT JOIN LATERAL (
     SELECT * FROM streaming.batch_commits WHERE query = d.query ORDER BY batch_id DESC LIMIT 1) c ON true;
 COMMENT ON VIEW streaming.queries IS 'a row for each streaming query: its state, watermark, lag and error';

@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/give_up.h"
 #include "catalog/source.h"
 #include "catalog/table.h"
 
@@ -132,6 +133,21 @@ List *
 source_entries_of_capture(int32 capture)
 {
 	return find_entries_with(ENTRY_CAPTURE, capture);
+}
+
+List *
+source_entries_served(int32 capture)
+{
+	List *entries = source_entries_of_capture(capture);
+	List *given_up = give_up_list();
+	ListCell *cell;
+
+	foreach(cell, entries)
+	{
+		if (list_member_int(given_up, ((SourceEntry *) lfirst(cell))->query))
+			entries = foreach_delete_current(entries, cell);
+	}
+	return entries;
 }
 
 List *

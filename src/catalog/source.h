@@ -31,6 +31,9 @@ extern List *source_entries_of_query(int32 query);
 extern List *source_entries_of_capture(int32 capture);
 extern List *source_entries(void);
 
+/* Those of a capture whose query has not given up: the ones that writers serve. */
+extern List *source_entries_served(int32 capture);
+
 extern void source_entry_insert(const SourceEntry *entry);
 
 /* Deletes a query's entries and positions. */

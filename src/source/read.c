@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/give_up.h"
 #include "source/table_state.h"
 
 /* Times are summed without these low bits, which keeps a vector's sum within 64 bits. */
@@ -203,6 +204,7 @@ table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *cons
 	IdSet resumed = split_ids(&from);
 	Reading reading;
 
+	give_up_check(source->entry.query);
 	if (source->reader == NULL)
 	{
 		MemoryContext outer = MemoryContextSwitchTo(source->context);
@@ -223,7 +225,7 @@ table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *cons
 				 errmsg("captured rows of table \"%s\" do not match the offset log", get_rel_name(self->spec.relid)),
 				 errdetail("Found " INT64_FORMAT " rows between \"%s\" and \"%s\", but expected " INT64_FORMAT ".",
 						   reading.stats.rows, start.position, end.position, end.rows - start.rows),
-				 errhint("Drop the streaming query and create it again.")));
+				 errhint("Restore the database from a backup, or start over with streaming.alter_query(name, reset => true).")));
 
 	*stats = reading.stats;
 	if (stats->timed_rows > 0)

@@ -27,6 +27,7 @@
 #include "capture/buffer.h"
 #include "capture/capture.h"
 #include "capture/change_log.h"
+#include "catalog/give_up.h"
 #include "catalog/view.h"
 #include "source/table_lock.h"
 #include "source/table_source.h"
@@ -279,6 +280,8 @@ table_sources_unregister(int32 query)
 	foreach(cell, entries)
 		remove_source(lfirst(cell));
 	source_entries_delete(query);
+	give_up_delete(query);
+	backlog_limit_write(query, NO_BACKLOG_LIMIT);
 	CommandCounterIncrement();
 
 	/* Last, and together: whatever is waited for after a table's lock stalls its writers. */

@@ -9,12 +9,21 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/give_up.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 
+/* Chunks go only after the query's mark has committed, so a snapshot that lacks some is younger than that. */
+static SourceOffset
+latest_offset_unless_given_up(Source *self, SourceOffset start)
+{
+	give_up_check(((TableSource *) self)->entry.query);
+	return table_latest_offset(self, start);
+}
+
 static const SourceMethods table_methods = {
 	.initial_offset = table_initial_offset,
-	.latest_offset = table_latest_offset,
+	.latest_offset = latest_offset_unless_given_up,
 	.next_offset = table_next_offset,
 	.covers = table_covers,
 	.read = table_read,

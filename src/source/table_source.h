@@ -46,6 +46,23 @@ extern void table_source_resume(Source *self, const Source *earlier);
  */
 extern bool table_sources_copy_history(List *sources);
 
+typedef enum GiveUpReason
+{
+	GIVE_UP_BACKLOG_LIMIT,
+	GIVE_UP_CAPTURE_GAP
+} GiveUpReason;
+
+/*
+ * Marks a query as needing a reset, unless it is marked or gone.  Once this
+ * transaction commits the query is failed, and no rows are kept for it.  Needs
+ * no right and no lock, and waits for nothing.  "detail" is the error's.
+ */
+extern void table_source_give_up(int32 query, GiveUpReason reason);
+extern void table_source_give_up_because(int32 query, GiveUpReason reason, const char *detail);
+
+/* Tells writers of a query's max_backlog_bytes, which may be NO_BACKLOG_LIMIT. */
+extern void table_sources_limit_backlog(int32 query, int64 bytes);
+
 /* The queries, as an integer list, that have this relation as a source or as a source's view. */
 extern List *table_source_queries(Oid relid);
 

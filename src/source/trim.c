@@ -2,7 +2,8 @@
  * Deleting the chunks that every query of a table has released.
  *
  * Positions and chunks are read under one snapshot.  A query that it does not
- * show starts after every chunk that it shows, so it needs none of them.
+ * show starts after every chunk that it shows, so it needs none of them.  Nor
+ * does one that it shows as having given up, whose reset starts after them too.
  */
 #include "postgres.h"
 
@@ -11,6 +12,7 @@
 #include "storage/lock.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/give_up.h"
 #include "source/table_state.h"
 
 /* Two deleters of a row would wait for each other, so one at a time trims, to its commit. */
@@ -32,12 +34,16 @@ released_by_all(const CapturedTable *table, Snapshot snapshot)
 
 	foreach(cell, source_entries_of_capture(table->capture))
 	{
+		SourceEntry *entry = lfirst(cell);
 		SourcePositions positions;
 		IdSet chunks;
 
-		if (!source_positions_read(lfirst(cell), snapshot, &positions))
+		if (!source_positions_read(entry, snapshot, &positions))
 			continue;
-		chunks = position_parse(positions.released).chunks;
+		if (give_up_read(entry->query, snapshot) != NULL)
+			chunks = id_set_range(0, ID_END);
+		else
+			chunks = position_parse(positions.released).chunks;
 		released = first ? chunks : id_set_intersect(released, chunks);
 		first = false;
 	}

@@ -1,0 +1,76 @@
+/*
+ * Giving up a query's rows: after too large a backlog, or a gap in capture.
+ *
+ * Giving up only adds a mark, so it waits for nobody.  Writers then leave the
+ * query out, trimming no longer keeps chunks for it, and its sources refuse to
+ * be read.  A reset removes the mark, with the writers locked out.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition.h"
+#include "catalog/give_up.h"
+#include "source/table_source.h"
+#include "source/table_state.h"
+
+/* Makes the writers of a query's sources read again what they have cached. */
+static void
+tell_writers(int32 query)
+{
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_query(query))
+	{
+		CapturedTable *table = captured_table_by_number(((SourceEntry *) lfirst(cell))->capture);
+
+		if (table != NULL && get_rel_relkind(table->relid) != '\0')
+			CacheInvalidateRelcacheByRelid(table->relid);
+	}
+	CommandCounterIncrement();
+}
+
+void
+table_source_give_up_because(int32 query, GiveUpReason reason, const char *detail)
+{
+	Definition *definition = definition_read(query);
+	ErrorData error = {.detail = pstrdup(detail)};
+
+	if (definition == NULL || give_up_read(query, NULL) != NULL)
+		return;
+
+	if (reason == GIVE_UP_BACKLOG_LIMIT)
+	{
+		error.sqlerrcode = ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
+		error.message = psprintf("backlog of streaming query \"%s\" exceeded max_backlog_bytes", definition->name);
+	}
+	else
+	{
+		error.sqlerrcode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+		error.message = psprintf("streaming query \"%s\" has a gap in its capture", definition->name);
+	}
+	error.hint = psprintf("Start it over with streaming.alter_query(%s, reset => true), which empties its sink.",
+						  quote_literal_cstr(definition->name));
+	give_up_insert(query, &error);
+	tell_writers(query);
+}
+
+void
+table_source_give_up(int32 query, GiveUpReason reason)
+{
+	table_source_give_up_because(query, reason,
+								 reason == GIVE_UP_BACKLOG_LIMIT ? "The rows that were waiting have been discarded." :
+																   "Rows may have been added to a source without being captured.");
+}
+
+void
+table_sources_limit_backlog(int32 query, int64 bytes)
+{
+	if (bytes == backlog_limit_read(query))
+		return;
+	backlog_limit_write(query, bytes);
+	tell_writers(query);
+}
