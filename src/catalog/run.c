@@ -136,6 +136,23 @@ run_record(int32 query, const Run *run)
 	row_store(RUNS, values, nulls);
 }
 
+void
+run_fail(int32 query, ErrorData *error)
+{
+	Run run = run_read(query);
+
+	/* An error shows only beside the start that it ended. */
+	if (run.state == RUN_STOPPED)
+	{
+		run.start_id = run.run_id = uuid_random();
+		run_request_start(query, &run.start_id);
+	}
+	run.state = RUN_FAILED;
+	run.error = error;
+	run_record(query, &run);
+	CommandCounterIncrement();
+}
+
 pg_uuid_t
 uuid_random(void)
 {

@@ -10,9 +10,11 @@
 
 #include "runtime/settings.h"
 #include "runtime/slot.h"
-#include "runtime/wake.h"
 
 #define SHARED_NAME "streaming"
+
+/* Those that run, wait for a process, or wait to be retried. */
+#define MAX_SCOUTS 64
 
 Slots *slots = NULL;
 
@@ -22,7 +24,7 @@ static shmem_startup_hook_type previous_startup_hook;
 static Size
 shared_size(void)
 {
-	return offsetof(Slots, slot) + sizeof(Slot) * (setting_max_running_queries + 1);
+	return offsetof(Slots, slot) + sizeof(Slot) * (setting_max_running_queries + MAX_SCOUTS);
 }
 
 static void
@@ -48,7 +50,6 @@ attach_shared_memory(void)
 	{
 		memset(slots, 0, shared_size());
 		slots->lock = &GetNamedLWLockTranche(SHARED_NAME)->lock;
-		slots->capacity = setting_max_running_queries + 1;
 		ConditionVariableInit(&slots->changed);
 	}
 	LWLockRelease(AddinShmemInitLock);
@@ -86,12 +87,18 @@ slots_unlock(void)
 }
 
 void
-slots_announce_change(void)
+slots_wake_launcher(void)
 {
 	Latch *launcher = slots->launcher;
 
 	if (launcher != NULL)
 		SetLatch(launcher);
+}
+
+void
+slots_announce_change(void)
+{
+	slots_wake_launcher();
 	ConditionVariableBroadcast(&slots->changed);
 }
 
@@ -107,12 +114,12 @@ slot_find(Oid database, int32 query)
 }
 
 static int
-count_queries(void)
+count_slots(bool scouts)
 {
 	int count = 0;
 
 	for (int i = 0; i < slots->used; i++)
-		count += slots->slot[i].query != SCOUT_QUERY;
+		count += OidIsValid(slots->slot[i].database) && (slots->slot[i].query == SCOUT_QUERY) == scouts;
 	return count;
 }
 
@@ -123,16 +130,12 @@ slot_claim(Oid database, int32 query, const char *name)
 
 	if (slot != NULL)
 		return slot;
-	if (query != SCOUT_QUERY && count_queries() >= setting_max_running_queries)
+	if (query == SCOUT_QUERY ? count_slots(true) >= MAX_SCOUTS : count_slots(false) >= setting_max_running_queries)
 		return NULL;
 
 	slot = slot_find(InvalidOid, 0);
 	if (slot == NULL)
-	{
-		if (slots->used == slots->capacity)
-			return NULL;
 		slot = &slots->slot[slots->used++];
-	}
 	memset(slot, 0, sizeof(Slot));
 	slot->database = database;
 	slot->query = query;
@@ -173,46 +176,4 @@ slot_set_sources(Slot *slot, List *relids)
 		slot->sources[i] = list_nth_oid(relids, i);
 	slot->nsources = list_length(relids);
 	slots_unlock();
-}
-
-static bool
-slot_reads(const Slot *slot, Oid relid)
-{
-	int count = slot->nsources;
-
-	if (count > SLOT_MAX_SOURCES)
-		return true;
-	for (int i = 0; i < count; i++)
-	{
-		if (slot->sources[i] == relid)
-			return true;
-	}
-	return false;
-}
-
-/*
- * A worker sets "listening" before it takes a snapshot, so it either sees this
- * commit or is woken.  Without the lock we may wake the wrong process, which
- * does no harm.
- */
-void
-wake_source_readers(Oid relid)
-{
-	if (slots == NULL)
-		return;
-
-	pg_memory_barrier();
-	for (int i = 0; i < slots->used; i++)
-	{
-		Slot *slot = &slots->slot[i];
-
-		if (slot->listening && slot->database == MyDatabaseId && slot_reads(slot, relid))
-		{
-			Latch *latch = slot->latch;
-
-			slot->listening = false;
-			if (latch != NULL)
-				SetLatch(latch);
-		}
-	}
 }

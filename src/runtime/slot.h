@@ -75,7 +75,7 @@ typedef struct Slots
 	ConditionVariable changed; /* a worker came, went or served a ticket */
 	Latch *volatile launcher;
 	uint64 counter;	   /* for generations and tickets */
-	int capacity;	   /* one more than the queries, for a scout */
+	bool scout_all;	   /* a request for a scout found no slot */
 	volatile int used; /* no slot from here on was ever used */
 	Slot slot[FLEXIBLE_ARRAY_MEMBER];
 } Slots;
@@ -90,6 +90,8 @@ extern void slots_require(void);
 
 extern void slots_lock(LWLockMode mode);
 extern void slots_unlock(void);
+
+extern void slots_wake_launcher(void);
 
 /* Wakes the launcher, and callers that wait for a worker. */
 extern void slots_announce_change(void);

@@ -10,4 +10,10 @@
  */
 extern void wake_source_readers(Oid relid);
 
+/*
+ * Has a scout visit this database soon, and see all that is committed by now.
+ * Requests coalesce.  Safe after commit, and does nothing without the preload.
+ */
+extern void slots_request_scout(void);
+
 #endif

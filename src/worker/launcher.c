@@ -211,6 +211,12 @@ streaming_launcher_main(Datum arg)
 		TimestampTz wake_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), IDLE_MS);
 
 		worker_check_signals();
+		if (slots->scout_all)
+		{
+			slots->scout_all = false;
+			list_free(unscouted);
+			unscouted = list_databases(true);
+		}
 		unscouted = send_scout(unscouted);
 		for (int i = 0; i < slots->used; i++)
 		{
@@ -220,33 +226,4 @@ streaming_launcher_main(Datum arg)
 		}
 		worker_sleep_until(wake_at);
 	}
-}
-
-void
-streaming_scout_main(Datum arg)
-{
-	ListCell *cell;
-
-	worker_attach(arg);
-	StartTransactionCommand();
-	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, definitions_exist() ? definition_list() : NIL)
-	{
-		Definition *definition = lfirst(cell);
-		Slot *slot;
-
-		if (run_read(definition->query).state != RUN_WANTED)
-			continue;
-		slots_lock(LW_EXCLUSIVE);
-		slot = slot_claim(MyDatabaseId, definition->query, definition->name);
-		slots_unlock();
-		if (slot == NULL)
-			ereport(WARNING,
-					errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-					errmsg("could not resume streaming query \"%s\"", definition->name),
-					errhint("Raise streaming.max_running_queries, which is %d.", setting_max_running_queries));
-	}
-	PopActiveSnapshot();
-	CommitTransactionCommand();
-	worker_retire();
 }

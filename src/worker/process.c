@@ -18,6 +18,9 @@
 #define FIRST_BACKOFF_MS 100
 #define MAX_BACKOFF_MS 30000
 
+/* Between scouts in a database that keeps asking for them. */
+#define SCOUT_PAUSE_MS 200
+
 /* What a role or a database may set for its sessions, but would not suit a worker. */
 static const char *const fixed_settings[][2] = {
 	{"default_transaction_isolation", "read committed"},
@@ -50,14 +53,16 @@ detach(int code, Datum arg)
 	slots_lock(LW_EXCLUSIVE);
 	my_slot->pid = 0;
 	my_slot->latch = NULL;
-	my_slot->listening = false;
 	my_slot->generation = 0;
 	my_slot->status = STATUS_NO_WORKER;
 	my_slot->idle_at = 0;
-	if (retired)
+	if (retired && my_slot->query == SCOUT_QUERY && !my_slot->listening)
+		my_slot->launch_at = TimestampTzPlusMilliseconds(now, SCOUT_PAUSE_MS);
+	else if (retired)
 		slot_free(my_slot);
 	else if (!my_slot->halted)
 		my_slot->launch_at = TimestampTzPlusMilliseconds(now, backoff_ms(++my_slot->failures));
+	my_slot->listening = false;
 	slots_unlock();
 	slots_announce_change();
 }
