@@ -43,10 +43,10 @@ need_test_packages() {
 	need_packages libipc-run-perl python3 postgresql-15 postgresql-server-dev-15 postgresql-15-hll postgresql-15-tdigest
 }
 
-# The folder of PGXS that holds the test programs of the installation named, or of $PG_CONFIG.
+# The folder of PGXS that holds the test programs of the installation that a pg_config describes.
 pgxs_test_dir() {
 	local pgxs
 
-	pgxs=$("${1:-$PG_CONFIG}" --pgxs)
+	pgxs=$("$1" --pgxs)
 	echo "${pgxs%/makefiles/*}/test"
 }

@@ -45,7 +45,9 @@
 #define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
 #endif
 
-#if PG_VERSION_NUM < 170000
+#if PG_VERSION_NUM >= 170000
+#define IsBackgroundWorker AmBackgroundWorkerProcess()
+#else
 #define INTERVAL_NOT_FINITE(interval) false
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
 #endif

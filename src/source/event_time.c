@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "runtime/compat.h"
 #include "source/table_source.h"
 
 typedef struct EventTimeText
@@ -192,6 +193,9 @@ table_source_parse_event_time(Oid relid, const char *text)
 	parser->p_sourcetext = input.text;
 	addNSItemToQuery(parser, addRangeTableEntryForRelation(parser, table, AccessShareLock, NULL, true, true), false, true, true);
 	expr = transformExpr(parser, parse_one_expression(input.text), EXPR_KIND_SELECT_TARGET);
+
+	/* Virtual columns are not stored, so the event time reads what they are computed from. */
+	expr = expand_generated_columns_in_expr(expr, table, 1);
 	check_expression(parser, expr);
 	expr = coerce_to_time(parser, expr, input.text);
 	assign_expr_collations(parser, expr);
