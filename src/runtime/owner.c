@@ -62,8 +62,16 @@ owner_settings_adopt(ArrayType *settings)
 void
 owner_become(Oid owner)
 {
-	if (GetSessionUserId() != owner)
-		SetSessionAuthorization(owner, superuser_arg(owner));
+	static bool was_superuser = true;
+	bool is_superuser = superuser_arg(owner);
+
+	if (GetSessionUserId() == owner && is_superuser == was_superuser && !OidIsValid(GetCurrentRoleId()))
+		return;
+
+	/* The database's settings may have named a role. */
+	SetCurrentRoleId(InvalidOid, false);
+	SetSessionAuthorization(owner, is_superuser);
+	was_superuser = is_superuser;
 }
 
 OwnerScope
