@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 
 #include "capture/capture.h"
+#include "catalog/privacy.h"
 #include "runtime/settings.h"
 #include "runtime/slot.h"
 #include "worker/process.h"
@@ -21,6 +22,7 @@ _PG_init(void)
 {
 	settings_define();
 	capture_init();
+	privacy_install_hook();
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 

@@ -127,6 +127,9 @@ view_create(const char *name, Query *query)
 	statement->relation = makeRangeVar(get_namespace_name(catalog_schema()), pstrdup(name), -1);
 	statement->tableElts = column_definitions(query);
 
+	/* Otherwise a grant on all of the schema's tables would lend the owner's rights. */
+	statement->options = list_make1(makeDefElem("security_invoker", (Node *) makeString("true"), -1));
+
 	/* Users have no right to create in our schema.  An abort restores the user. */
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE);

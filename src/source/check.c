@@ -6,9 +6,7 @@
 #include "access/relation.h"
 #include "access/transam.h"
 #include "catalog/catalog.h"
-#include "catalog/dependency.h"
 #include "catalog/pg_inherits.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -16,8 +14,7 @@
 #include "utils/rel.h"
 #include "utils/rls.h"
 
-#include "catalog/capture.h"
-#include "catalog/table.h"
+#include "catalog/privacy.h"
 #include "source/table_source.h"
 
 static void
@@ -28,20 +25,6 @@ refuse(Relation relation, int sqlstate, const char *detail, const char *hint)
 			 errmsg("cannot use \"%s\" as a source", RelationGetRelationName(relation)),
 			 errdetail_internal("%s", detail),
 			 errhint("%s", hint)));
-}
-
-static bool
-is_our_table(Relation relation)
-{
-	Oid relid = RelationGetRelid(relation);
-	ListCell *cell;
-
-	if (catalog_relid(RelationGetRelationName(relation)) != relid)
-		return false;
-	foreach(cell, captured_tables())
-		if (((CapturedTable *) lfirst(cell))->change_log == relid)
-			return true;
-	return getExtensionOfObject(RelationRelationId, relid) == get_extension_oid("streaming", false);
 }
 
 static void
@@ -63,7 +46,7 @@ check_kind(Relation relation)
 		refuse(relation, ERRCODE_WRONG_OBJECT_TYPE, "It is a temporary table, which other sessions cannot read.", ordinary);
 	if (RelationGetRelid(relation) < FirstNormalObjectId || IsSystemRelation(relation))
 		refuse(relation, ERRCODE_WRONG_OBJECT_TYPE, "It is a system table.", ordinary);
-	if (is_our_table(relation))
+	if (catalog_is_internal_table(RelationGetRelid(relation)))
 		refuse(relation, ERRCODE_WRONG_OBJECT_TYPE, "It is internal to extension \"streaming\".", ordinary);
 	if (kind == RELKIND_RELATION && find_inheritance_children(RelationGetRelid(relation), NoLock) != NIL)
 		refuse(relation, ERRCODE_FEATURE_NOT_SUPPORTED, "Other tables inherit from it, and their rows would be missed.",
@@ -84,6 +67,26 @@ check_right(Relation relation, AclMode right, const char *name)
 						 quote_identifier(GetUserNameFromId(GetUserId(), false)))));
 }
 
+/* A SELECT of the parent ignores a partition's policies, but whoever enables them expects its rows to stay hidden. */
+static void
+check_row_security(Relation relation)
+{
+	Oid relid = RelationGetRelid(relation);
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Oid table = lfirst_oid(cell);
+
+		if (check_enable_rls(table, InvalidOid, true) != RLS_ENABLED)
+			continue;
+		refuse(relation, ERRCODE_INSUFFICIENT_PRIVILEGE,
+			   psprintf("%s applies to the query's owner, and captured rows are not filtered by it.",
+						table == relid ? "Its row security" : psprintf("The row security of its partition \"%s\"", get_rel_name(table))),
+			   "Give the query to a role that bypasses row security on the table.");
+	}
+}
+
 void
 table_source_check(Oid relid)
 {
@@ -96,9 +99,6 @@ table_source_check(Oid relid)
 	check_kind(relation);
 	check_right(relation, ACL_SELECT, "SELECT");
 	check_right(relation, ACL_TRIGGER, "TRIGGER");
-	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
-		refuse(relation, ERRCODE_INSUFFICIENT_PRIVILEGE,
-			   "Its row security applies to the query's owner, and captured rows are not filtered by it.",
-			   "Give the query to a role that bypasses row security on the table.");
+	check_row_security(relation);
 	relation_close(relation, NoLock);
 }
