@@ -18,6 +18,7 @@ CREATE TABLE streaming.query_definitions (
     time_zone   text,                -- in which event times are local; NULL for timestamptz
     vectorize   boolean NOT NULL,
     fingerprint text NOT NULL,
+    row_secured regclass[] NOT NULL, -- the tables under whose policies it was created
     created_at  timestamptz NOT NULL
 );
 

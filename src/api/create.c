@@ -21,6 +21,7 @@
 #include "source/table_source.h"
 #include "worker/control.h"
 #include "worker/options.h"
+#include "worker/rights.h"
 
 #define MAX_NAME_BYTES 1000
 
@@ -105,6 +106,8 @@ store_query(Definition *definition, const PlanRequest *request, const QueryPlan 
 
 	definition->view = view_create(psprintf("query_%d", definition->query), request->query);
 	destination_create(definition, sink, &plan->sink);
+	definition->row_secured = rights_row_secured_tables(definition, request);
+	rights_check(definition, request);
 	table_sources_register(definition->query, request->sources, plan->source_columns, request->nsources);
 	CommandCounterIncrement();
 

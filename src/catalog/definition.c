@@ -34,6 +34,7 @@ enum
 	COLUMN_TIME_ZONE,
 	COLUMN_VECTORIZE,
 	COLUMN_FINGERPRINT,
+	COLUMN_ROW_SECURED,
 	COLUMN_CREATED_AT,
 	COLUMNS
 };
@@ -91,6 +92,7 @@ definition_insert(const Definition *definition)
 		[COLUMN_SETTINGS] = PointerGetDatum(definition->settings),
 		[COLUMN_VECTORIZE] = BoolGetDatum(definition->vectorize),
 		[COLUMN_FINGERPRINT] = CStringGetTextDatum(definition->fingerprint),
+		[COLUMN_ROW_SECURED] = array_of_relations(definition->row_secured),
 		[COLUMN_CREATED_AT] = TimestampTzGetDatum(GetCurrentTimestamp())};
 	bool nulls[COLUMNS] = {[COLUMN_TIME_ZONE] = definition->time_zone == NULL};
 
@@ -125,6 +127,7 @@ definition_from_row(const Datum *values, const bool *nulls)
 		definition->time_zone = TextDatumGetCString(values[COLUMN_TIME_ZONE]);
 	definition->vectorize = DatumGetBool(values[COLUMN_VECTORIZE]);
 	definition->fingerprint = TextDatumGetCString(values[COLUMN_FINGERPRINT]);
+	definition->row_secured = array_get_relations(values[COLUMN_ROW_SECURED]);
 	return definition;
 }
 

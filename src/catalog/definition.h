@@ -27,6 +27,7 @@ typedef struct Definition
 	char *time_zone; /* in which event times are local; NULL if they are timestamptz */
 	bool vectorize;
 	char *fingerprint;
+	List *row_secured; /* the tables under whose policies it was created */
 } Definition;
 
 /* False before CREATE EXTENSION and after DROP EXTENSION. */

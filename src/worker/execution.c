@@ -14,9 +14,10 @@
 #include "runtime/settings.h"
 #include "source/table_source.h"
 #include "worker/execution.h"
+#include "worker/rights.h"
 
 static const int watched_caches[] = {PROCOID, AGGFNOID, OPEROID, TYPEOID, ENUMOID, CONSTROID,
-									 COLLOID, AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID};
+									 COLLOID, AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID, DATABASEOID};
 
 QueryPlan *
 definition_plan(const Definition *definition, List *sources, bool vectorize)
@@ -39,6 +40,7 @@ definition_plan(const Definition *definition, List *sources, bool vectorize)
 		table_source_check(specs[i].relid);
 	}
 	plan = plan_query(&request);
+	rights_check(definition, &request);
 	if (strcmp(plan_fingerprint(plan, sources), definition->fingerprint) != 0)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -53,7 +55,7 @@ on_relation_change(Datum arg, Oid relid)
 {
 	Execution *execution = (Execution *) DatumGetPointer(arg);
 
-	if (!OidIsValid(relid) || list_member_oid(execution->watched, relid))
+	if (!OidIsValid(relid) || execution->watched == NIL || list_member_oid(execution->watched, relid))
 		execution->stale = true;
 }
 
@@ -173,13 +175,16 @@ execution_refresh(Execution *execution)
 {
 	const Definition *definition = execution->definition;
 	bool vectorize = definition->vectorize && setting_vectorize;
-	List *old_watched = execution->watched;
 	MemoryContext outer;
+	List *watched;
+	ListCell *cell;
 
 	if (!execution->stale && vectorize == execution->vectorized)
 		return;
 
-	/* Changes that arrive while we plan must count, so the old list stays until there is a new one. */
+	/* Changes that arrive while we plan must count, so all relations are watched until there is a new list. */
+	list_free(execution->watched);
+	execution->watched = NIL;
 	outer = MemoryContextSwitchTo(TopMemoryContext);
 	execution->stale = false;
 	execution->vectorized = vectorize;
@@ -194,9 +199,12 @@ execution_refresh(Execution *execution)
 	if (execution->stores != NIL)
 		attach_stores(execution);
 
+	/* The row security of the sink, and of a source's partitions, counts too. */
+	watched = lappend_oid(list_copy(execution->read_relations), definition->sink);
+	foreach(cell, definition->sources)
+		watched = list_concat(watched, find_all_inheritors(lfirst_oid(cell), NoLock, NULL));
 	MemoryContextSwitchTo(TopMemoryContext);
-	execution->watched = list_copy(execution->read_relations);
-	list_free(old_watched);
+	execution->watched = list_copy(watched);
 	MemoryContextSwitchTo(outer);
 }
 

@@ -1,0 +1,130 @@
+/*
+ * The rights that a query's owner must have and keep.
+ *
+ * A stored view outlives its owner's right to name what it reads.  A query does
+ * not: its owner must still be able to write the SELECT.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "catalog/table.h"
+#include "plan/query_tree.h"
+#include "runtime/compat.h"
+#include "worker/rights.h"
+
+#if PG_VERSION_NUM >= 160000
+#define pg_namespace_aclcheck(schema, role, mode) object_aclcheck(NamespaceRelationId, schema, role, mode)
+#define pg_type_aclcheck(type, role, mode) object_aclcheck(TypeRelationId, type, role, mode)
+#endif
+
+/* USAGE on our own schema is the right to create and manage queries. */
+static void
+check_schema(Oid schema)
+{
+	if (OidIsValid(schema) && schema != PG_CATALOG_NAMESPACE && schema != catalog_schema() &&
+		pg_namespace_aclcheck(schema, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_SCHEMA, get_namespace_name(schema));
+}
+
+static void
+check_function(Oid function, ObjectType kind)
+{
+	check_schema(get_func_namespace(function));
+	if (function_aclcheck(function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, kind, get_func_name(function));
+}
+
+/* Views are not expanded: what they name is their owners' affair. */
+static bool
+check_named_objects(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
+			check_schema(get_rel_namespace(((RangeTblEntry *) node)->relid));
+		return false;
+	}
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CALL)
+		check_function(((FuncExpr *) node)->funcid, OBJECT_FUNCTION);
+	if (IsA(node, Aggref))
+		check_function(((Aggref *) node)->aggfnoid, OBJECT_AGGREGATE);
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, check_named_objects, context, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, check_named_objects, context);
+}
+
+/* As CREATE VIEW does. */
+static void
+check_column_types(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		const TargetEntry *entry = lfirst(cell);
+		Oid type = exprType((Node *) entry->expr);
+
+		if (!entry->resjunk && pg_type_aclcheck(type, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
+			aclcheck_error_type(ACLCHECK_NO_PRIV, type);
+	}
+}
+
+List *
+rights_row_secured_tables(const Definition *definition, const PlanRequest *request)
+{
+	Query *query = copyObject(request->query);
+	List *tables = NIL;
+	ListCell *cell;
+
+	/* The rewriter knows as whom each view reads. */
+	query->querySource = QSRC_ORIGINAL;
+	query->canSetTag = true;
+	AcquireRewriteLocks(query, true, false);
+	foreach(cell, all_range_entries(linitial(QueryRewrite(query))))
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_RELATION && entry->securityQuals != NIL)
+			tables = list_append_unique_oid(tables, entry->relid);
+	}
+	if (check_enable_rls(definition->sink, InvalidOid, true) == RLS_ENABLED)
+		tables = list_append_unique_oid(tables, definition->sink);
+	return tables;
+}
+
+/* Policies hide rows in silence, and a batch that has joined to too few is not run again. */
+static void
+check_no_new_row_security(const Definition *definition, const PlanRequest *request)
+{
+	List *added = list_difference_oid(rights_row_secured_tables(definition, request), definition->row_secured);
+
+	if (added != NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("row-level security of table \"%s\" now applies to streaming query \"%s\"",
+					   get_rel_name(linitial_oid(added)), definition->name),
+				errdetail("It did not when the query was created, and could hide rows that the query needs."),
+				errhint("Let the query's owner bypass it and call streaming.start_query(). "
+						"To run under its policies, drop the query and create it again."));
+}
+
+void
+rights_check(const Definition *definition, const PlanRequest *request)
+{
+	check_named_objects((Node *) request->query, NULL);
+	for (int i = 0; i < request->nsources; i++)
+		check_named_objects((Node *) request->sources[i].event_time, NULL);
+	check_column_types(request->query);
+	check_schema(get_rel_namespace(definition->sink));
+	check_no_new_row_security(definition, request);
+}

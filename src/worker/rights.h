@@ -1,0 +1,17 @@
+/*
+ * The rights that a query's owner must have and keep, beyond those that the
+ * planner, the sources and the sink check.  Both work for the current user.
+ */
+#ifndef STREAMING_RIGHTS_H
+#define STREAMING_RIGHTS_H
+
+#include "catalog/definition.h"
+#include "plan/plan.h"
+
+/* The OIDs of the static tables and the sink, as far as their row security applies. */
+extern List *rights_row_secured_tables(const Definition *definition, const PlanRequest *request);
+
+/* Call it whenever the query is planned. */
+extern void rights_check(const Definition *definition, const PlanRequest *request);
+
+#endif
