@@ -12,6 +12,7 @@
 #include "runtime/settings.h"
 #include "runtime/slot.h"
 #include "worker/process.h"
+#include "worker/utility.h"
 
 PG_MODULE_MAGIC;
 
@@ -27,6 +28,7 @@ _PG_init(void)
 		return;
 
 	slots_install_hooks();
+	utility_install_hooks();
 	if (!IsBinaryUpgrade)
 		launcher_register();
 }

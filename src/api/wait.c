@@ -5,10 +5,15 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xlog.h"
+#include "catalog/pg_database.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
@@ -18,6 +23,7 @@
 #include "runtime/compat.h"
 #include "runtime/query_lock.h"
 #include "worker/control.h"
+#include "worker/deadlock.h"
 
 /* process_all_available raises an error that a retry might cure once it has seen this many fail. */
 #define MAX_RETRIES_AWAITED 5
@@ -61,13 +67,18 @@ check_not_blocking(const Definition *definition, const Slot *slot, TimestampTz d
 				errmsg("cannot wait for streaming query \"%s\" in the transaction that changed it", definition->name),
 				errdetail("The change takes effect when this transaction commits."),
 				errhint("Commit first. Statements that are sent as one string share a transaction."));
-	if (control_is_blocking(slot->pid))
+
+	Deadlock deadlock = waiter_check(slot);
+
+	if (deadlock != DEADLOCK_NONE)
 		ereport(ERROR,
 				errcode(ERRCODE_T_R_DEADLOCK_DETECTED),
 				errmsg("cannot wait for streaming query \"%s\", which waits for this transaction", definition->name),
-				errdetail("Its worker needs a lock that this transaction holds."),
+				deadlock == DEADLOCK_OWN_LOCK ?
+					errdetail("Its worker needs a lock that this transaction holds.") :
+					errdetail("Its worker is held up by a session that waits for another query, which this transaction holds up."),
 				errhint("Commit first."));
-	if (deadline == NO_DEADLINE && (slot->halted || slot->status == STATUS_AWAITING_COMMIT))
+	if (deadline == NO_DEADLINE && (slot->halted || !slot->run_begun))
 		query_lock_wait_until_free(definition->query);
 }
 
@@ -125,6 +136,38 @@ present_ticket(const Definition *definition, uint64 *ticket, Slot *seen)
 		slots_announce_change();
 }
 
+/* Raises the error that keeps ending the query's workers; they may not have been able to record it. */
+static void
+raise_retried_error(const Run *run, Slot *slot)
+{
+	ErrorData unrecorded = {.sqlerrcode = slot->error.sqlstate, .message = slot->error.message};
+
+	if (run->error != NULL && (slot->error.sqlstate == 0 || slot->error.sqlstate == run->error->sqlerrcode))
+		raise_query_error(run->error);
+	if (slot->error.sqlstate != 0)
+		raise_query_error(&unrecorded);
+}
+
+static void
+check_database_open(const Definition *definition, const Slot *slot)
+{
+	HeapTuple tuple;
+	bool open;
+
+	if (slot->status != STATUS_DATABASE_CLOSED)
+		return;
+
+	/* The launcher may not have noticed yet that it is open again. */
+	AcceptInvalidationMessages();
+	tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+	open = tuple != NULL && ((Form_pg_database) GETSTRUCT(tuple))->datallowconn;
+	if (!open)
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("streaming query \"%s\" cannot get a worker while the database takes no connections", definition->name),
+				errhint("Allow them with ALTER DATABASE ... ALLOW_CONNECTIONS true."));
+}
+
 /* Returns false if the query ends first. */
 static bool
 wait_for_ticket(const Definition *definition, TimestampTz deadline, bool alone, MemoryContext scratch)
@@ -133,7 +176,6 @@ wait_for_ticket(const Definition *definition, TimestampTz deadline, bool alone, 
 	int fewest_failures = PG_INT32_MAX;
 	uint64 ticket = 0;
 
-	ConditionVariablePrepareToSleep(&slots->changed);
 	for (;;)
 	{
 		Slot slot;
@@ -152,39 +194,19 @@ wait_for_ticket(const Definition *definition, TimestampTz deadline, bool alone, 
 		present_ticket(definition, &ticket, &slot);
 		check_not_blocking(definition, &slot, deadline);
 		control_lacks_process(definition, &slot, &wait, ERROR);
+		check_database_open(definition, &slot);
 		fewest_failures = Min(fewest_failures, slot.failures);
-		if (run.error != NULL && slot.failures > fewest_failures && slot.failures >= MAX_RETRIES_AWAITED)
-			raise_query_error(run.error);
+		if (slot.failures > fewest_failures && slot.failures >= MAX_RETRIES_AWAITED)
+			raise_retried_error(&run, &slot);
 		if (!sleep_until_change(deadline, alone))
 			control_report_timeout(definition, "to process its rows");
 	}
-}
-
-Datum
-streaming_process_all_available(PG_FUNCTION_ARGS)
-{
-	TimestampTz called_at = GetCurrentTimestamp();
-	TimestampTz deadline = argument_deadline(fcinfo, 1);
-	Definition *definition = argument_query(fcinfo, ACCESS_MANAGE);
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "streaming wait", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext outer = MemoryContextSwitchTo(scratch);
-	bool served;
-
-	require_workers();
-	served = wait_for_ticket(definition, deadline, call_stands_alone(fcinfo), scratch);
-	ConditionVariableCancelSleep();
-	if (!served)
-		check_nothing_left(definition, called_at);
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
-	PG_RETURN_VOID();
 }
 
 /* Returns false if the deadline comes first. */
 static bool
 wait_for_end(const Definition *definition, TimestampTz deadline, bool alone, MemoryContext scratch)
 {
-	ConditionVariablePrepareToSleep(&slots->changed);
 	for (;;)
 	{
 		Slot slot;
@@ -205,19 +227,47 @@ wait_for_end(const Definition *definition, TimestampTz deadline, bool alone, Mem
 	}
 }
 
+typedef bool (*WaitLoop)(const Definition *definition, TimestampTz deadline, bool alone, MemoryContext scratch);
+
+static bool
+wait_with(WaitLoop loop, const Definition *definition, TimestampTz deadline, bool alone)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "streaming wait", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(scratch);
+	volatile bool result = false;
+
+	require_workers();
+	waiter_enter();
+	PG_ENSURE_ERROR_CLEANUP(waiter_leave, 0);
+	{
+		ConditionVariablePrepareToSleep(&slots->changed);
+		result = loop(definition, deadline, alone, scratch);
+		ConditionVariableCancelSleep();
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(waiter_leave, 0);
+	waiter_leave(0, 0);
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(scratch);
+	return result;
+}
+
+Datum
+streaming_process_all_available(PG_FUNCTION_ARGS)
+{
+	TimestampTz called_at = GetCurrentTimestamp();
+	TimestampTz deadline = argument_deadline(fcinfo, 1);
+	Definition *definition = argument_query(fcinfo, ACCESS_MANAGE);
+
+	if (!wait_with(wait_for_ticket, definition, deadline, call_stands_alone(fcinfo)))
+		check_nothing_left(definition, called_at);
+	PG_RETURN_VOID();
+}
+
 Datum
 streaming_await_termination(PG_FUNCTION_ARGS)
 {
 	TimestampTz deadline = argument_deadline(fcinfo, 1);
 	Definition *definition = argument_query(fcinfo, ACCESS_MANAGE);
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "streaming wait", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext outer = MemoryContextSwitchTo(scratch);
-	bool ended;
 
-	require_workers();
-	ended = wait_for_end(definition, deadline, call_stands_alone(fcinfo), scratch);
-	ConditionVariableCancelSleep();
-	MemoryContextSwitchTo(outer);
-	MemoryContextDelete(scratch);
-	PG_RETURN_BOOL(ended);
+	PG_RETURN_BOOL(wait_with(wait_for_end, definition, deadline, call_stands_alone(fcinfo)));
 }

@@ -18,30 +18,14 @@
 #include "runtime/compat.h"
 #include "runtime/owner.h"
 #include "runtime/settings.h"
-#include "runtime/slot.h"
 #include "source/table_source.h"
 #include "worker/checkpoint.h"
 #include "worker/execution.h"
 
 SQL_FUNCTION(streaming_explain);
 SQL_FUNCTION(streaming_watched_query);
-SQL_FUNCTION(streaming_worker_status);
 SQL_FUNCTION(streaming_backlog);
 SQL_FUNCTION(streaming_query_text);
-
-/* Spark's, where it has one. */
-static const char *const status_messages[] = {
-	[STATUS_NO_WORKER] = "Waiting for a worker",
-	[STATUS_NO_PROCESS_FREE] = "Waiting for a free worker: max_worker_processes is reached",
-	[STATUS_CONNECTING] = "Initializing StreamExecution",
-	[STATUS_AWAITING_COMMIT] = "Initializing StreamExecution",
-	[STATUS_INITIALIZING] = "Initializing sources",
-	[STATUS_GETTING_OFFSETS] = "Getting offsets from sources",
-	[STATUS_WRITING_OFFSETS] = "Writing offsets to log",
-	[STATUS_PROCESSING] = "Processing new data",
-	[STATUS_CLEANING_STATE] = "No new data but cleaning up state",
-	[STATUS_AWAITING_DATA] = "Waiting for data to arrive",
-	[STATUS_AWAITING_TRIGGER] = "Waiting for next trigger"};
 
 /* Keeps the query from being dropped; returns its owner, or InvalidOid if that is too late. */
 static Oid
@@ -117,28 +101,6 @@ result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count)
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != count)
 		elog(ERROR, "unexpected result type");
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
-}
-
-Datum
-streaming_worker_status(PG_FUNCTION_ARGS)
-{
-	Slot slot;
-
-	if (!slot_read(PG_GETARG_INT32(0), &slot) || watched_definition(slot.query) == NULL)
-		PG_RETURN_NULL();
-
-	bool in_trigger = slot.status >= STATUS_GETTING_OFFSETS && slot.status <= STATUS_CLEANING_STATE;
-	Datum values[] = {Int32GetDatum(slot.pid),
-					  BoolGetDatum(slot.status >= STATUS_AWAITING_COMMIT),
-					  Int32GetDatum(slot.failures),
-					  CStringGetTextDatum(status_messages[slot.status]),
-					  BoolGetDatum(slot.pid != 0 && slot.data_available),
-					  BoolGetDatum(in_trigger),
-					  TimestampTzGetDatum(slot.idle_at),
-					  Float8GetDatum(slot.idle_ms)};
-	bool nulls[] = {slot.pid == 0, false, false, false, false, false, slot.idle_at == 0, slot.idle_at == 0};
-
-	PG_RETURN_DATUM(result_row(fcinfo, values, nulls, lengthof(values)));
 }
 
 /* By itself, pg_get_viewdef() fails on a view that was dropped after the statement's snapshot. */

@@ -16,7 +16,8 @@
 typedef enum LockSubject
 {
 	SUBJECT_QUERY,
-	SUBJECT_NAME
+	SUBJECT_NAME,
+	SUBJECT_DATABASE
 } LockSubject;
 
 static LOCKTAG
@@ -64,15 +65,19 @@ query_lock_is_mine(int32 query)
 #endif
 }
 
-bool
-query_lock_is_free(Oid database, int32 query)
+static bool
+is_free(LOCKTAG tag)
 {
-	LOCKTAG tag = lock_tag(database, SUBJECT_QUERY, query);
-
 	if (LockAcquire(&tag, ShareLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
 	LockRelease(&tag, ShareLock, true);
 	return true;
+}
+
+bool
+query_lock_is_free(Oid database, int32 query)
+{
+	return is_free(lock_tag(database, SUBJECT_QUERY, query));
 }
 
 void
@@ -82,4 +87,37 @@ query_lock_wait_until_free(int32 query)
 
 	LockAcquire(&tag, ShareLock, false, false);
 	LockRelease(&tag, ShareLock, false);
+}
+
+List *
+query_locks_prepared(void)
+{
+	LockData *locks = GetLockStatusData();
+	List *queries = NIL;
+
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		const LockInstanceData *lock = &locks->locks[i];
+		int32 query = (int32) lock->locktag.locktag_field3;
+		LOCKTAG tag = lock_tag(MyDatabaseId, SUBJECT_QUERY, query);
+
+		if (lock->pid == 0 && memcmp(&tag, &lock->locktag, sizeof(LOCKTAG)) == 0)
+			queries = lappend_int(queries, query);
+	}
+	return queries;
+}
+
+/* In a mode that many can hold at once, as many can copy one template. */
+void
+database_reserve(Oid database)
+{
+	LOCKTAG tag = lock_tag(database, SUBJECT_DATABASE, 0);
+
+	LockAcquire(&tag, RowExclusiveLock, false, false);
+}
+
+bool
+database_is_reserved(Oid database)
+{
+	return !is_free(lock_tag(database, SUBJECT_DATABASE, 0));
 }

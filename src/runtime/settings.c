@@ -8,8 +8,16 @@
 
 #include "runtime/settings.h"
 
+/*
+ * By default, room is left for our launcher, logical replication's, and two
+ * processes of a subscription or a parallel query, unless the server has very few.
+ */
+#define PROCESSES_LEFT 4
+#define LEAST_DEFAULT_WORKERS 4
+
 bool setting_vectorize = true;
-int setting_max_running_queries = 256;
+int setting_max_running_queries = 1000;
+static int max_workers = -1;
 
 void
 settings_define(void)
@@ -19,12 +27,23 @@ settings_define(void)
 							 "When off, PostgreSQL's own functions compute everything. The results are the same.",
 							 &setting_vectorize, true, PGC_USERSET, 0, NULL, NULL, NULL);
 
+	DefineCustomIntVariable("streaming.max_workers",
+							"Sets how many background processes the streaming queries of all databases share.",
+							"-1 means four fewer than max_worker_processes, but at least four.",
+							&max_workers, -1, -1, 65536, PGC_SIGHUP, 0, NULL, NULL, NULL);
+
 	/* The server accepts a setting of this kind only while it starts. */
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 
 	DefineCustomIntVariable("streaming.max_running_queries",
 							"Sets how many streaming queries can be started at once, in all databases.",
-							NULL, &setting_max_running_queries, 256, 1, 65536, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+							NULL, &setting_max_running_queries, 1000, 1, 65536, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("streaming");
+}
+
+int
+setting_worker_limit(void)
+{
+	return max_workers >= 0 ? max_workers : Max(max_worker_processes - PROCESSES_LEFT, LEAST_DEFAULT_WORKERS);
 }

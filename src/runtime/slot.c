@@ -22,9 +22,15 @@ static shmem_request_hook_type previous_request_hook;
 static shmem_startup_hook_type previous_startup_hook;
 
 static Size
+waiters_offset(void)
+{
+	return MAXALIGN(offsetof(Slots, slot) + sizeof(Slot) * (setting_max_running_queries + MAX_SCOUTS));
+}
+
+static Size
 shared_size(void)
 {
-	return offsetof(Slots, slot) + sizeof(Slot) * (setting_max_running_queries + MAX_SCOUTS);
+	return waiters_offset() + sizeof(Waiter) * MaxBackends;
 }
 
 static void
@@ -50,6 +56,7 @@ attach_shared_memory(void)
 	{
 		memset(slots, 0, shared_size());
 		slots->lock = &GetNamedLWLockTranche(SHARED_NAME)->lock;
+		slots->waiters = (Waiter *) ((char *) slots + waiters_offset());
 		ConditionVariableInit(&slots->changed);
 	}
 	LWLockRelease(AddinShmemInitLock);
@@ -149,6 +156,23 @@ slot_free(Slot *slot)
 	slot->database = InvalidOid;
 	slot->query = 0;
 	slot->generation = 0;
+	while (slots->used > 0 && !OidIsValid(slots->slot[slots->used - 1].database))
+		slots->used--;
+}
+
+/* A worker that is just leaving wakes the launcher itself, after it has cleared "latch". */
+void
+slot_wake(Slot *slot)
+{
+	Latch *latch;
+
+	slot->listening = false;
+	pg_memory_barrier();
+	latch = slot->latch;
+	if (latch != NULL)
+		SetLatch(latch);
+	else
+		slots_wake_launcher();
 }
 
 bool

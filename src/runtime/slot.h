@@ -5,7 +5,8 @@
  * query should run, and a worker that finds it should not frees the slot.  So a
  * slot too many is harmless, and all are rebuilt after a restart.
  *
- * Fields change under slots_lock(), except where noted.
+ * Fields change under slots_lock(), except where noted, and those that only the
+ * slot's worker writes while it has one.
  */
 #ifndef STREAMING_SLOT_H
 #define STREAMING_SLOT_H
@@ -22,10 +23,21 @@
 /* A query with more sources is woken by commits to any source in its database. */
 #define SLOT_MAX_SOURCES 8
 
+#define SLOT_HANDOVER_BYTES 1024
+#define SLOT_MESSAGE_BYTES 256
+#define WAITER_MAX_BLOCKERS 4
+
 typedef enum WorkerStatus
 {
+	/* These have no process. */
 	STATUS_NO_WORKER,
-	STATUS_NO_PROCESS_FREE,
+	STATUS_NO_PROCESS_FREE, /* and no other query has one to give up */
+	STATUS_AWAITING_TURN,
+	STATUS_RESTING,
+	STATUS_BACKING_OFF,
+	STATUS_DATABASE_CLOSED,
+	STATUS_DATABASE_RESERVED,
+
 	STATUS_CONNECTING,
 	STATUS_AWAITING_COMMIT,
 	STATUS_INITIALIZING,
@@ -37,13 +49,42 @@ typedef enum WorkerStatus
 	STATUS_AWAITING_TRIGGER
 } WorkerStatus;
 
+/* A query that has given up its process rests until its trigger has something to do. */
+typedef struct Rest
+{
+	bool resting;
+	bool has_work;		/* for the trigger at "due_at" */
+	TimestampTz due_at; /* an interval trigger's next time */
+	int64 interval;		/* 0 for any other trigger */
+} Rest;
+
+/* What the launcher goes by when there are more queries than processes. */
+typedef struct Turn
+{
+	TimestampTz waiting_since;	   /* for a process; 0 if it does not */
+	TimestampTz started_at;		   /* of the process, and again once it has loaded its state */
+	volatile TimestampTz asked_at; /* to leave between two batches; 0 if it may stay */
+	volatile bool evicted;		   /* it must leave, and a cancel is no failure */
+	TimestampTz blocked_since;	   /* on a lock, while it was asked to leave */
+	bool lost_to_lock;			   /* it was evicted for that, and has not got further since */
+	bool behind;				   /* it has more batches to run at once */
+	int64 state_bytes;
+} Turn;
+
+/* What ended the last worker, which may not have been able to write it down. */
+typedef struct LastError
+{
+	int sqlstate; /* 0 for none */
+	char message[SLOT_MESSAGE_BYTES];
+} LastError;
+
 typedef struct Slot
 {
 	Oid database; /* InvalidOid in a free slot */
 	int32 query;
 
 	/* Writers read these without the lock, and clear "listening". */
-	volatile bool listening; /* the worker wants to hear of the next commit */
+	volatile bool listening; /* the query wants to hear of the next commit */
 	int nsources;
 	Oid sources[SLOT_MAX_SOURCES];
 	Latch *volatile latch;
@@ -51,8 +92,14 @@ typedef struct Slot
 	uint64 generation; /* of the launch that may attach; 0 if none is under way */
 	pid_t pid;
 	TimestampTz launch_at; /* no launch before this */
-	int failures;		   /* workers lost since one last made progress */
+	int failures;		   /* workers lost since one last got through a trigger */
+	int backoff_level;	   /* workers lost since one last did all it had to */
 	volatile bool halted;  /* the worker must go, and none start while the query's lock is held */
+	bool admitted;		   /* it has had a process since its start, or is in line for one */
+	bool run_begun;		   /* the next process goes on with the same run */
+
+	Rest rest;
+	Turn turn;
 
 	/* Callers of process_all_available draw rising tickets. */
 	uint64 ticket_wanted;
@@ -67,16 +114,32 @@ typedef struct Slot
 	double idle_ms;
 
 	char name[NAMEDATALEN];
+	LastError error;
+
+	/* Only the query's own workers use these: see worker/handover.c. */
+	int handover_size;
+	char handover[SLOT_HANDOVER_BYTES];
 } Slot;
+
+/* A session that waits for a query: see worker/deadlock.c. */
+typedef struct Waiter
+{
+	volatile uint64 id; /* of this wait; 0 for none */
+	pid_t pid;
+	int nblockers;
+	uint64 blockers[WAITER_MAX_BLOCKERS]; /* the waits of sessions that hold up its query */
+} Waiter;
 
 typedef struct Slots
 {
 	LWLock *lock;
 	ConditionVariable changed; /* a worker came, went or served a ticket */
 	Latch *volatile launcher;
-	uint64 counter;	   /* for generations and tickets */
-	bool scout_all;	   /* a request for a scout found no slot */
-	volatile int used; /* no slot from here on was ever used */
+	uint64 counter;			 /* for generations, tickets and waits */
+	bool scout_all;			 /* a request for a scout found no slot */
+	volatile bool contended; /* the launcher wants to hear of workers that fall idle */
+	Waiter *waiters;		 /* one for each of MaxBackends */
+	volatile int used;		 /* the slots from here on are free */
 	Slot slot[FLEXIBLE_ARRAY_MEMBER];
 } Slots;
 
@@ -100,6 +163,9 @@ extern void slots_announce_change(void);
 extern Slot *slot_find(Oid database, int32 query);
 extern Slot *slot_claim(Oid database, int32 query, const char *name);
 extern void slot_free(Slot *slot);
+
+/* Has the query look at its sources, whether it has a worker or rests.  Needs no lock. */
+extern void slot_wake(Slot *slot);
 
 /* Copies the slot of a query in this database; returns false, and zeroes, if it has none. */
 extern bool slot_read(int32 query, Slot *copy);

@@ -1,5 +1,5 @@
 /*
- * Waking workers when a writer commits.
+ * Waking queries when a writer commits.
  */
 #include "postgres.h"
 
@@ -40,13 +40,23 @@ wake_source_readers(Oid relid)
 		Slot *slot = &slots->slot[i];
 
 		if (slot->listening && slot->database == MyDatabaseId && slot_reads(slot, relid))
-		{
-			Latch *latch = slot->latch;
+			slot_wake(slot);
+	}
+}
 
-			slot->listening = false;
-			if (latch != NULL)
-				SetLatch(latch);
-		}
+void
+wake_database(void)
+{
+	if (slots == NULL)
+		return;
+
+	pg_memory_barrier();
+	for (int i = 0; i < slots->used; i++)
+	{
+		Slot *slot = &slots->slot[i];
+
+		if (slot->database == MyDatabaseId && slot->query != SCOUT_QUERY)
+			slot_wake(slot);
 	}
 }
 

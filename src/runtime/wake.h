@@ -1,14 +1,17 @@
 /*
- * Waking workers when a writer commits.
+ * Waking queries when a writer commits.
  */
 #ifndef STREAMING_WAKE_H
 #define STREAMING_WAKE_H
 
 /*
- * Wakes this database's workers that read the table.  Safe after commit: it
+ * Wakes this database's queries that read the table.  Safe after commit: it
  * raises no error, waits for no lock, and does nothing without the preload.
  */
 extern void wake_source_readers(Oid relid);
+
+/* Likewise, for a commit whose tables are not known. */
+extern void wake_database(void);
 
 /*
  * Has a scout visit this database soon, and see all that is committed by now.

@@ -7,7 +7,6 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -15,6 +14,7 @@
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
 #include "worker/control.h"
+#include "worker/deadlock.h"
 
 #define POLL_MS 50
 
@@ -50,11 +50,10 @@ on_transaction_end(XactEvent event, void *arg)
 
 		if (slot == NULL)
 			continue;
-		slot->listening = false;
-		if (slot->latch != NULL)
-			SetLatch(slot->latch);
-		else if (event == XACT_EVENT_COMMIT && pending->halted_in != InvalidSubTransactionId)
+		if (slot->pid == 0 && event == XACT_EVENT_COMMIT && pending->halted_in != InvalidSubTransactionId)
 			slot_free(slot);
+		else
+			slot_wake(slot);
 	}
 	slots_unlock();
 	pending_queries = NIL;
@@ -153,29 +152,6 @@ control_lock(const Definition *definition, TimestampTz deadline)
 	ConditionVariableCancelSleep();
 }
 
-bool
-control_is_blocking(pid_t pid)
-{
-	List *waiters = pid != 0 ? list_make1_int(pid) : NIL;
-	bool blocking = false;
-
-	for (int i = 0; i < list_length(waiters) && !blocking; i++)
-	{
-		ArrayType *array = DatumGetArrayTypeP(DirectFunctionCall1(pg_blocking_pids, Int32GetDatum(list_nth_int(waiters, i))));
-		const int32 *blockers = (const int32 *) ARR_DATA_PTR(array);
-
-		for (int b = 0; b < ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)); b++)
-		{
-			blocking |= blockers[b] == MyProcPid;
-			if (blockers[b] != 0)
-				waiters = list_append_unique_int(waiters, blockers[b]);
-		}
-		pfree(array);
-	}
-	list_free(waiters);
-	return blocking;
-}
-
 /* Asks the worker to exit, or makes it; returns its process id, or 0 if it has gone. */
 static pid_t
 signal_halt(int32 query, bool terminate)
@@ -193,6 +169,7 @@ signal_halt(int32 query, bool terminate)
 		slot->halted = true;
 		slot->generation = 0;
 		slot->launch_at = 0;
+		slot->run_begun = slot->rest.resting = false;
 		if (pid != 0 && terminate)
 			kill(pid, SIGTERM);
 		else if (pid != 0 && first)
@@ -222,7 +199,7 @@ control_halt(const Definition *definition, TimestampTz deadline)
 					errmsg("streaming query \"%s\" cannot be managed from its own batch", definition->name));
 		if (!control_sleep(deadline))
 			control_report_timeout(definition, "to stop");
-		terminate = GetCurrentTimestamp() >= grace_ends || control_is_blocking(pid);
+		terminate = GetCurrentTimestamp() >= grace_ends || session_blocks(pid);
 	}
 	ConditionVariableCancelSleep();
 	pending->halted_in = GetCurrentSubTransactionId();
@@ -266,8 +243,17 @@ control_lacks_process(const Definition *definition, const Slot *slot, WorkerWait
 			errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("no background worker is free for streaming query \"%s\"", definition->name),
 			elevel < ERROR ? errdetail("Its rows are captured, and it will run when one is.") : 0,
-			errhint("Stop another query, or raise max_worker_processes (now %d) and restart the server.", max_worker_processes));
+			setting_worker_limit() == 0 ? errhint("Raise streaming.max_workers, which is 0.") :
+										  errhint("Raise max_worker_processes (now %d) and restart the server.", max_worker_processes));
 	return true;
+}
+
+/* A worker that cannot connect yet will be retried, so that is no reason to fail a start. */
+static bool
+start_is_settled(const Slot *slot)
+{
+	return slot->admitted || slot->failures > 0 || slot->status == STATUS_DATABASE_CLOSED ||
+		   slot->status == STATUS_DATABASE_RESERVED;
 }
 
 void
@@ -282,15 +268,16 @@ control_launch(const Definition *definition, int elevel)
 
 	slot = control_claim_slot(definition);
 	slot->halted = false;
-	slot->failures = 0;
+	slot->admitted = false;
+	slot->failures = slot->backoff_level = 0;
+	slot->turn.lost_to_lock = false;
 	slot->status = slot->pid != 0 ? slot->status : STATUS_NO_WORKER;
 	slots_unlock();
 	slots_announce_change();
 
-	/* A worker that cannot connect yet will be retried, so that is no reason to fail here. */
-	while (slot_read(definition->query, &seen) && seen.status < STATUS_AWAITING_COMMIT && seen.failures == 0)
+	while (slot_read(definition->query, &seen) && !start_is_settled(&seen))
 	{
-		if (control_lacks_process(definition, &seen, &wait, elevel) || control_is_blocking(seen.pid))
+		if (control_lacks_process(definition, &seen, &wait, elevel) || session_blocks(seen.pid))
 			break;
 		control_sleep(NO_DEADLINE);
 	}

@@ -23,8 +23,9 @@ extern void control_lock(const Definition *definition, TimestampTz deadline);
 extern void control_halt(const Definition *definition, TimestampTz deadline);
 
 /*
- * Halts any worker, and returns once a new one is there; it reads the query when
- * this transaction ends.  A lack of processes is reported at "elevel".
+ * Halts any worker, and returns once a new one is there or the query is in line
+ * for one.  It reads the query when this transaction ends.  If no query has a
+ * process that it could give up, that is reported at "elevel".
  */
 extern void control_launch(const Definition *definition, int elevel);
 
@@ -33,9 +34,6 @@ extern void control_wake_at_commit(int32 query);
 
 /* Finds or adds the query's slot, and returns with the slots locked. */
 extern Slot *control_claim_slot(const Definition *definition);
-
-/* Does the process wait for a lock of ours, directly or through others? */
-extern bool control_is_blocking(pid_t pid);
 
 /* What a caller remembers while it waits for a worker. */
 typedef struct WorkerWait

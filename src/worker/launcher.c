@@ -1,40 +1,65 @@
 /*
- * The launcher starts a process for each slot that has none.
+ * The launcher hands out processes to the slots that need one, first come first
+ * served, and has workers make room when there are too few.
  *
  * It connects to no database.  When it starts, it sends a scout to each in turn,
  * which claims a slot for every query that should run there, and exits.  All it
- * knows is in the slots, so it can be restarted under running workers.
+ * must know is in the slots, so it can be restarted under running workers.
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/table.h"
-#include "access/xact.h"
-#include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/definition.h"
-#include "catalog/run.h"
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
+#include "worker/databases.h"
 #include "worker/process.h"
+#include "worker/turns.h"
 
 #define RESTART_SECONDS 1
-#define IDLE_MS 60000
 
-/* Neither the end of a transaction nor a free process is sure to wake the launcher. */
-#define HALTED_POLL_MS 20
-#define NO_PROCESS_POLL_MS 200
+/* Nothing tells the launcher that pg_database has changed. */
+#define IDLE_MS 1000
 
-/* A process that has not attached by then is taken to have failed at fork(). */
+/* Nor that a lock is released or a process free.  It looks at once after each wakeup, and then ever less often. */
+#define MAX_POLL_MS 100
+
+/* A process that has not attached by then is given up. */
 #define ATTACH_TIMEOUT_MS 10000
+
+/* Scouts go one at a time, unless one takes this long. */
+#define SLOW_SCOUT_MS 1000
+
+/* A process of ours that the postmaster has not reaped yet. */
+typedef struct Child
+{
+	BackgroundWorkerHandle *handle;
+	Slot *slot;
+	uint64 generation;
+} Child;
+
+/* One look at all slots, under their lock. */
+typedef struct Round
+{
+	TimestampTz now;
+	TimestampTz wake_at;
+	bool poll;
+	List *running;	   /* queries' slots that have a process */
+	List *line;		   /* slots that need one */
+	List *uncommitted; /* slots whose start has yet to commit: nobody makes room for them */
+	int scouts;		   /* that have a process */
+	bool scout_under_way;
+	Demand demand;
+} Round;
+
+/* In TopMemoryContext. */
+static List *children;
 
 static BackgroundWorker
 describe_process(const char *function, const char *type)
@@ -60,78 +85,21 @@ launcher_register(void)
 	RegisterBackgroundWorker(&process);
 }
 
-/* The databases, or just those that take connections, in the current context. */
-static List *
-list_databases(bool only_open)
-{
-	MemoryContext context = CurrentMemoryContext;
-	List *databases = NIL;
-	HeapTuple tuple;
-
-	StartTransactionCommand();
-	PushActiveSnapshot(GetTransactionSnapshot());
-
-	Relation relation = table_open(DatabaseRelationId, AccessShareLock);
-	TableScanDesc scan = table_beginscan_catalog(relation, 0, NULL);
-
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
-		MemoryContext inner = MemoryContextSwitchTo(context);
-
-		/* A limit below -1 marks a database that is half dropped. */
-		if (database->datconnlimit >= -1 && (database->datallowconn || !only_open))
-			databases = lappend_oid(databases, database->oid);
-		MemoryContextSwitchTo(inner);
-	}
-	table_endscan(scan);
-	table_close(relation, AccessShareLock);
-	PopActiveSnapshot();
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(context);
-	return databases;
-}
-
-static bool
-database_is_dropped(Oid database)
-{
-	List *databases = list_databases(false);
-	bool dropped = !list_member_oid(databases, database);
-
-	list_free(databases);
-	return dropped;
-}
-
-/* Sends the next scout, unless one is under way.  Returns the databases that are left. */
-static List *
-send_scout(List *databases)
-{
-	bool busy = false;
-
-	if (databases == NIL)
-		return NIL;
-
-	slots_lock(LW_EXCLUSIVE);
-	for (int i = 0; i < slots->used; i++)
-	{
-		Slot *slot = &slots->slot[i];
-
-		busy |= OidIsValid(slot->database) && slot->query == SCOUT_QUERY && slot->failures == 0;
-	}
-	if (!busy && slot_claim(linitial_oid(databases), SCOUT_QUERY, "") != NULL)
-		databases = list_delete_first(databases);
-	slots_unlock();
-	return databases;
-}
-
-/* With the lock held, so that no caller sees a launch half made. */
 static void
+wake_by(Round *round, TimestampTz time)
+{
+	round->wake_at = Min(round->wake_at, time);
+}
+
+/* Returns false if the server has no process free. */
+static bool
 launch(Slot *slot, TimestampTz now)
 {
 	bool scout = slot->query == SCOUT_QUERY;
 	BackgroundWorker process = scout ? describe_process("streaming_scout_main", "streaming scout") :
 									   describe_process("streaming_worker_main", "streaming worker");
 	Launch details = {.generation = ++slots->counter};
+	Child child = {.slot = slot, .generation = details.generation};
 
 	if (!scout)
 		snprintf(process.bgw_name, BGW_MAXLEN, "streaming worker for %s", slot->name);
@@ -139,50 +107,253 @@ launch(Slot *slot, TimestampTz now)
 	process.bgw_notify_pid = MyProcPid;
 	memcpy(process.bgw_extra, &details, sizeof(Launch));
 
-	slot->halted = false;
-	if (RegisterDynamicBackgroundWorker(&process, NULL))
+	MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
+	bool launched = RegisterDynamicBackgroundWorker(&process, &child.handle);
+
+	if (launched)
 	{
+		children = lappend(children, memcpy(palloc(sizeof(Child)), &child, sizeof(Child)));
 		slot->generation = details.generation;
 		slot->status = STATUS_CONNECTING;
 		slot->launch_at = TimestampTzPlusMilliseconds(now, ATTACH_TIMEOUT_MS);
+		slot->turn = (Turn){.started_at = now, .state_bytes = slot->turn.state_bytes, .lost_to_lock = slot->turn.lost_to_lock};
 	}
-	else
+	MemoryContextSwitchTo(outer);
+	return launched;
+}
+
+/* A process that has left its slot is not free until the postmaster has reaped it. */
+static void
+count_leaving(Round *round)
+{
+	ListCell *cell;
+
+	foreach(cell, children)
 	{
-		slot->generation = 0;
-		slot->status = STATUS_NO_PROCESS_FREE;
+		Child *child = lfirst(cell);
+		bool has_slot = child->slot->generation == child->generation;
+		pid_t pid;
+
+		if (GetBackgroundWorkerPid(child->handle, &pid) != BGWH_STOPPED)
+		{
+			round->demand.leaving += !has_slot;
+			continue;
+		}
+
+		/* It failed before it could attach. */
+		if (has_slot)
+			child->slot->launch_at = 0;
+		children = foreach_delete_current(children, cell);
+		pfree(child->handle);
+		pfree(child);
 	}
 }
 
-/* Launches if the slot calls for it; returns when to look at it again. */
-static TimestampTz
-tend_slot(Slot *slot)
+/* Does a resting query have to get up? */
+static bool
+is_woken(Round *round, Slot *slot)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	bool dropped;
-	Slot seen;
+	Rest *rest = &slot->rest;
+	bool called = slot->ticket_wanted > slot->ticket_served;
 
-	slots_lock(LW_SHARED);
-	seen = *slot;
-	slots_unlock();
-
-	if (!OidIsValid(seen.database) || seen.pid != 0)
-		return DT_NOEND;
-	if (now < seen.launch_at)
-		return seen.launch_at;
-	if (seen.halted && !query_lock_is_free(seen.database, seen.query))
-		return TimestampTzPlusMilliseconds(now, HALTED_POLL_MS);
-	dropped = database_is_dropped(seen.database);
-
-	slots_lock(LW_EXCLUSIVE);
-	if (slot->database == seen.database && slot->query == seen.query && slot->pid == 0 && slot->halted == seen.halted)
+	if (!rest->has_work && (called || !slot->listening))
 	{
-		if (dropped)
-			slot_free(slot);
-		else
-			launch(slot, now);
+		/* The triggers that passed in the meantime had nothing to do. */
+		if (rest->interval > 0 && rest->due_at < round->now)
+			rest->due_at += ((round->now - rest->due_at) / rest->interval + 1) * rest->interval;
+		rest->has_work = true;
 	}
+	if (called || (rest->has_work && round->now >= rest->due_at))
+		return true;
+	if (rest->has_work)
+		wake_by(round, rest->due_at);
+	return false;
+}
+
+/* For a slot that has no process.  If it needs none now, its status says why. */
+static bool
+needs_process(Round *round, Slot *slot)
+{
+	DatabaseState database = database_state(slot->database);
+
+	if (database == DATABASE_DROPPED)
+		slot_free(slot);
+	else if (database == DATABASE_UNKNOWN)
+		wake_by(round, round->now);
+	else if (slot->rest.resting && !is_woken(round, slot))
+		slot->status = STATUS_RESTING;
+	else if (round->now < slot->launch_at)
+	{
+		slot->status = slot->turn.lost_to_lock ? STATUS_AWAITING_TURN : STATUS_BACKING_OFF;
+		wake_by(round, slot->launch_at);
+	}
+	else if (database == DATABASE_CLOSED)
+		slot->status = STATUS_DATABASE_CLOSED;
+	else if (database_is_reserved(slot->database))
+	{
+		slot->status = STATUS_DATABASE_RESERVED;
+		round->poll = true;
+	}
+	else if (slot->halted && !query_lock_is_free(slot->database, slot->query))
+		round->poll = true;
+	else
+		return true;
+	return false;
+}
+
+static void
+survey_slot(Round *round, Slot *slot)
+{
+	bool scout = slot->query == SCOUT_QUERY;
+
+	if (slot->pid == 0 && slot->generation != 0 && round->now >= slot->launch_at)
+	{
+		slot->generation = 0;
+		worker_count_failure(slot, round->now);
+	}
+
+	if (slot->pid != 0 || slot->generation != 0)
+	{
+		if (!scout)
+			round->running = lappend(round->running, slot);
+		round->scouts += scout;
+		round->scout_under_way |= scout && !TimestampDifferenceExceeds(slot->turn.started_at, round->now, SLOW_SCOUT_MS);
+	}
+	else if (!needs_process(round, slot))
+		slot->turn.waiting_since = 0;
+	else
+	{
+		slot->halted = slot->rest.resting = false;
+		if (!scout && !slot->run_begun && !query_lock_is_free(slot->database, slot->query))
+			round->uncommitted = lappend(round->uncommitted, slot);
+		else
+		{
+			if (slot->turn.waiting_since == 0)
+				slot->turn.waiting_since = round->now;
+			round->line = lappend(round->line, slot);
+		}
+	}
+}
+
+static bool
+is_scout(const Slot *slot)
+{
+	return slot->query == SCOUT_QUERY;
+}
+
+/* Scouts come first. */
+static int
+compare_places(const ListCell *left, const ListCell *right)
+{
+	const Slot *a = lfirst(left);
+	const Slot *b = lfirst(right);
+
+	if (is_scout(a) != is_scout(b))
+		return is_scout(a) ? -1 : 1;
+	return timestamptz_cmp_internal(a->turn.waiting_since, b->turn.waiting_since);
+}
+
+/* Scouts are brief, so streaming.max_workers does not count them. */
+static bool
+try_launch(Round *round, Slot *slot, bool *server_full)
+{
+	if (*server_full || (!is_scout(slot) && list_length(round->running) >= setting_worker_limit()))
+		return false;
+	*server_full = !launch(slot, round->now);
+	if (*server_full)
+		return false;
+
+	if (is_scout(slot))
+		round->scouts++;
+	else
+		round->running = lappend(round->running, slot);
+	return true;
+}
+
+/* Returns whether a status has changed. */
+static bool
+serve_line(Round *round)
+{
+	int in_line = list_length(round->line);
+	Demand *demand = &round->demand;
+	bool server_full = false;
+	bool changed = false;
+	ListCell *cell;
+
+	list_sort(round->line, compare_places);
+	foreach(cell, list_concat(round->line, round->uncommitted))
+	{
+		Slot *slot = lfirst(cell);
+		WorkerStatus status = STATUS_AWAITING_TURN;
+
+		if (is_scout(slot) && round->scout_under_way)
+			continue;
+		round->scout_under_way |= is_scout(slot);
+		if (try_launch(round, slot, &server_full))
+			continue;
+
+		if (setting_worker_limit() == 0 || list_length(round->running) + round->scouts + demand->leaving == 0)
+			status = STATUS_NO_PROCESS_FREE;
+		changed |= slot->status != status;
+		slot->status = status;
+		slot->admitted |= status == STATUS_AWAITING_TURN;
+		round->poll = true;
+		if (foreach_current_index(cell) >= in_line)
+			continue;
+
+		demand->wanted++;
+		demand->urgent |= is_scout(slot) || slot->ticket_wanted > slot->ticket_served;
+		if (demand->since == 0 || slot->turn.waiting_since < demand->since)
+			demand->since = slot->turn.waiting_since;
+	}
+
+	/* Short of the limit, a leaving process is what the line waits for.  At the limit, its place is taken already. */
+	if (!server_full)
+		demand->leaving = 0;
+	demand->wanted += Max(list_length(round->running) - setting_worker_limit(), 0);
+	return changed;
+}
+
+static bool
+scout_is_pending(void)
+{
+	for (int i = 0; i < slots->used; i++)
+	{
+		const Slot *slot = &slots->slot[i];
+
+		if (OidIsValid(slot->database) && is_scout(slot) && slot->pid == 0 && slot->status == STATUS_NO_WORKER)
+			return true;
+	}
+	return false;
+}
+
+static Round
+run_round(void)
+{
+	Round round = {0};
+	bool changed;
+
+	databases_refresh();
+	slots_lock(LW_EXCLUSIVE);
+	round.now = GetCurrentTimestamp();
+	round.wake_at = TimestampTzPlusMilliseconds(round.now, IDLE_MS);
+	count_leaving(&round);
+	if (!scout_is_pending())
+		databases_send_scout();
+	for (int i = 0; i < slots->used; i++)
+	{
+		if (OidIsValid(slots->slot[i].database))
+			survey_slot(&round, &slots->slot[i]);
+	}
+	changed = serve_line(&round);
+
+	slots->contended = round.demand.wanted > 0;
+	round.poll |= slots->contended;
+	wake_by(&round, turns_arrange(round.running, &round.demand, round.now));
 	slots_unlock();
-	return TimestampTzPlusMilliseconds(now, dropped ? 0 : NO_PROCESS_POLL_MS);
+	if (changed)
+		ConditionVariableBroadcast(&slots->changed);
+	return round;
 }
 
 static void
@@ -194,36 +365,30 @@ forget_launcher(int code, Datum arg)
 void
 streaming_launcher_main(Datum arg)
 {
-	List *unscouted;
+	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "streaming launcher", ALLOCSET_DEFAULT_SIZES);
+	int poll_ms = 1;
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	worker_fix_settings();
 
 	before_shmem_exit(forget_launcher, 0);
 	slots->launcher = MyLatch;
-	MemoryContextSwitchTo(TopMemoryContext);
-	unscouted = list_databases(true);
+	MemoryContextSwitchTo(context);
+	databases_watch();
 
 	for (;;)
 	{
-		TimestampTz wake_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), IDLE_MS);
+		Round round;
 
+		MemoryContextReset(context);
 		worker_check_signals();
-		if (slots->scout_all)
-		{
-			slots->scout_all = false;
-			list_free(unscouted);
-			unscouted = list_databases(true);
-		}
-		unscouted = send_scout(unscouted);
-		for (int i = 0; i < slots->used; i++)
-		{
-			TimestampTz next = tend_slot(&slots->slot[i]);
-
-			wake_at = Min(wake_at, next);
-		}
-		worker_sleep_until(wake_at);
+		round = run_round();
+		if (round.poll)
+			wake_by(&round, TimestampTzPlusMilliseconds(round.now, poll_ms));
+		worker_sleep_until(round.wake_at);
+		poll_ms = GetCurrentTimestamp() < round.wake_at ? 1 : Min(poll_ms * 2, MAX_POLL_MS);
 	}
 }

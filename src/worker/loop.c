@@ -14,7 +14,7 @@
 
 #define MSECS(count) ((int64) (count) *1000)
 
-/* COMMIT PREPARED wakes nobody. */
+/* For what wakes nobody, such as a hole in the offsets that can now be closed. */
 #define POLL_INTERVAL MSECS(1000)
 
 /* After a burst of this many, commits start at most one batch per interval. */
@@ -29,6 +29,9 @@
 /* A waiting caller is not kept while more rows than this are deleted. */
 #define PROMPT_RELEASE_ROWS 100000
 
+/* A worker that is about to leave waits this many milliseconds at most for another to finish trimming. */
+#define PARTING_RELEASE_TRIES 20
+
 /* Spark's noDataProgressEventInterval. */
 #define IDLE_REPORT_INTERVAL MSECS(10000)
 
@@ -39,6 +42,8 @@ typedef struct Schedule
 	TimestampTz last_work;	 /* a batch, or a cleanup */
 	TimestampTz last_report;
 	bool statistics_pending;
+	bool looked;  /* has this process got through a trigger? */
+	bool drained; /* the last one left nothing for the next */
 } Schedule;
 
 /* Returns the batch that must be run again, if there is one. */
@@ -63,7 +68,42 @@ recover(Worker *worker)
 	/* The last worker may have gone before it cleaned up. */
 	worker->oldest_batch = recovery.oldest_batch;
 	worker->release_due = recovery.checkpoint.commit.batch_id >= 0;
+	handover_restore(worker);
+	worker->recovered = true;
 	return recovery.unfinished;
+}
+
+static int64
+state_bytes(const Execution *execution)
+{
+	int64 bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, execution->stores)
+	{
+		StateMetrics metrics = {0};
+
+		execution->options.provider->get_metrics(lfirst(cell), &metrics);
+		bytes += metrics.memory_bytes;
+	}
+	return bytes;
+}
+
+/* The time it took to load the state is no part of the turn. */
+static void
+begin_turn(Worker *worker, Schedule *schedule)
+{
+	int64 bytes = state_bytes(worker->execution);
+	Slot *slot = worker->slot;
+
+	slots_lock(LW_EXCLUSIVE);
+	slot->turn.started_at = GetCurrentTimestamp();
+	slot->turn.asked_at = 0;
+	slot->turn.state_bytes = bytes;
+	if (!worker->resumed)
+		slot->rest = (Rest){.interval = worker->trigger.kind == BATCH_ON_INTERVAL ? worker->trigger.interval : 0};
+	schedule->next_look = slot->rest.due_at;
+	slots_unlock();
 }
 
 /* Says that the worker got through a trigger: a batch, or with "idle", a look that found nothing. */
@@ -71,12 +111,19 @@ static void
 report_trigger(Worker *worker, Schedule *schedule, Batch *batch, bool idle)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	int64 bytes = idle ? 0 : state_bytes(worker->execution);
 	Slot *slot = worker->slot;
 
 	slots_lock(LW_EXCLUSIVE);
 	slot->failures = 0;
+	slot->turn.lost_to_lock = false;
+
+	/* A cleanup that fails each time must back off too. */
+	if (!idle || !worker->release_due)
+		slot->backoff_level = 0;
 	if (!idle)
 	{
+		slot->turn.state_bytes = bytes;
 		slot->idle_at = 0;
 		schedule->last_work = schedule->last_report = now;
 		schedule->statistics_pending = true;
@@ -90,6 +137,7 @@ report_trigger(Worker *worker, Schedule *schedule, Batch *batch, bool idle)
 	}
 	slots_unlock();
 	worker->previous_trigger = batch->started_at;
+	schedule->looked = true;
 }
 
 static void
@@ -155,19 +203,25 @@ schedule_next(const Worker *worker, Schedule *schedule, const Batch *batch, Choi
 		int64 since_epoch = batch->started_at - SetEpochTimestamp();
 
 		schedule->next_look = batch->started_at + interval - since_epoch % interval;
+		worker->slot->rest.due_at = schedule->next_look;
 	}
 	else if (ran && left_rows_behind(batch))
 		schedule->next_look = schedule->paced_until = 0;
 	else
 	{
-		/* A look that reaches a goal leaves the rest for the next. */
-		bool more = choice == CHOICE_GOAL_REACHED ||
-					(ran && (worker->checkpoint.commit.eviction_due || batch->watermark_requested));
-
-		schedule->next_look = more ? 0 : batch->started_at + POLL_INTERVAL;
+		schedule->next_look = schedule->drained ? batch->started_at + POLL_INTERVAL : 0;
 		if (ran && worker->slot->data_available)
 			schedule->paced_until = Max(schedule->paced_until, batch->started_at) + PACE_INTERVAL;
 	}
+}
+
+/* A look that reaches a goal leaves the rest for the next. */
+static bool
+leaves_work(const Worker *worker, const Batch *batch, Choice choice)
+{
+	if (choice != CHOICE_BATCH)
+		return choice == CHOICE_GOAL_REACHED;
+	return left_rows_behind(batch) || worker->checkpoint.commit.eviction_due || batch->watermark_requested;
 }
 
 static Choice
@@ -176,19 +230,21 @@ fire_trigger(Worker *worker, Schedule *schedule, bool due)
 	Batch batch = batch_start();
 	Choice choice;
 
-	worker->slot->listening = worker->trigger.kind == BATCH_ON_COMMIT;
+	worker->slot->listening = true;
 	pg_memory_barrier();
 
 	choice = batch_choose(worker, &batch);
 	if (choice == CHOICE_BATCH)
 		batch_run(worker, &batch);
 	report_trigger(worker, schedule, &batch, choice != CHOICE_BATCH);
+	schedule->drained = !leaves_work(worker, &batch, choice);
 
 	/* A caller's batches do not use up an interval trigger. */
 	if (worker->trigger.kind == BATCH_ON_COMMIT || (due && choice != CHOICE_GOAL_REACHED))
 		schedule_next(worker, schedule, &batch, choice);
 	if (choice == CHOICE_BATCH)
 		worker->slot->data_available = left_rows_behind(&batch);
+	worker->slot->turn.behind = choice == CHOICE_BATCH && worker->slot->data_available;
 	if (worker->batches_to_clean >= CLEANUP_BATCHES || worker->rows_to_release >= CLEANUP_ROWS)
 		worker_clean_up(worker, true);
 	return choice;
@@ -201,6 +257,9 @@ rest(Worker *worker, Schedule *schedule)
 	TimestampTz cleanup_time = schedule->last_work + CLEANUP_PAUSE;
 
 	worker->slot->status = worker->trigger.kind == BATCH_ON_COMMIT ? STATUS_AWAITING_DATA : STATUS_AWAITING_TRIGGER;
+	worker->slot->turn.behind = false;
+	if (slots->contended)
+		slots_wake_launcher();
 	if (!worker->release_due && !schedule->statistics_pending)
 		worker_sleep_until(until);
 	else if (GetCurrentTimestamp() < cleanup_time)
@@ -216,6 +275,26 @@ rest(Worker *worker, Schedule *schedule)
 	}
 }
 
+/* Gives the process to another query.  Returns if the goal is too large to hand over. */
+static void
+make_room(Worker *worker, const Schedule *schedule)
+{
+	Slot *slot = worker->slot;
+
+	if (!handover_save(worker))
+		return;
+	for (int i = 0; worker->release_due && i < PARTING_RELEASE_TRIES; i++)
+	{
+		if (i > 0)
+			worker_sleep_until(GetCurrentTimestamp() + MSECS(1));
+		worker_clean_up(worker, true);
+	}
+
+	slot->rest.has_work = !schedule->drained || !slot->listening;
+	slot->rest.resting = !batch_trigger_ends(worker->trigger);
+	worker_yield();
+}
+
 void
 worker_loop(Worker *worker)
 {
@@ -226,6 +305,7 @@ worker_loop(Worker *worker)
 
 	OffsetEntry *unfinished = recover(worker);
 
+	begin_turn(worker, &schedule);
 	if (unfinished != NULL)
 	{
 		Batch batch = batch_start();
@@ -236,17 +316,27 @@ worker_loop(Worker *worker)
 		report_trigger(worker, &schedule, &batch, false);
 	}
 
-	worker->goal.wanted = finite;
+	worker->goal.wanted = finite && !worker->goal.active;
 	for (;;)
 	{
 		bool due;
+		bool idle;
 
 		MemoryContextReset(worker->batch_context);
 		worker_check_signals();
 		accept_ticket(worker);
 		due = GetCurrentTimestamp() >= trigger_time(worker, &schedule);
+		idle = !due && !worker->goal.wanted && !worker->goal.active;
 
-		if (!due && !worker->goal.wanted && !worker->goal.active)
+		if (worker->slot->turn.evicted)
+		{
+			handover_save(worker);
+			worker_yield();
+		}
+		if (worker->slot->turn.asked_at != 0 && (schedule.looked || idle))
+			make_room(worker, &schedule);
+
+		if (idle)
 			rest(worker, &schedule);
 		else if (fire_trigger(worker, &schedule, due) == CHOICE_GOAL_REACHED)
 		{

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "common/pg_prng.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
@@ -25,14 +26,28 @@
 static const char *const fixed_settings[][2] = {
 	{"default_transaction_isolation", "read committed"},
 	{"default_transaction_read_only", "off"},
+	{"exit_on_error", "off"},
 	{"lock_timeout", "0"},
+#if PG_VERSION_NUM >= 170000
+	{"transaction_timeout", "0"},
+#endif
+	{"role", "none"},
 	{"row_security", "on"},
 	{"search_path", "pg_catalog, pg_temp"},
 	{"jit", "off"},
 	{"max_parallel_workers_per_gather", "0"}};
 
+typedef enum Departure
+{
+	DEPARTURE_LOST,
+	DEPARTURE_YIELDED,
+	DEPARTURE_RETIRED
+} Departure;
+
 static Slot *my_slot;
-static bool retired;
+static Departure departure = DEPARTURE_LOST;
+static LastError last_error;
+static emit_log_hook_type previous_log_hook;
 
 /* Doubles with each failure, with jitter so that queries that failed together part. */
 static int64
@@ -43,28 +58,67 @@ backoff_ms(int failures)
 	return (int64) pg_prng_uint64_range(&pg_global_prng_state, limit * 3 / 4, limit);
 }
 
+void
+worker_count_failure(Slot *slot, TimestampTz now)
+{
+	slot->failures++;
+	slot->launch_at = TimestampTzPlusMilliseconds(now, backoff_ms(++slot->backoff_level));
+	slot->status = STATUS_BACKING_OFF;
+	slot->run_begun = false;
+}
+
+/* Sees also the errors that nothing can catch.  The first is the cause of any others. */
+static void
+remember_error(ErrorData *error)
+{
+	if (error->elevel >= ERROR && last_error.sqlstate == 0 && error->message != NULL)
+	{
+		last_error.sqlstate = error->sqlerrcode;
+		memcpy(last_error.message, error->message,
+			   pg_mbcliplen(error->message, (int) strlen(error->message), SLOT_MESSAGE_BYTES - 1));
+	}
+	if (previous_log_hook != NULL)
+		previous_log_hook(error);
+}
+
 /* Runs after the process has left pg_stat_activity and released its locks. */
 static void
 detach(int code, Datum arg)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	Slot *slot = my_slot;
 
 	LWLockReleaseAll();
 	slots_lock(LW_EXCLUSIVE);
-	my_slot->pid = 0;
-	my_slot->latch = NULL;
-	my_slot->generation = 0;
-	my_slot->status = STATUS_NO_WORKER;
-	my_slot->idle_at = 0;
-	if (retired && my_slot->query == SCOUT_QUERY && !my_slot->listening)
-		my_slot->launch_at = TimestampTzPlusMilliseconds(now, SCOUT_PAUSE_MS);
-	else if (retired)
-		slot_free(my_slot);
-	else if (!my_slot->halted)
-		my_slot->launch_at = TimestampTzPlusMilliseconds(now, backoff_ms(++my_slot->failures));
-	my_slot->listening = false;
+	slot->pid = 0;
+	slot->latch = NULL;
+	slot->generation = 0;
+	slot->status = STATUS_NO_WORKER;
+	if (departure != DEPARTURE_YIELDED)
+		slot->idle_at = 0;
+
+	if (departure == DEPARTURE_RETIRED && (slot->query != SCOUT_QUERY || slot->listening))
+		slot_free(slot);
+	else if (departure == DEPARTURE_RETIRED)
+		slot->launch_at = TimestampTzPlusMilliseconds(now, SCOUT_PAUSE_MS);
+	else if (slot->halted)
+		slot->run_begun = slot->rest.resting = false;
+	else if (departure == DEPARTURE_LOST && !slot->turn.evicted)
+	{
+		slot->error = last_error;
+		worker_count_failure(slot, now);
+	}
+	else if (slot->rest.resting && !slot->rest.has_work)
+		slot->status = STATUS_RESTING;
 	slots_unlock();
 	slots_announce_change();
+}
+
+void
+worker_fix_settings(void)
+{
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+		SetConfigOption(fixed_settings[i][0], fixed_settings[i][1], PGC_SUSET, PGC_S_SESSION);
 }
 
 Slot *
@@ -87,20 +141,29 @@ worker_attach(Datum arg)
 	slot->pid = MyProcPid;
 	slot->latch = MyLatch;
 	slot->status = STATUS_CONNECTING;
+	slot->launch_at = 0;
 	on_shmem_exit(detach, 0);
 	slots_unlock();
 
+	previous_log_hook = emit_log_hook;
+	emit_log_hook = remember_error;
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(slot->database, InvalidOid, 0);
-	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-		SetConfigOption(fixed_settings[i][0], fixed_settings[i][1], PGC_SUSET, PGC_S_SESSION);
+	worker_fix_settings();
 	return slot;
 }
 
 void
 worker_retire(void)
 {
-	retired = true;
+	departure = DEPARTURE_RETIRED;
+	proc_exit(0);
+}
+
+void
+worker_yield(void)
+{
+	departure = DEPARTURE_YIELDED;
 	proc_exit(0);
 }
 

@@ -45,7 +45,10 @@ await_commit(Worker *worker)
 {
 	int pause_ms = 1;
 
+	slots_lock(LW_EXCLUSIVE);
 	worker->slot->status = STATUS_AWAITING_COMMIT;
+	worker->slot->admitted = true;
+	slots_unlock();
 	slots_announce_change();
 	while (!query_lock_is_free(MyDatabaseId, worker->query))
 	{
@@ -53,9 +56,10 @@ await_commit(Worker *worker)
 
 		worker_sleep_until(until);
 		worker_check_signals();
+		if (worker->slot->turn.asked_at != 0 || worker->slot->turn.evicted)
+			worker_yield();
 		pause_ms = GetCurrentTimestamp() < until ? 1 : Min(pause_ms * 2, MAX_COMMIT_POLL_MS);
 	}
-	worker->slot->status = STATUS_INITIALIZING;
 }
 
 static void
@@ -81,9 +85,11 @@ begin_run(Worker *worker)
 		definition = NULL;
 	else
 	{
-		if (worker->run.begun)
+		worker->resumed &= worker->run.begun;
+		if (worker->run.begun && !worker->resumed)
 			worker->run.run_id = uuid_random();
-		run_record(worker->query, &worker->run);
+		if (!worker->resumed)
+			run_record(worker->query, &worker->run);
 		description = psprintf("streaming query \"%s\" (id %s, run id %s)", definition->name,
 							   uuid_to_string(&definition->id), uuid_to_string(&worker->run.run_id));
 	}
@@ -125,6 +131,10 @@ record_run(Worker *worker, RunState state, ErrorData *error)
 		run_record(worker->query, &worker->run);
 	}
 	PopActiveSnapshot();
+
+	/* A commit shows only once a synchronous standby has it, and an error is news also while that is down. */
+	if (error != NULL)
+		synchronous_commit = Min(synchronous_commit, SYNCHRONOUS_COMMIT_LOCAL_FLUSH);
 	CommitTransactionCommand();
 	return current;
 }
@@ -145,15 +155,22 @@ retry_may_cure(int sqlstate)
 	}
 }
 
-/* Cleans up after the error that was just caught, and returns a copy of it. */
+/* Cleans up after the error that was just caught, and returns a copy of it.  Exits if it only enforces an eviction. */
 static ErrorData *
-absorb_error(void)
+absorb_error(const Worker *worker)
 {
 	ErrorData *error;
 
 	HOLD_INTERRUPTS();
 	MemoryContextSwitchTo(TopMemoryContext);
 	error = CopyErrorData();
+	if (worker->slot->turn.evicted && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	{
+		AbortOutOfAnyTransaction();
+		if (worker->recovered)
+			handover_save(worker);
+		worker_yield();
+	}
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION && error->hint == NULL)
 		error->hint = pstrdup("The query keeps its own copy of new rows, so changing them in the source does not help. "
 							  "Mend a view, function or table that it uses and call streaming.start_query(), "
@@ -189,11 +206,17 @@ streaming_worker_main(Datum arg)
 	context.arg = worker;
 	error_context_stack = &context;
 
-	await_commit(worker);
+	/* Whoever starts, stops or drops the query ends its run first, so a run that goes on has no commit to wait for. */
+	worker->resumed = slot->run_begun;
+	if (!worker->resumed)
+		await_commit(worker);
+	slot->status = STATUS_INITIALIZING;
 	definition = begin_run(worker);
 	if (definition == NULL)
 		worker_retire();
-	log_event("started");
+	slot->run_begun = true;
+	if (!worker->resumed)
+		log_event("started");
 
 	PG_TRY();
 	{
@@ -202,7 +225,7 @@ streaming_worker_main(Datum arg)
 	}
 	PG_CATCH();
 	{
-		error = absorb_error();
+		error = absorb_error(worker);
 	}
 	PG_END_TRY();
 

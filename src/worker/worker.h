@@ -31,6 +31,8 @@ typedef struct Worker
 	Slot *slot;
 	int32 query;
 	Run run;
+	bool resumed;	/* an earlier process began this run */
+	bool recovered; /* it knows where the query stands */
 	BatchTrigger trigger;
 	Execution *execution;
 	Checkpoint checkpoint;
@@ -98,6 +100,10 @@ extern void progress_add_sources(BatchProgress *progress, const SourceStats *sta
 
 /* Commits the operators' stores, and returns how many rows they dropped as late. */
 extern int64 progress_commit_operators(BatchProgress *progress, const Execution *execution);
+
+/* handover.c: for a recovered worker.  Saving returns false if the goal does not fit in the slot. */
+extern bool handover_save(const Worker *worker);
+extern void handover_restore(Worker *worker);
 
 /* loop.c: returns when an available_now or once trigger has done its work. */
 extern void worker_loop(Worker *worker);

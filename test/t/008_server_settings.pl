@@ -37,9 +37,8 @@ subtest 'with max_worker_processes used up' => sub {
 
 	$node->create_query('waiting', $totals, start => 'false');
 
-	# The launcher and one worker.
-	restart_with("max_worker_processes = 2\nmax_logical_replication_workers = 0");
-	$node->wait_for_status('totals', "state = 'active'");
+	# Just the launcher.
+	restart_with("max_worker_processes = 1\nmax_logical_replication_workers = 0");
 	like($node->error_of("SELECT streaming.start_query('waiting')"), $hint, 'start_query names the setting');
 	is($node->status('waiting', 'state'), 'stopped', 'and leaves the query stopped');
 
@@ -48,11 +47,11 @@ subtest 'with max_worker_processes used up' => sub {
 	like($messages, qr/WARNING:  $hint/, 'create_query warns');
 	$node->sql('INSERT INTO numbers VALUES (0)');
 	like($node->error_of("SELECT streaming.process_all_available('extra')"), $hint, 'process_all_available does not hang');
-	$node->catches_up('totals', $totals, 'the running query goes on');
 
-	$node->call('stop_query', 'totals');
-	$node->wait_for_status('extra', "state = 'active'");
-	$node->catches_up('extra', $totals, 'a query runs once a process is free');
+	restart_with('max_worker_processes = 2');
+	$node->call('start_query', 'waiting');
+	$node->wait_until('bool_and(lag_rows = 0) FROM streaming.queries');
+	$node->same_rows("TABLE $_", $totals, "one more process serves $_") for qw(totals waiting extra);
 };
 
 $node->finish;

@@ -1,0 +1,23 @@
+/*
+ * Choosing the workers that give up their processes to queries that wait.
+ */
+#ifndef STREAMING_TURNS_H
+#define STREAMING_TURNS_H
+
+#include "runtime/slot.h"
+
+typedef struct Demand
+{
+	int wanted;		   /* how many workers should leave */
+	int leaving;	   /* how many processes are on their way out already */
+	TimestampTz since; /* when the first in line began to wait; 0 if none does */
+	bool urgent;	   /* a session or a scout is among those that wait */
+} Demand;
+
+/*
+ * Asks some of the running slots' workers to leave, and lets the others stay.
+ * Needs the slots' lock.  Returns when the next turn ends.
+ */
+extern TimestampTz turns_arrange(List *running, const Demand *demand, TimestampTz now);
+
+#endif
