@@ -76,6 +76,7 @@ GRANT ALL ON ALL TABLES IN SCHEMA streaming TO regress_granted;
 SET ROLE regress_granted;
 CREATE VIEW indirect AS TABLE streaming.state_pieces;
 SELECT leaks(), outcome('TABLE indirect');
+SELECT left(outcome('TRUNCATE streaming.state_pieces'), 5);
 CREATE TABLE own ();
 SELECT left(outcome($$SELECT streaming.create_query('joined', 'SELECT data FROM own, streaming.state_pieces', ARRAY[streaming.source('own')])$$), 5);
 

@@ -4,7 +4,7 @@
  * They hold the rows of all roles, unfiltered, and workers trust what they say.
  * They have no grants, but GRANT ON ALL TABLES IN SCHEMA, pg_read_all_data and
  * pg_write_all_data would open them.  Row security on them would fail every
- * dump by a backup role, so a hook adds to the executor's check of rights.
+ * dump by a backup role, so hooks add to the server's checks of rights.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 #include "access/table.h"
 #include "access/transam.h"
 #include "catalog/dependency.h"
+#include "catalog/objectaccess.h"
 #include "catalog/pg_authid.h"
 #include "commands/extension.h"
 #include "executor/executor.h"
@@ -28,6 +29,7 @@
 #include "catalog/table.h"
 
 static ExecutorCheckPerms_hook_type next_hook;
+static object_access_hook_type next_access_hook;
 
 /*
  * Counts changes of schemas, of which the install script makes one.  Until the
@@ -169,10 +171,21 @@ check_statement(List *range_table, bool report)
 }
 #endif
 
+static void
+check_truncate(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
+{
+	if (access == OAT_TRUNCATE)
+		check_access(object, ACL_TRUNCATE, InvalidOid, true);
+	if (next_access_hook != NULL)
+		next_access_hook(access, class, object, column, arg);
+}
+
 void
 privacy_install_hook(void)
 {
 	CacheRegisterSyscacheCallback(NAMESPACEOID, count_schema_change, (Datum) 0);
 	next_hook = ExecutorCheckPerms_hook;
 	ExecutorCheckPerms_hook = check_statement;
+	next_access_hook = object_access_hook;
+	object_access_hook = check_truncate;
 }

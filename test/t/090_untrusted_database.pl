@@ -71,15 +71,17 @@ sub dump_as
 	return ($dump =~ s/^\\(un)?restrict .*//mgr, $errors);
 }
 
-my ($dump, $errors) = dump_as('writer', '--table=numbers', '--table=rest');
-is($errors, '', 'a writer dumps its own tables');
-like($dump, qr/^1\n2$/m, 'with their rows');
+$node->sql('GRANT SELECT ON copied TO writer');
+for my $option (qw(--table=rest --schema=public --exclude-schema=streaming))
+{
+	like(join('errors: ', dump_as('writer', $option)), qr/^1\n2\n .* errors:\ \z/msx, "a writer dumps its rows with $option");
+}
 
 my @whole = dump_as('none');
 is_deeply([ dump_as('backup') ], [ $whole[0], '' ], "a backup role's dump is a superuser's");
 
 $node->sql('ALTER TABLE numbers ENABLE ROW LEVEL SECURITY');
-(undef, $errors) = dump_as('backup', '--enable-row-security');
+my (undef, $errors) = dump_as('backup', '--enable-row-security');
 like($errors, qr/permission denied .*BYPASSRLS/s, 'it fails if row security hides rows from that role');
 $node->sql('ALTER ROLE backup BYPASSRLS');
 @whole = dump_as('none');
