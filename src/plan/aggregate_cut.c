@@ -138,19 +138,10 @@ aggregate_column(Grouping *grouping, Node *expr, Aggref *aggref)
 	return result_column(grouping, expr, list_length(grouping->keys) + position_or_append(&grouping->aggrefs, aggref));
 }
 
-static Node *
-constant_result(const Grouping *grouping, Node *constant)
+static bool
+folds_to_constant(Node *expr)
 {
-	if (!GROUPING_SETS_NULL_CONSTANTS || grouping->sets == NIL || grouping->depth > 0)
-		return constant;
-
-	/* The last key is the set's number. */
-	for (int key = 0; key < list_length(grouping->keys) - 1; key++)
-	{
-		if (equal(constant, list_nth(grouping->keys, key)))
-			return result_column(grouping, constant, key);
-	}
-	return constant;
+	return own_vars(expr) == NIL && !checkExprHasSubLink(expr) && IsA(eval_const_expressions(NULL, expr), Const);
 }
 
 static Node *
@@ -164,10 +155,8 @@ read_results(Node *node, void *context)
 		if (node == list_nth(grouping->keys, key))
 			return result_column(grouping, node, key);
 	}
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, Const))
-		return constant_result(grouping, node);
+	if (node == NULL || IsA(node, Const))
+		return node;
 	if (IsA(node, Query))
 	{
 		grouping->depth++;
@@ -193,7 +182,7 @@ read_results(Node *node, void *context)
 	/* The parser lets a subquery use only the keys that are plain columns. */
 	for (int key = 0; key < list_length(grouping->keys) && (is_column || grouping->depth == 0); key++)
 	{
-		if (equal(local, list_nth(grouping->keys, key)))
+		if (equal(local, list_nth(grouping->keys, key)) && !folds_to_constant(local))
 			return result_column(grouping, node, key);
 	}
 	if (is_column)

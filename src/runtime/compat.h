@@ -53,17 +53,12 @@
 #endif
 
 #if PG_VERSION_NUM >= 180000
-/* Is a constant that equals a grouping key NULL in the sets that lack the key? */
-#define GROUPING_SETS_NULL_CONSTANTS true
-
 #define query_has_group_entry(query) ((query)->hasGroupRTE)
 #define query_forget_group_entry(query) ((query)->hasGroupRTE = false)
 #define rte_is_group(rte) ((rte)->rtekind == RTE_GROUP)
 #define rte_group_exprs(rte) ((rte)->groupexprs)
 #define rte_set_group_exprs(rte, exprs) ((rte)->groupexprs = (exprs))
 #else
-#define GROUPING_SETS_NULL_CONSTANTS false
-
 #define query_has_group_entry(query) false
 #define query_forget_group_entry(query) ((void) 0)
 #define rte_is_group(rte) false
