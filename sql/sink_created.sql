@@ -49,8 +49,10 @@ INSERT INTO total VALUES (-1);
 INSERT INTO events VALUES (250, 'n5', 700), (500, 'n3', 700);
 TABLE results;
 
--- Without its index a keyed sink fails, and loses nothing.
+-- A keyed sink whose index went unnoticed fails, and loses nothing.
+ALTER EVENT TRIGGER streaming_guard_queries_early DISABLE;
 DROP INDEX updated_streaming_key;
+ALTER EVENT TRIGGER streaming_guard_queries_early ENABLE ALWAYS;
 INSERT INTO events VALUES (250, 'n5', 800);
 \set VERBOSITY sqlstate
 SELECT streaming.process_all_available('updated');

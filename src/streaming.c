@@ -7,6 +7,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
+#include "api/refusal.h"
 #include "capture/capture.h"
 #include "catalog/privacy.h"
 #include "runtime/settings.h"
@@ -29,6 +30,7 @@ _PG_init(void)
 
 	slots_install_hooks();
 	utility_install_hooks();
+	refusals_install_hook();
 	if (!IsBinaryUpgrade)
 		launcher_register();
 }

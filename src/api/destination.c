@@ -183,6 +183,8 @@ destination_check_links(const Definition *definition)
 	check_no_cycle(definition, others);
 	foreach(cell, others)
 	{
+		if (((Definition *) lfirst(cell))->query == definition->query)
+			continue;
 		check_chain(lfirst(cell), definition);
 		check_chain(definition, lfirst(cell));
 		check_shared_sink(definition, lfirst(cell));

@@ -1,11 +1,14 @@
 /*
- * Removing a query: by drop_query, or because DDL took one of its views.
+ * Removing a query: by drop_query, because DDL took one of its views, or with
+ * the extension.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/namespace.h"
 #include "commands/event_trigger.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -14,11 +17,18 @@
 #include "utils/syscache.h"
 
 #include "api/arguments.h"
+#include "api/ddl.h"
+#include "api/refusal.h"
 #include "catalog/batch_log.h"
+#include "catalog/capture.h"
+#include "catalog/dependents.h"
 #include "catalog/run.h"
+#include "catalog/table.h"
 #include "catalog/view.h"
 #include "runtime/compat.h"
 #include "runtime/query_lock.h"
+#include "runtime/restoring.h"
+#include "source/table_lock.h"
 #include "source/table_source.h"
 #include "state/store.h"
 #include "worker/control.h"
@@ -59,11 +69,22 @@ check_may_drop_table(Oid relid)
 static void
 drop_table(Oid relid)
 {
+	MemoryContext context = CurrentMemoryContext;
 	ObjectAddress table;
+	List *aliases;
 
 	LockRelationOid(relid, AccessExclusiveLock);
 	ObjectAddressSet(table, RelationRelationId, relid);
-	performDeletion(&table, DROP_RESTRICT, 0);
+	aliases = refusal_prepare();
+	PG_TRY();
+	{
+		performDeletion(&table, DROP_RESTRICT, 0);
+	}
+	PG_CATCH();
+	{
+		refusal_rethrow(aliases, context);
+	}
+	PG_END_TRY();
 }
 
 Datum
@@ -94,10 +115,85 @@ is_broken(const Definition *definition, List *lost_source)
 		   list_member_int(lost_source, definition->query);
 }
 
+/* Takes along what users have built on them, as CASCADE would. */
+static void
+drop_views(const Definition *definition)
+{
+	ListCell *cell;
+
+	foreach(cell, query_views(definition))
+	{
+		ObjectAddress view;
+
+		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
+		ObjectAddressSet(view, RelationRelationId, lfirst_oid(cell));
+		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(view.objectId)))
+			performDeletion(&view, DROP_CASCADE, PERFORM_DELETION_INTERNAL);
+		CommandCounterIncrement();
+	}
+}
+
+static bool
+was_just_dropped(Oid relid)
+{
+	const char *sql = "SELECT FROM pg_catalog.pg_event_trigger_dropped_objects() "
+					  "WHERE classid OPERATOR(pg_catalog.=) $1 AND objid OPERATOR(pg_catalog.=) $2";
+	Oid types[] = {OIDOID, OIDOID};
+	Datum values[] = {ObjectIdGetDatum(RelationRelationId), ObjectIdGetDatum(relid)};
+	bool found;
+
+	if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+		return false;
+	if (SPI_connect() != SPI_OK_CONNECT ||
+		SPI_execute_with_args(sql, lengthof(types), types, values, NULL, true, 1) != SPI_OK_SELECT)
+		elog(ERROR, "could not list the dropped objects");
+	found = SPI_processed > 0;
+	SPI_finish();
+	return found;
+}
+
+/* No view depends on a change log or its sequence. */
+static void
+guard_change_logs(DropBehavior behavior)
+{
+	ListCell *cell;
+
+	foreach(cell, captured_tables())
+	{
+		const CapturedTable *table = lfirst(cell);
+		List *queries;
+
+		if (!was_just_dropped(table->change_log) && !was_just_dropped(table->chunk_ids))
+			continue;
+		queries = queries_of_capture(table->capture);
+		if (queries != NIL && behavior == DROP_RESTRICT)
+			ereport(ERROR,
+					errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("cannot drop the change log of table \"%s\" (%s)", get_rel_name(table->relid), queries_named(queries)),
+					errhint("It goes when %s drops the table's last query.", queries_drop_calls(queries)));
+		for (int i = 0; i < list_length(queries); i++)
+		{
+			query_lock_acquire(((Definition *) list_nth(queries, i))->query);
+			control_halt(list_nth(queries, i), NO_DEADLINE);
+			drop_views(list_nth(queries, i));
+		}
+	}
+}
+
+static DropBehavior
+behavior_of(const Node *statement)
+{
+	if (IsA(statement, DropStmt))
+		return ((const DropStmt *) statement)->behavior;
+	return IsA(statement, DropOwnedStmt) ? ((const DropOwnedStmt *) statement)->behavior : DROP_RESTRICT;
+}
+
 /* Whatever a query rests on, one of its views depends on, and so goes with it. */
 Datum
 streaming_drop_broken_queries(PG_FUNCTION_ARGS)
 {
+	const Node *statement;
+	bool piecemeal;
 	List *definitions;
 	List *lost_source;
 	ListCell *cell;
@@ -107,7 +203,13 @@ streaming_drop_broken_queries(PG_FUNCTION_ARGS)
 				errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function was not called by an event trigger"));
 
+	/* pg_restore --clean drops each of a query's objects by name, and the extension last. */
+	statement = ((EventTriggerData *) fcinfo->context)->parsetree;
+	piecemeal = session_is_restoring() && IsA(statement, DropStmt) && behavior_of(statement) == DROP_RESTRICT;
+
 	definitions = definitions_exist() ? definition_list() : NIL;
+	if (definitions != NIL && !piecemeal)
+		guard_change_logs(behavior_of(statement));
 	lost_source = definitions != NIL ? table_source_broken_queries() : NIL;
 	foreach(cell, definitions)
 	{
@@ -122,8 +224,79 @@ streaming_drop_broken_queries(PG_FUNCTION_ARGS)
 		if (definition_read(definition->query) == NULL || !is_broken(definition, table_source_broken_queries()))
 			continue;
 
+		control_halt(definition, NO_DEADLINE);
+		if (piecemeal)
+			continue;
 		ereport(NOTICE, errmsg("drop cascades to streaming query \"%s\"", definition->name));
+		drop_views(definition);
 		remove_query(definition);
 	}
 	PG_RETURN_VOID();
+}
+
+static bool
+lists_name(List *names, const char *name)
+{
+	return list_member(names, makeString(pstrdup(name)));
+}
+
+static bool
+lists_role(List *roles, Oid role)
+{
+	ListCell *cell;
+
+	foreach(cell, roles)
+	{
+		const RoleSpec *spec = lfirst(cell);
+
+		if (spec->roletype != ROLESPEC_PUBLIC && get_rolespec_oid(spec, true) == role)
+			return true;
+	}
+	return false;
+}
+
+/* Not without CASCADE, where any query makes the server refuse; but DROP OWNED may take the queries too. */
+static bool
+drops_extension(const Node *statement)
+{
+	const DropStmt *drop = (const DropStmt *) statement;
+
+	if (IsA(statement, DropOwnedStmt))
+		return lists_role(((const DropOwnedStmt *) statement)->roles, catalog_owner());
+	if (!IsA(statement, DropStmt) || drop->behavior != DROP_CASCADE)
+		return false;
+	if (drop->removeType == OBJECT_EXTENSION)
+		return lists_name(drop->objects, "streaming");
+	return drop->removeType == OBJECT_SCHEMA && lists_name(drop->objects, get_namespace_name(catalog_schema()));
+}
+
+/*
+ * The server would lock our tables before the views, and a change log before
+ * its source: the opposite order to that of workers and of writers.
+ */
+void
+drop_prepare_for_extension(const Node *statement)
+{
+	List *definitions = drops_extension(statement) && has_privs_of_role(GetUserId(), catalog_owner()) ? definition_list() : NIL;
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach(cell, definitions)
+	{
+		Definition *definition = lfirst(cell);
+
+		query_lock_acquire(definition->query);
+		control_halt(definition, NO_DEADLINE);
+		sources = list_concat_unique_oid(sources, definition->sources);
+	}
+	if (sources != NIL)
+		lock_tables_in_tries(sources, AccessExclusiveLock);
+
+	if (behavior_of(statement) == DROP_RESTRICT)
+		return;
+	foreach(cell, definitions)
+	{
+		ereport(NOTICE, errmsg("drop cascades to streaming query \"%s\"", ((Definition *) lfirst(cell))->name));
+		drop_views(lfirst(cell));
+	}
 }

@@ -21,6 +21,8 @@
 #include "capture/buffer.h"
 #include "capture/capture.h"
 #include "capture/change_log.h"
+#include "capture/gap.h"
+#include "catalog/seal.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
 
@@ -126,6 +128,7 @@ capture_install(Oid relid)
 
 	captured_table_insert(table);
 	CommandCounterIncrement();
+	capture_arm(table);
 	return table;
 }
 
@@ -142,5 +145,6 @@ capture_remove(const CapturedTable *table)
 		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	relation_drop_if_exists(table->change_log);
 	captured_table_delete(table->capture);
+	seals_delete(table->capture);
 	CommandCounterIncrement();
 }

@@ -1,9 +1,10 @@
 /*
- * An event trigger that keeps DDL from hiding rows from capture.
+ * Event triggers that keep DDL from hiding rows from capture, or failing writers.
  *
  * Dropping, renaming or replacing a capture trigger is refused, and so is a
- * table that inherits from a source.  ENABLE and DISABLE TRIGGER ALL are common
- * around bulk loads, so those succeed and the capture trigger is mended.
+ * child of a source whose rows would be missed.  ENABLE and DISABLE TRIGGER ALL
+ * are common around bulk loads, so those succeed and the capture trigger is
+ * mended.  A change log may be moved, tuned and rewritten, but not reshaped.
  */
 #include "postgres.h"
 
@@ -20,7 +21,20 @@
 #include "utils/lsyscache.h"
 
 #include "capture/capture.h"
+#include "capture/gap.h"
+#include "catalog/dependents.h"
+#include "catalog/table.h"
 #include "runtime/compat.h"
+#include "runtime/restoring.h"
+
+SQL_FUNCTION(streaming_guard_capture);
+SQL_FUNCTION(streaming_guard_capture_early);
+
+static char *
+readers_of(const CapturedTable *table)
+{
+	return queries_named(queries_of_capture(table->capture));
+}
 
 static void
 refuse_if_capture_trigger(const RangeVar *relation, const char *trigger_name)
@@ -31,27 +45,89 @@ refuse_if_capture_trigger(const RangeVar *relation, const char *trigger_name)
 	if (table != NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-				 errmsg("cannot change trigger \"%s\" on table \"%s\"", trigger_name, get_rel_name(relid)),
+				 errmsg("cannot change trigger \"%s\" on table \"%s\" (%s)", trigger_name, get_rel_name(relid), readers_of(table)),
 				 errdetail("Streaming queries get the new rows of \"%s\" from it.", get_rel_name(table->relid)),
 				 errhint("Pause a query with streaming.stop_query(). The trigger goes when streaming.drop_query() drops the table's last one.")));
 }
 
-static void
-refuse_children_of_sources(void)
+/* InvalidOid for a table that inherits from none; the first, if from several. */
+static Oid
+parent_of(Oid relid)
 {
+	Relation inherits = table_open(InheritsRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Oid parent;
+
+	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(inherits, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	parent = tuple != NULL ? ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent : InvalidOid;
+	systable_endscan(scan);
+	table_close(inherits, AccessShareLock);
+	return parent;
+}
+
+/* Unlike the server's lookup, it bears with a partition that is being detached or dropped. */
+static bool
+is_under(Oid relid, Oid top)
+{
+	while (OidIsValid(relid) && relid != top)
+		relid = parent_of(relid);
+	return OidIsValid(relid);
+}
+
+static void
+refuse_unseen_children(const CapturedTable *table, Oid parent)
+{
+	ListCell *cell;
+
+	if (get_rel_relkind(parent) == RELKIND_RELATION && find_inheritance_children(parent, NoLock) != NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot inherit from table \"%s\" (%s)", get_rel_name(parent), readers_of(table)),
+				 errdetail("It is the source of a streaming query, which would miss the rows of its children."),
+				 errhint("Use a partitioned table as the source.")));
+
+	foreach(cell, find_all_inheritors(parent, NoLock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			ereport(ERROR,
+					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					 errmsg("cannot make foreign table \"%s\" a partition of \"%s\" (%s)",
+							get_rel_name(lfirst_oid(cell)), get_rel_name(table->relid), readers_of(table)),
+					 errdetail("A streaming query would miss the rows that are inserted elsewhere."),
+					 errhint("Join the two in a view with UNION ALL instead.")));
+	}
+}
+
+static void
+guard_new_child(const RangeVar *parent_name)
+{
+	Oid parent = RangeVarGetRelid(parent_name, NoLock, true);
 	ListCell *cell;
 
 	foreach(cell, captured_tables())
 	{
-		Oid relid = ((CapturedTable *) lfirst(cell))->relid;
+		const CapturedTable *table = lfirst(cell);
 
-		if (get_rel_relkind(relid) == RELKIND_RELATION && find_inheritance_children(relid, NoLock) != NIL)
-			ereport(ERROR,
-					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					 errmsg("cannot inherit from table \"%s\"", get_rel_name(relid)),
-					 errdetail("It is the source of a streaming query, which would miss the rows of its children."),
-					 errhint("Use a partitioned table as the source.")));
+		if (!is_under(parent, table->relid))
+			continue;
+		refuse_unseen_children(table, parent);
+		capture_seal_new_triggers(table, parent);
 	}
+}
+
+static void
+guard_create_table(const Node *statement)
+{
+	ListCell *cell;
+
+	if (!IsA(statement, CreateStmt) && !IsA(statement, CreateForeignTableStmt))
+		return;
+	foreach(cell, ((const CreateStmt *) statement)->inhRelations)
+		guard_new_child(lfirst(cell));
 }
 
 /* Makes a table's capture triggers fire always; returns whether one had been turned off. */
@@ -95,43 +171,61 @@ mend_table_and_partitions(const RangeVar *relation)
 		return;
 	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
 		was_off |= mend_triggers(lfirst_oid(cell));
+	foreach(cell, captured_tables())
+	{
+		const CapturedTable *table = lfirst(cell);
+
+		if (is_under(relid, table->relid))
+			capture_renew_seals(table, relid);
+		else if (is_under(table->relid, relid))
+			capture_renew_seals(table, table->relid);
+	}
 	if (was_off)
 		ereport(NOTICE,
 				(errmsg("streaming queries still get the new rows of table \"%s\"", get_rel_name(relid)),
 				 errdetail("Their capture trigger stays enabled.")));
 }
 
+static bool
+switches_triggers(const AlterTableStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->cmds)
+	{
+		switch (lfirst_node(AlterTableCmd, cell)->subtype)
+		{
+			case AT_EnableTrig:
+			case AT_EnableAlwaysTrig:
+			case AT_EnableTrigAll:
+			case AT_EnableTrigUser:
+			case AT_DisableTrigAll:
+			case AT_DisableTrigUser:
+				return true;
+			default:
+				break;
+		}
+	}
+	return false;
+}
+
 static void
 guard_alter_table(const AlterTableStmt *statement)
 {
-	bool switches_triggers = false;
 	ListCell *cell;
 
 	foreach(cell, statement->cmds)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 
-		switch (command->subtype)
-		{
-			case AT_AddInherit:
-				refuse_children_of_sources();
-				break;
-			case AT_DisableTrig:
-			case AT_EnableReplicaTrig:
-				refuse_if_capture_trigger(statement->relation, command->name);
-				break;
-			case AT_EnableTrig:
-			case AT_EnableTrigAll:
-			case AT_EnableTrigUser:
-			case AT_DisableTrigAll:
-			case AT_DisableTrigUser:
-				switches_triggers = true;
-				break;
-			default:
-				break;
-		}
+		if (command->subtype == AT_AddInherit)
+			guard_new_child((RangeVar *) command->def);
+		else if (command->subtype == AT_AttachPartition)
+			guard_new_child(statement->relation);
+		else if (command->subtype == AT_DisableTrig || command->subtype == AT_EnableReplicaTrig)
+			refuse_if_capture_trigger(statement->relation, command->name);
 	}
-	if (switches_triggers)
+	if (switches_triggers(statement))
 		mend_table_and_partitions(statement->relation);
 }
 
@@ -149,32 +243,30 @@ guard_drop_trigger(const DropStmt *statement)
 	}
 }
 
-SQL_FUNCTION(streaming_guard_capture);
+static Node *
+guarded_statement(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR,
+				(errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				 errmsg("function was not called by an event trigger")));
+	return ((EventTriggerData *) fcinfo->context)->parsetree;
+}
 
 Datum
 streaming_guard_capture(PG_FUNCTION_ARGS)
 {
-	Node *statement;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR,
-				(errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				 errmsg("streaming.guard_capture() must be fired as an event trigger")));
-	statement = ((EventTriggerData *) fcinfo->context)->parsetree;
+	Node *statement = guarded_statement(fcinfo);
+	ListCell *cell;
 
 	switch (nodeTag(statement))
 	{
 		case T_AlterTableStmt:
 			guard_alter_table((AlterTableStmt *) statement);
 			break;
-		case T_CreateStmt:
-		case T_CreateForeignTableStmt:
-			if (((CreateStmt *) statement)->inhRelations != NIL)
-				refuse_children_of_sources();
-			break;
 		case T_CreateSchemaStmt:
-			if (((CreateSchemaStmt *) statement)->schemaElts != NIL)
-				refuse_children_of_sources();
+			foreach(cell, ((CreateSchemaStmt *) statement)->schemaElts)
+				guard_create_table(lfirst(cell));
 			break;
 		case T_CreateTrigStmt:
 			if (((CreateTrigStmt *) statement)->replace)
@@ -186,11 +278,104 @@ streaming_guard_capture(PG_FUNCTION_ARGS)
 				refuse_if_capture_trigger(((RenameStmt *) statement)->relation, ((RenameStmt *) statement)->subname);
 			break;
 		case T_DropStmt:
-			if (((DropStmt *) statement)->removeType == OBJECT_TRIGGER)
+			/* pg_restore --clean goes on to drop the queries.  Any that it leaves have a gap. */
+			if (((DropStmt *) statement)->removeType == OBJECT_TRIGGER && !session_is_restoring())
 				guard_drop_trigger((DropStmt *) statement);
 			break;
 		default:
+			guard_create_table(statement);
 			break;
+	}
+	PG_RETURN_VOID();
+}
+
+/* Also for a log's sequence, and the row type of all logs. */
+static void
+refuse_if_change_log(const RangeVar *relation)
+{
+	Oid relid = RangeVarGetRelid(relation, NoLock, true);
+	ListCell *cell;
+
+	if (!OidIsValid(relid))
+		return;
+	foreach(cell, captured_tables())
+	{
+		const CapturedTable *table = lfirst(cell);
+
+		if (relid == table->change_log || relid == table->chunk_ids || relid == catalog_relid("change_chunk"))
+			ereport(ERROR,
+					(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					 errmsg("cannot change \"%s\" in this way (%s)", get_rel_name(relid), readers_of(table)),
+					 errdetail("The writers of table \"%s\" need it as it is.", get_rel_name(table->relid)),
+					 errhint("A change log goes when streaming.drop_query() drops its table's last query.")));
+	}
+}
+
+/* A restore adds a log's primary key. */
+static bool
+would_harm_log(const AlterTableCmd *command)
+{
+	switch (command->subtype)
+	{
+		case AT_AddColumn:
+		case AT_DropColumn:
+		case AT_AlterColumnType:
+		case AT_AddIdentity:
+		case AT_DropOf:
+		case AT_SetUnLogged:
+		case AT_SetAccessMethod:
+			return true;
+		case AT_AddConstraint:
+			return castNode(Constraint, command->def)->contype != CONSTR_PRIMARY;
+		default:
+			return false;
+	}
+}
+
+static void
+guard_alter_table_early(const AlterTableStmt *statement)
+{
+	ListCell *cell;
+	Oid relid;
+
+	foreach(cell, statement->cmds)
+	{
+		if (would_harm_log(lfirst(cell)))
+			refuse_if_change_log(statement->relation);
+	}
+	if (!switches_triggers(statement))
+		return;
+
+	relid = RangeVarGetRelid(statement->relation, NoLock, true);
+	foreach(cell, captured_tables())
+	{
+		const CapturedTable *table = lfirst(cell);
+
+		if (is_under(relid, table->relid) || is_under(table->relid, relid))
+			capture_check_seals(table);
+	}
+}
+
+/* CREATE INDEX CONCURRENTLY could not be undone at its end. */
+Datum
+streaming_guard_capture_early(PG_FUNCTION_ARGS)
+{
+	Node *statement = guarded_statement(fcinfo);
+
+	if (IsA(statement, AlterTableStmt))
+		guard_alter_table_early((AlterTableStmt *) statement);
+	else if (IsA(statement, IndexStmt))
+		refuse_if_change_log(((IndexStmt *) statement)->relation);
+	else if (IsA(statement, AlterSeqStmt))
+	{
+		ListCell *cell;
+
+		/* A restore gives a sequence to its log. */
+		foreach(cell, ((AlterSeqStmt *) statement)->options)
+		{
+			if (strcmp(lfirst_node(DefElem, cell)->defname, "owned_by") != 0)
+				refuse_if_change_log(((AlterSeqStmt *) statement)->sequence);
+		}
 	}
 	PG_RETURN_VOID();
 }

@@ -19,6 +19,7 @@
 
 #include "capture/buffer.h"
 #include "capture/capture.h"
+#include "capture/gap.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
 
@@ -136,7 +137,12 @@ load_target(CaptureTarget *target, Relation relation, const Trigger *trigger)
 	if (table != NULL)
 	{
 		hash_search(watched_tables, &table->relid, HASH_ENTER, NULL);
-		count = list_columns(table, relation, columns, attnums);
+		hash_search(watched_tables, &table->change_log, HASH_ENTER, NULL);
+		hash_search(watched_tables, &table->chunk_ids, HASH_ENTER, NULL);
+
+		/* A ruined log fails the queries, not the writers. */
+		if (capture_log_is_sound(table))
+			count = list_columns(table, relation, columns, attnums);
 	}
 
 	*target = (CaptureTarget){.trigger = target->trigger};

@@ -168,11 +168,11 @@ preference(const SinkKeyIndex *index)
 	return index == NULL ? 0 : 1 + !index->is_hashed + index->is_exact + 2 * index->is_replaceable;
 }
 
-SinkKeyIndex *
-sink_key_index_find(const SinkTarget *target)
+static SinkKeyIndex *
+find_without(const SinkTarget *target, List *ignored)
 {
 	Relation table = table_open(target->relid, NoLock);
-	List *oids = target->spec->nkeys > 0 ? RelationGetIndexList(table) : NIL;
+	List *oids = target->spec->nkeys > 0 ? list_difference_oid(RelationGetIndexList(table), ignored) : NIL;
 	SinkKeyIndex *best = NULL;
 	ListCell *cell;
 
@@ -190,6 +190,18 @@ sink_key_index_find(const SinkTarget *target)
 	}
 	table_close(table, NoLock);
 	return best;
+}
+
+SinkKeyIndex *
+sink_key_index_find(const SinkTarget *target)
+{
+	return find_without(target, NIL);
+}
+
+bool
+sink_key_index_would_lack(const SinkTarget *target, List *dropped)
+{
+	return find_without(target, dropped) == NULL && has_hashable_key(target);
 }
 
 SinkKeyIndex *

@@ -28,6 +28,9 @@ typedef struct SinkKeyIndex
 /* The best index that the table has, or NULL. */
 extern SinkKeyIndex *sink_key_index_find(const SinkTarget *target);
 
+/* Would a batch fail for want of an index, if those with these OIDs were gone? */
+extern bool sink_key_index_would_lack(const SinkTarget *target, List *dropped);
+
 /* Stands in for an index if no key column can be hashed, as when there is none; else NULL. */
 extern SinkKeyIndex *sink_key_index_fallback(const SinkTarget *target);
 

@@ -3,27 +3,39 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
+#include "catalog/give_up.h"
 #include "catalog/view.h"
 #include "runtime/settings.h"
+#include "source/repair.h"
 #include "source/table_source.h"
 #include "worker/execution.h"
 #include "worker/rights.h"
 
+/* Capture is checked this often, or so that a table with many partitions costs this share of the time. */
+#define CAPTURE_CHECK_USECS USECS_PER_SEC
+#define CAPTURE_CHECK_SHARE 200
+
 static const int watched_caches[] = {PROCOID, AGGFNOID, OPEROID, TYPEOID, ENUMOID, CONSTROID,
 									 COLLOID, AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID, DATABASEOID};
 
-QueryPlan *
-definition_plan(const Definition *definition, List *sources, bool vectorize)
+static PlanRequest
+plan_request(const Definition *definition, List *sources, bool vectorize)
 {
 	SourceSpec *specs = palloc(sizeof(SourceSpec) * list_length(sources));
-	PlanRequest request = {
+
+	for (int i = 0; i < list_length(sources); i++)
+		specs[i] = ((Source *) list_nth(sources, i))->spec;
+	return (PlanRequest){
 		.name = definition->name,
 		.query = view_read(definition->view),
 		.nsources = list_length(sources),
@@ -32,13 +44,30 @@ definition_plan(const Definition *definition, List *sources, bool vectorize)
 		.vectorize = vectorize,
 		.native_aggregates = definition->vectorize,
 		.dedup_within_watermark = options_parse(definition->options).dedup_within_watermark};
+}
+
+QueryPlan *
+definition_plan_unchecked(const Definition *definition, List *sources)
+{
+	PlanRequest request = plan_request(definition, sources, false);
+
+	return plan_query(&request);
+}
+
+QueryPlan *
+definition_plan(const Definition *definition, List *sources, bool vectorize)
+{
+	PlanRequest request = plan_request(definition, sources, vectorize);
 	QueryPlan *plan;
 
+	if (list_length(sources) != list_length(definition->sources))
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("definition of streaming query \"%s\" is damaged", definition->name),
+				errdetail("It lists %d sources, but %d are registered.", list_length(definition->sources), list_length(sources)),
+				errhint("Restore the database from a backup, or drop the query and create it again."));
 	for (int i = 0; i < request.nsources; i++)
-	{
-		specs[i] = ((Source *) list_nth(sources, i))->spec;
-		table_source_check(specs[i].relid);
-	}
+		table_source_check(request.sources[i].relid);
 	plan = plan_query(&request);
 	rights_check(definition, &request);
 	if (strcmp(plan_fingerprint(plan, sources), definition->fingerprint) != 0)
@@ -46,7 +75,7 @@ definition_plan(const Definition *definition, List *sources, bool vectorize)
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("state of streaming query \"%s\" no longer fits its definition", definition->name),
 				errdetail("A view, function or type that it uses has changed its keys, windows or aggregates."),
-				errhint("Undo that change, or drop the query and create it again."));
+				errhint("Undo that change, or start over with streaming.alter_query(name, reset => true)."));
 	return plan;
 }
 
@@ -135,6 +164,37 @@ execution_lock_all(Execution *execution)
 	lock_all_or_none(execution, lappend_oid(list_copy(execution->read_relations), sink), sink);
 }
 
+void
+execution_check_capture(Execution *execution, bool at_once)
+{
+	MemoryContext context = CurrentMemoryContext;
+	TimestampTz start = GetCurrentTimestamp();
+	bool has_gap;
+
+	if (!at_once && start < execution->next_capture_check)
+		return;
+
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	execution_lock_sources(execution);
+	start = GetCurrentTimestamp();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	has_gap = table_sources_find_gap(execution->definition->query, execution->sources);
+	PopActiveSnapshot();
+	execution->next_capture_check =
+		start + Max(CAPTURE_CHECK_USECS, Min((GetCurrentTimestamp() - start) * CAPTURE_CHECK_SHARE, USECS_PER_MINUTE));
+	CommitTransactionCommand();
+
+	/* The error must not undo the mark. */
+	if (has_gap)
+	{
+		StartTransactionCommand();
+		give_up_check(execution->definition->query);
+		CommitTransactionCommand();
+	}
+	MemoryContextSwitchTo(context);
+}
+
 static void
 attach_stores(Execution *execution)
 {
@@ -148,6 +208,28 @@ attach_stores(Execution *execution)
 		for (int i = 0; i < state->nstores; i++)
 			state->stores[i] = list_nth(execution->stores, next++);
 	}
+}
+
+/*
+ * A batch's snapshot must be younger than its lock on each partition that it
+ * reads: an older one would see a rewritten partition as empty.
+ */
+static List *
+relations_to_lock(const Definition *definition, const QueryPlan *plan)
+{
+	List *relids = list_make2_oid(definition->view, definition->sink_view);
+	ListCell *cell;
+
+	foreach(cell, plan->relations)
+	{
+		if (list_member_oid(definition->sources, lfirst_oid(cell)))
+			relids = lappend_oid(relids, lfirst_oid(cell));
+		else
+			relids = list_concat(relids, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
+	}
+	if (plan->sink.method != SINK_APPEND)
+		relids = list_concat(relids, list_delete_first(find_all_inheritors(definition->sink, AccessShareLock, NULL)));
+	return relids;
 }
 
 /* A new plan must not cost a pass over the backlog: any temporary table in the database causes one. */
@@ -194,8 +276,7 @@ execution_refresh(Execution *execution)
 	MemoryContextSwitchTo(execution->plan_context);
 	reopen_sources(execution, vectorize);
 	execution->plan = definition_plan(definition, execution->sources, vectorize);
-	execution->read_relations = list_concat(list_make2_oid(definition->view, definition->sink_view),
-											execution->plan->relations);
+	execution->read_relations = relations_to_lock(definition, execution->plan);
 	if (execution->stores != NIL)
 		attach_stores(execution);
 
@@ -231,8 +312,8 @@ execution_open_stores(Execution *execution, int64 version)
 }
 
 /* The sink's view follows renames, and a restore, which may renumber columns. */
-static AttrNumber *
-sink_attnums(const Definition *definition, int ncolumns)
+AttrNumber *
+definition_sink_attnums(const Definition *definition, int ncolumns)
 {
 	List *targets = view_read(definition->sink_view)->targetList;
 	AttrNumber *attnums = palloc(sizeof(AttrNumber) * ncolumns);
@@ -269,7 +350,7 @@ execution_sink(Execution *execution)
 	outer = MemoryContextSwitchTo(TopMemoryContext);
 	execution->watched = list_concat(execution->watched, tables);
 	MemoryContextSwitchTo(execution->plan_context);
-	execution->sink = sink_table_open(definition->sink, spec, sink_attnums(definition, spec->columns->natts));
+	execution->sink = sink_table_open(definition->sink, spec, definition_sink_attnums(definition, spec->columns->natts));
 	MemoryContextSwitchTo(outer);
 	return execution->sink;
 }
@@ -279,7 +360,7 @@ execution_empty_sink(Execution *execution)
 {
 	const Definition *definition = execution->definition;
 	SinkSpec spec = {.method = SINK_REPLACE, .columns = execution->plan->sink.columns};
-	Sink *sink = sink_table_open(definition->sink, &spec, sink_attnums(definition, spec.columns->natts));
+	Sink *sink = sink_table_open(definition->sink, &spec, definition_sink_attnums(definition, spec.columns->natts));
 
 	sink->begin(sink);
 	sink->finish(sink);

@@ -22,6 +22,7 @@ typedef struct Execution
 	MemoryContext source_context;
 	List *read_relations; /* the views and tables that a batch locks */
 	List *watched;		  /* the relations whose changes void the plan */
+	TimestampTz next_capture_check;
 	bool vectorized;
 	bool stale;
 } Execution;
@@ -31,6 +32,12 @@ typedef struct Execution
  * rights on its sources, and that its state still means the same.
  */
 extern QueryPlan *definition_plan(const Definition *definition, List *sources, bool vectorize);
+
+/* The same without those checks, only to be looked at. */
+extern QueryPlan *definition_plan_unchecked(const Definition *definition, List *sources);
+
+/* The columns of the sink to which the query's go. */
+extern AttrNumber *definition_sink_attnums(const Definition *definition, int ncolumns);
 
 /* One per process, in the current context.  It has no plan yet. */
 extern Execution *execution_create(const Definition *definition);
@@ -42,6 +49,12 @@ extern Execution *execution_create(const Definition *definition);
  */
 extern void execution_lock_sources(Execution *execution);
 extern void execution_lock_all(Execution *execution);
+
+/*
+ * Fails the query if a source has a gap in its capture.  It runs a transaction
+ * of its own, and unless "at_once" only now and then.
+ */
+extern void execution_check_capture(Execution *execution, bool at_once);
 
 /* These run as the owner, with an active snapshot.  The first plans if there is a need. */
 extern void execution_refresh(Execution *execution);

@@ -19,6 +19,7 @@
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
 #include "worker/databases.h"
+#include "worker/maintenance.h"
 #include "worker/process.h"
 #include "worker/turns.h"
 
@@ -386,6 +387,7 @@ streaming_launcher_main(Datum arg)
 		MemoryContextReset(context);
 		worker_check_signals();
 		round = run_round();
+		wake_by(&round, maintenance_clear_way());
 		if (round.poll)
 			wake_by(&round, TimestampTzPlusMilliseconds(round.now, poll_ms));
 		worker_sleep_until(round.wake_at);

@@ -1,0 +1,48 @@
+
+-- Guards against DDL that would hide rows from a query, or break it.
+
+-- Which versions of the capture triggers' catalog rows are known to be good, and which captures have a gap.
+CREATE TABLE streaming.capture_seals (
+    capture   integer,
+    subject   bigint,           -- a partition's trigger; 0: the table's own; -1: a gap
+    sealed_by bigint,           -- a transaction, so that no two wait for each other's keys
+    cluster   bigint NOT NULL,  -- the system identifier, outside which a version means nothing
+    version   bigint NOT NULL,
+    PRIMARY KEY (capture, subject, sealed_by)
+);
+COMMENT ON TABLE streaming.capture_seals IS 'internal: what tells a gap in capture';
+SELECT pg_catalog.pg_extension_config_dump('streaming.capture_seals', 'WHERE subject OPERATOR(pg_catalog.<) 0');
+
+CREATE FUNCTION streaming.note_gap() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_note_gap';
+COMMENT ON FUNCTION streaming.note_gap() IS 'internal: records that a change log was emptied';
+REVOKE ALL ON FUNCTION streaming.note_gap() FROM PUBLIC;
+
+CREATE FUNCTION streaming.guard_capture_early() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_guard_capture_early';
+COMMENT ON FUNCTION streaming.guard_capture_early() IS 'internal: keeps DDL from harming change logs or hiding a gap';
+REVOKE ALL ON FUNCTION streaming.guard_capture_early() FROM PUBLIC;
+
+CREATE EVENT TRIGGER streaming_guard_capture_early ON ddl_command_start
+    WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER SEQUENCE', 'ALTER TYPE', 'CREATE INDEX')
+    EXECUTE FUNCTION streaming.guard_capture_early();
+ALTER EVENT TRIGGER streaming_guard_capture_early ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER streaming_guard_capture_early IS 'keeps DDL from harming change logs or hiding a gap';
+
+CREATE FUNCTION streaming.guard_queries() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_guard_queries';
+COMMENT ON FUNCTION streaming.guard_queries() IS 'internal: refuses DDL that would break a query';
+REVOKE ALL ON FUNCTION streaming.guard_queries() FROM PUBLIC;
+
+CREATE EVENT TRIGGER streaming_guard_queries_early ON ddl_command_start
+    WHEN TAG IN ('DROP INDEX', 'CREATE VIEW', 'CREATE RULE', 'DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
+    EXECUTE FUNCTION streaming.guard_queries();
+ALTER EVENT TRIGGER streaming_guard_queries_early ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER streaming_guard_queries_early IS 'refuses DDL that would break a streaming query';
+
+CREATE EVENT TRIGGER streaming_guard_queries ON ddl_command_end
+    WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW')
+    EXECUTE FUNCTION streaming.guard_queries();
+ALTER EVENT TRIGGER streaming_guard_queries ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER streaming_guard_queries IS 'refuses DDL that has broken a streaming query';
+

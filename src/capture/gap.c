@@ -1,0 +1,395 @@
+/*
+ * Gaps in capture.
+ *
+ * The guard does not see what is done while event triggers are off, or to the
+ * catalogs directly, and a trigger may be on again by the time anyone looks.
+ * But each change leaves a new version of its pg_trigger row.  So the versions
+ * that we made or have watched are sealed, and any other is a gap.
+ *
+ * A trigger with no seal, as after a restore or an upgrade, is taken as it is.
+ * Catalogs and seals are read under one snapshot, and the tables are not locked.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "capture/capture.h"
+#include "capture/change_log.h"
+#include "capture/gap.h"
+#include "catalog/seal.h"
+#include "catalog/table.h"
+#include "runtime/compat.h"
+
+#define CAPTURE_FUNCTION "capture"
+#define CAPTURE_TRIGGER_TYPE (TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT)
+
+/* The capture trigger of a table or partition. */
+typedef struct TriggerState
+{
+	int64 subject;
+	int64 version;
+	char enabled;
+	List *seals;
+} TriggerState;
+
+typedef struct Survey
+{
+	const CapturedTable *table;
+	Snapshot snapshot;
+	char *trigger_name;
+	List *triggers;
+	List *stale_seals; /* of other clusters, or of triggers that the survey has not met */
+	bool lacks_trigger;
+	bool gap_recorded;
+} Survey;
+
+static bool
+is_capture_function(Oid function)
+{
+	return get_func_namespace(function) == catalog_schema() && strcmp(get_func_name(function), CAPTURE_FUNCTION) == 0;
+}
+
+static void
+survey_trigger(Survey *survey, Oid relid)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Form_pg_trigger trigger;
+
+	ScanKeyInit(&keys[0], Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	ScanKeyInit(&keys[1], Anum_pg_trigger_tgname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum(survey->trigger_name));
+	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, survey->snapshot, lengthof(keys), keys);
+	tuple = systable_getnext(scan);
+	trigger = tuple != NULL ? (Form_pg_trigger) GETSTRUCT(tuple) : NULL;
+
+	if (trigger != NULL && trigger->tgtype == CAPTURE_TRIGGER_TYPE && is_capture_function(trigger->tgfoid) &&
+		heap_attisnull(tuple, Anum_pg_trigger_tgqual, NULL))
+	{
+		TriggerState *state = palloc0(sizeof(TriggerState));
+
+		state->subject = relid == survey->table->relid ? SUBJECT_OWN_TRIGGER : trigger->oid;
+
+		/* Freezing keeps the raw xmin. */
+		state->version = (int64) ((uint64) trigger->oid << 32 | HeapTupleHeaderGetRawXmin(tuple->t_data));
+		state->enabled = trigger->tgenabled;
+		survey->triggers = lappend(survey->triggers, state);
+	}
+	else
+		survey->lacks_trigger = true;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+/* Returns NULL if the snapshot does not show the relation. */
+static Form_pg_class
+read_class(Oid relid, Snapshot snapshot)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, ClassOidIndexId, true, snapshot, 1, &key);
+	tuple = heap_copytuple(systable_getnext(scan));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return tuple != NULL ? (Form_pg_class) GETSTRUCT(tuple) : NULL;
+}
+
+static void
+survey_tree(Survey *survey, Oid relid)
+{
+	Form_pg_class class = read_class(relid, survey->snapshot);
+	Relation catalog;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	check_stack_depth();
+	if (class == NULL)
+		return;
+	survey->lacks_trigger |= !class->relhastriggers || class->relkind == RELKIND_FOREIGN_TABLE;
+	survey_trigger(survey, relid);
+	if (!class->relhassubclass)
+		return;
+
+	catalog = table_open(InheritsRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_inherits_inhparent, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, InheritsParentIndexId, true, survey->snapshot, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		survey_tree(survey, ((Form_pg_inherits) GETSTRUCT(tuple))->inhrelid);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+static int
+compare_subjects(const ListCell *a, const ListCell *b)
+{
+	int64 left = ((const TriggerState *) lfirst(a))->subject;
+	int64 right = ((const TriggerState *) lfirst(b))->subject;
+
+	return (left > right) - (left < right);
+}
+
+static void
+match_seals(Survey *survey)
+{
+	ListCell *next;
+	ListCell *cell;
+
+	list_sort(survey->triggers, compare_subjects);
+	next = list_head(survey->triggers);
+	foreach(cell, seals_read(survey->table->capture, survey->snapshot))
+	{
+		Seal *seal = lfirst(cell);
+		TriggerState *state;
+
+		while (next != NULL && ((TriggerState *) lfirst(next))->subject < seal->subject)
+			next = lnext(survey->triggers, next);
+		state = next != NULL ? lfirst(next) : NULL;
+
+		if (seal->subject == SUBJECT_GAP)
+			survey->gap_recorded = true;
+		else if (state != NULL && state->subject == seal->subject && !seal->is_foreign)
+			state->seals = lappend(state->seals, seal);
+		else
+			survey->stale_seals = lappend(survey->stale_seals, seal);
+	}
+}
+
+static Survey
+survey_begin(const CapturedTable *table, Oid under)
+{
+	Survey survey = {.table = table, .trigger_name = capture_trigger_name(table->capture)};
+
+	CommandCounterIncrement();
+	survey.snapshot = RegisterSnapshot(GetLatestSnapshot());
+	survey_tree(&survey, under);
+	match_seals(&survey);
+	return survey;
+}
+
+static void
+survey_end(const Survey *survey)
+{
+	UnregisterSnapshot(survey->snapshot);
+	CommandCounterIncrement();
+}
+
+static bool
+breaks_seal(const TriggerState *state)
+{
+	ListCell *cell;
+
+	foreach(cell, state->seals)
+	{
+		if (((Seal *) lfirst(cell))->version == state->version)
+			return false;
+	}
+	return state->seals != NIL;
+}
+
+static void
+delete_seals(List *seals)
+{
+	ListCell *cell;
+
+	foreach(cell, seals)
+		seal_delete(lfirst(cell));
+}
+
+static void
+seal_triggers(const Survey *survey, bool renew)
+{
+	ListCell *cell;
+
+	foreach(cell, survey->triggers)
+	{
+		TriggerState *state = lfirst(cell);
+
+		if (state->enabled != TRIGGER_FIRES_ALWAYS || (state->seals != NIL && !(renew && breaks_seal(state))))
+			continue;
+		delete_seals(state->seals);
+		seal_insert(survey->table->capture, state->subject, state->version);
+	}
+}
+
+static void
+seal_under(const CapturedTable *table, Oid under, bool renew)
+{
+	Survey survey = survey_begin(table, under);
+
+	seal_triggers(&survey, renew);
+	survey_end(&survey);
+}
+
+void
+capture_seal_new_triggers(const CapturedTable *table, Oid under)
+{
+	seal_under(table, under, false);
+}
+
+void
+capture_renew_seals(const CapturedTable *table, Oid under)
+{
+	seal_under(table, under, true);
+}
+
+bool
+capture_log_is_sound(const CapturedTable *table)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table->change_log));
+	Form_pg_class log;
+	bool sound;
+
+	if (tuple == NULL)
+		return false;
+	log = (Form_pg_class) GETSTRUCT(tuple);
+	sound = log->relpersistence == RELPERSISTENCE_PERMANENT && log->relam == HEAP_TABLE_AM_OID &&
+			OidIsValid(log->reloftype) && log->relnatts == LOG_COLUMNS;
+	ReleaseSysCache(tuple);
+	return sound && get_rel_relkind(table->chunk_ids) == RELKIND_SEQUENCE;
+}
+
+/* A restore first has no triggers, and then creates them to fire on origin: "settled" says that it is over. */
+static bool
+shows_gap(const Survey *survey, bool settled)
+{
+	ListCell *cell;
+
+	foreach(cell, survey->triggers)
+	{
+		TriggerState *state = lfirst(cell);
+
+		if (breaks_seal(state) ||
+			(state->enabled != TRIGGER_FIRES_ALWAYS && (settled || state->enabled != TRIGGER_FIRES_ON_ORIGIN)))
+			return true;
+	}
+	return settled && (survey->lacks_trigger || !capture_log_is_sound(survey->table));
+}
+
+/* Keeps a gap from being recorded just after it was mended. */
+static void
+lock_gap(const CapturedTable *table, LOCKMODE lockmode)
+{
+	LockDatabaseObject(TriggerRelationId, table->change_log, 0, lockmode);
+}
+
+static bool
+find_gap(const CapturedTable *table, bool settled)
+{
+	Survey survey = survey_begin(table, table->relid);
+	bool found = survey.gap_recorded || shows_gap(&survey, settled);
+
+	if (found)
+	{
+		survey_end(&survey);
+		lock_gap(table, ShareLock);
+		survey = survey_begin(table, table->relid);
+		found = survey.gap_recorded || shows_gap(&survey, settled);
+	}
+
+	if (found && !survey.gap_recorded)
+		seal_insert(table->capture, SUBJECT_GAP, 0);
+	else if (!found && settled)
+	{
+		delete_seals(survey.stale_seals);
+		seal_triggers(&survey, false);
+	}
+	survey_end(&survey);
+	return found;
+}
+
+bool
+capture_has_gap(const CapturedTable *table)
+{
+	return find_gap(table, true);
+}
+
+void
+capture_check_seals(const CapturedTable *table)
+{
+	(void) find_gap(table, false);
+}
+
+static void
+put_trigger(Oid relid, char *name, const char *function, int16 type)
+{
+	CreateTrigStmt *trigger = makeNode(CreateTrigStmt);
+
+	trigger->replace = true;
+	trigger->trigname = name;
+	trigger->relation = makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
+	trigger->funcname = list_make2(makeString(get_namespace_name(catalog_schema())), makeString(pstrdup(function)));
+	trigger->row = TRIGGER_FOR_ROW(type);
+	trigger->timing = (int16) (type & TRIGGER_TYPE_TIMING_MASK);
+	trigger->events = (int16) (type & TRIGGER_TYPE_EVENT_MASK);
+	CreateTriggerFiringOn(trigger, NULL, relid, InvalidOid, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
+						  NULL, false, false, TRIGGER_FIRES_ALWAYS);
+	CommandCounterIncrement();
+}
+
+void
+capture_arm(const CapturedTable *table)
+{
+	Oid user;
+	int security;
+
+	lock_gap(table, ExclusiveLock);
+
+	/* An abort restores the user. */
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, CAPTURE_TRIGGER_TYPE);
+	if (!OidIsValid(get_trigger_oid(table->change_log, "note_gap", true)))
+		put_trigger(table->change_log, "note_gap", "note_gap", TRIGGER_TYPE_AFTER | TRIGGER_TYPE_TRUNCATE);
+	SetUserIdAndSecContext(user, security);
+
+	seals_delete(table->capture);
+	capture_seal_new_triggers(table, table->relid);
+}
+
+SQL_FUNCTION(streaming_note_gap);
+
+Datum
+streaming_note_gap(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR,
+				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				 errmsg("streaming.note_gap() must be fired as a trigger")));
+
+	foreach(cell, captured_tables())
+	{
+		const CapturedTable *table = lfirst(cell);
+		Survey survey;
+
+		if (table->change_log != RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation))
+			continue;
+		survey = survey_begin(table, table->relid);
+		if (!survey.gap_recorded)
+			seal_insert(table->capture, SUBJECT_GAP, 0);
+		survey_end(&survey);
+		ereport(WARNING,
+				(errmsg("the streaming queries of table \"%s\" have lost their backlog", get_rel_name(table->relid)),
+				 errhint("Start each over with streaming.alter_query(name, reset => true).")));
+	}
+	return PointerGetDatum(NULL);
+}

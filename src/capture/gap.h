@@ -1,0 +1,28 @@
+/*
+ * Telling whether rows may have been inserted without being captured.
+ */
+#ifndef STREAMING_CAPTURE_GAP_H
+#define STREAMING_CAPTURE_GAP_H
+
+#include "catalog/capture.h"
+
+/*
+ * Creates a capture's triggers, or puts them right, and forgets any gap.  The
+ * caller has locked out the table's writers.
+ */
+extern void capture_arm(const CapturedTable *table);
+
+/* Can writers put chunks in the change log, and will those stay?  Takes no lock. */
+extern bool capture_log_is_sound(const CapturedTable *table);
+
+/* Once a transaction that was told so has committed, the answer stays until capture_arm(). */
+extern bool capture_has_gap(const CapturedTable *table);
+
+/* Comes before DDL that switches triggers, which could otherwise cover up a gap. */
+extern void capture_check_seals(const CapturedTable *table);
+
+/* These come after DDL that has added partitions under a table, or has switched its triggers. */
+extern void capture_seal_new_triggers(const CapturedTable *table, Oid under);
+extern void capture_renew_seals(const CapturedTable *table, Oid under);
+
+#endif

@@ -1,0 +1,61 @@
+/*
+ * What a gap in a table's capture means for its queries.
+ *
+ * The gap stays on record until the capture is repaired, which hands it on to
+ * each query.  So one that was stopped all the while learns of it too.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "capture/gap.h"
+#include "catalog/dependents.h"
+#include "source/repair.h"
+#include "source/table_source.h"
+#include "source/table_state.h"
+
+static void
+give_up_for_gap(int32 query, const CapturedTable *table)
+{
+	table_source_give_up_because(query, GIVE_UP_CAPTURE_GAP,
+								 psprintf("Rows of table \"%s\" may have been missed: its capture trigger was off or gone, "
+										  "or its change log was emptied or changed.",
+										  get_rel_name(table->relid)));
+}
+
+bool
+table_sources_find_gap(int32 query, List *sources)
+{
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		const CapturedTable *table = &((TableSource *) lfirst(cell))->table;
+
+		if (capture_has_gap(table))
+		{
+			give_up_for_gap(query, table);
+			return true;
+		}
+	}
+	return false;
+}
+
+void
+table_source_repair_capture(const CapturedTable *table)
+{
+	ListCell *cell;
+
+	if (!capture_has_gap(table))
+		return;
+	if (!capture_log_is_sound(table))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the change log of table \"%s\" has been dropped or altered", get_rel_name(table->relid)),
+				 errhint("Drop %s first; the next query on the table gets a new log.",
+						 queries_named(queries_of_capture(table->capture)))));
+
+	foreach(cell, source_entries_of_capture(table->capture))
+		give_up_for_gap(((SourceEntry *) lfirst(cell))->query, table);
+	capture_arm(table);
+}
