@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -89,6 +90,26 @@ run_read(int32 query)
 	if (DatumGetBool(values[RUN_ENDED]))
 		run.state = run.error != NULL ? RUN_FAILED : RUN_STOPPED;
 	return run;
+}
+
+List *
+run_list_started(void)
+{
+	Relation relation = catalog_open(STARTS, AccessShareLock);
+	CatalogKeys keys = {0};
+	CatalogScan scan = catalog_scan_begin(relation, &keys, NULL);
+	List *queries = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = catalog_scan_next(&scan, ForwardScanDirection)) != NULL)
+	{
+		bool isnull;
+
+		queries = lappend_int(queries, DatumGetInt32(heap_getattr(tuple, START_QUERY + 1, RelationGetDescr(relation), &isnull)));
+	}
+	catalog_scan_end(&scan);
+	table_close(relation, AccessShareLock);
+	return queries;
 }
 
 void

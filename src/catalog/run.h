@@ -8,6 +8,7 @@
 #ifndef STREAMING_RUN_H
 #define STREAMING_RUN_H
 
+#include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
 typedef enum RunState
@@ -28,6 +29,9 @@ typedef struct Run
 
 /* Reads under the latest snapshot. */
 extern Run run_read(int32 query);
+
+/* The numbers of the queries that have a start, which may have ended or be a clone's. */
+extern List *run_list_started(void);
 
 /* For callers, who hold the query's lock. */
 extern void run_request_start(int32 query, const pg_uuid_t *start_id);

@@ -20,7 +20,8 @@
 
 #define MAX_COMMIT_POLL_MS 64
 
-/* Names the query in log lines; NULL until it is known. */
+/* For log lines.  Until the definition is read, they hold the slot's shortened name. */
+static const char *name;
 static char *description;
 
 static void
@@ -28,8 +29,6 @@ add_error_context(void *arg)
 {
 	const Worker *worker = arg;
 
-	if (description == NULL)
-		return;
 	if (worker->slot->status == STATUS_PROCESSING || worker->slot->status == STATUS_CLEANING_STATE)
 		errcontext("batch %lld of %s", (long long) worker->checkpoint.commit.batch_id + 1, description);
 	else
@@ -78,13 +77,12 @@ begin_run(Worker *worker)
 	Definition *definition;
 
 	begin_own_transaction();
-	definition = definitions_exist() ? definition_read(worker->query) : NULL;
-	if (definition != NULL)
+	if (definitions_exist())
 		worker->run = run_read(worker->query);
-	if (definition == NULL || worker->run.state != RUN_WANTED)
-		definition = NULL;
-	else
+	definition = worker->run.state == RUN_WANTED ? definition_read(worker->query) : NULL;
+	if (definition != NULL)
 	{
+		name = definition->name;
 		worker->resumed &= worker->run.begun;
 		if (worker->run.begun && !worker->resumed)
 			worker->run.run_id = uuid_random();
@@ -188,23 +186,11 @@ log_event(const char *event)
 	ereport(LOG, errmsg("%s %s", description, event), errhidecontext(true), errhidestmt(true));
 }
 
-void
-streaming_worker_main(Datum arg)
+static void
+run_query(Worker *worker)
 {
-	Slot *slot = worker_attach(arg);
-	Worker *worker = MemoryContextAllocZero(TopMemoryContext, sizeof(Worker));
-	static ErrorContextCallback context = {.callback = add_error_context};
-	ErrorData *volatile error = NULL;
+	Slot *slot = worker->slot;
 	Definition *definition;
-
-	worker->slot = slot;
-	worker->query = slot->query;
-	worker->goal.ticket = slot->ticket_served;
-	worker->batch_context = AllocSetContextCreate(TopMemoryContext, "streaming batch", ALLOCSET_DEFAULT_SIZES);
-	worker->checkpoint_context = AllocSetContextCreate(TopMemoryContext, "streaming checkpoint", ALLOCSET_SMALL_SIZES);
-	worker->goal.context = AllocSetContextCreate(TopMemoryContext, "streaming goal", ALLOCSET_SMALL_SIZES);
-	context.arg = worker;
-	error_context_stack = &context;
 
 	/* Whoever starts, stops or drops the query ends its run first, so a run that goes on has no commit to wait for. */
 	worker->resumed = slot->run_begun;
@@ -218,10 +204,32 @@ streaming_worker_main(Datum arg)
 	if (!worker->resumed)
 		log_event("started");
 
+	prepare(worker, definition);
+	worker_loop(worker);
+}
+
+void
+streaming_worker_main(Datum arg)
+{
+	Slot *slot = worker_attach(arg);
+	Worker *worker = MemoryContextAllocZero(TopMemoryContext, sizeof(Worker));
+	static ErrorContextCallback context = {.callback = add_error_context};
+	ErrorData *volatile error = NULL;
+
+	worker->slot = slot;
+	worker->query = slot->query;
+	worker->goal.ticket = slot->ticket_served;
+	worker->batch_context = AllocSetContextCreate(TopMemoryContext, "streaming batch", ALLOCSET_DEFAULT_SIZES);
+	worker->checkpoint_context = AllocSetContextCreate(TopMemoryContext, "streaming checkpoint", ALLOCSET_SMALL_SIZES);
+	worker->goal.context = AllocSetContextCreate(TopMemoryContext, "streaming goal", ALLOCSET_SMALL_SIZES);
+	name = slot->name;
+	description = MemoryContextStrdup(TopMemoryContext, psprintf("streaming query \"%s\"", name));
+	context.arg = worker;
+	error_context_stack = &context;
+
 	PG_TRY();
 	{
-		prepare(worker, definition);
-		worker_loop(worker);
+		run_query(worker);
 	}
 	PG_CATCH();
 	{

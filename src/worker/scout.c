@@ -10,6 +10,7 @@
 
 #include "catalog/definition.h"
 #include "catalog/run.h"
+#include "runtime/damage.h"
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
 #include "worker/process.h"
@@ -17,50 +18,67 @@
 /* It must not keep a process from the queries for long. */
 #define SCOUT_LOCK_TIMEOUT "5s"
 
-static void
-claim_slot(int32 query, const char *name, bool locked)
+typedef struct Candidate
 {
+	int32 query;
+	bool locked; /* by a prepared transaction, which may be starting it */
+	bool wanted;
+	const char *name;
+} Candidate;
+
+static void
+read_candidate(void *arg)
+{
+	Candidate *candidate = arg;
+	Definition *definition;
+
+	if (!definitions_exist())
+		return;
+	candidate->wanted = candidate->locked || run_read(candidate->query).state == RUN_WANTED;
+	definition = candidate->wanted ? definition_read(candidate->query) : NULL;
+	if (definition != NULL)
+		candidate->name = definition->name;
+}
+
+static void
+resume_query(int32 query, bool locked)
+{
+	Candidate candidate = {.query = query, .locked = locked, .wanted = true, .name = psprintf("number %d", query)};
 	bool is_new;
 	Slot *slot;
 
+	/* Damage is for the query's own worker to report. */
+	(void) damage_try(read_candidate, &candidate);
+	if (!candidate.wanted)
+		return;
+
 	slots_lock(LW_EXCLUSIVE);
 	is_new = slot_find(MyDatabaseId, query) == NULL;
-	slot = slot_claim(MyDatabaseId, query, name);
+	slot = slot_claim(MyDatabaseId, query, candidate.name);
 	if (slot != NULL && is_new)
 		slot->halted = locked;
 	slots_unlock();
 	if (slot == NULL)
 		ereport(WARNING,
 				errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("could not resume streaming query \"%s\"", name),
+				errmsg("could not resume streaming query \"%s\"", candidate.name),
 				errhint("Raise streaming.max_running_queries, which is %d.", setting_max_running_queries));
 }
 
-/*
- * Claims a slot for each query that should run here, or that a prepared
- * transaction may be starting.  The locks are read first, so that a commit in
- * between is not missed.
- */
+/* Claims a slot for each query that may have to run here. */
 static void
 resume_queries(void)
 {
-	List *locked;
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+
+	/* The locks come first, so that a commit in between is not missed. */
+	List *locked = query_locks_prepared();
+	List *started = definitions_exist() ? run_list_started() : NIL;
 	ListCell *cell;
 
-	StartTransactionCommand();
-	locked = query_locks_prepared();
-	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, definitions_exist() ? definition_list() : NIL)
-	{
-		Definition *definition = lfirst(cell);
-		bool is_locked = list_member_int(locked, definition->query);
-
-		if (is_locked || run_read(definition->query).state == RUN_WANTED)
-			claim_slot(definition->query, definition->name, is_locked);
-		locked = list_delete_int(locked, definition->query);
-	}
-	foreach(cell, locked)
-		claim_slot(lfirst_int(cell), "a new query", true);
+	foreach(cell, list_concat_unique_int(started, locked))
+		resume_query(lfirst_int(cell), list_member_int(locked, lfirst_int(cell)));
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 	slots_announce_change();
