@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "runtime/damage.h"
 #include "runtime/query_lock.h"
 #include "worker/worker.h"
 
@@ -234,6 +235,7 @@ streaming_worker_main(Datum arg)
 	PG_CATCH();
 	{
 		error = absorb_error(worker);
+		damage_name_query(error, definition->name);
 	}
 	PG_END_TRY();
 
