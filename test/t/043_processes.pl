@@ -6,7 +6,7 @@ use PostgreSQL::Test::Utils;
 use StreamingNode;
 use Test::More;
 
-my $node = StreamingNode->launch('main', conf => 'max_prepared_transactions = 3');
+my $node = StreamingNode->launch('main', allows_streaming => 1, conf => 'max_prepared_transactions = 3');
 my $totals = 'SELECT n % 4 AS key, count(*), sum(n) FROM numbers GROUP BY 1';
 my $add_row = 'INSERT INTO numbers SELECT max(n) + 1 FROM numbers';
 
@@ -59,11 +59,11 @@ subtest 'transactions that are prepared before a restart' => sub {
 };
 
 subtest 'settings that are meant for sessions' => sub {
-	$node->sql('CREATE ROLE nobody; CREATE TABLE divisors (n int)');
+	$node->sql('CREATE ROLE powerless; CREATE TABLE divisors (n int)');
 	my $session = $node->session;
 
 	$session->query_safe("ALTER DATABASE postgres SET $_")
-	  for 'default_transaction_read_only = on', "default_transaction_isolation = serializable", 'exit_on_error = on', 'role = nobody';
+	  for 'default_transaction_read_only = on', "default_transaction_isolation = serializable", 'exit_on_error = on', 'role = powerless';
 	$session->query_safe("SELECT streaming.start_query('totals'); $add_row; SELECT streaming.process_all_available('totals')");
 	$session->query_safe("SELECT streaming.create_query('faulty', 'SELECT 1 / n FROM divisors'); INSERT INTO divisors VALUES (0)");
 	like($session->query_until(qr/outcome \w{5}/, "\\set ON_ERROR_STOP off\nSELECT streaming.await_termination('faulty');\n\\echo outcome :SQLSTATE\n"),
@@ -77,8 +77,8 @@ subtest 'settings that are meant for sessions' => sub {
 subtest 'an error that cannot be recorded' => sub {
 	$node->sql('ALTER TABLE streaming.query_runs DROP CONSTRAINT query_runs_pkey');
 	$node->sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'streaming worker'");
-	$node->wait_for_status('totals', "state = 'retrying' AND error_sqlstate = '55000'");
-	like($node->status('totals', 'error_message'), qr/query_runs/, 'is shown all the same');
+	$node->wait_until("sqlstate = '55000' FROM streaming.worker_error(1)");
+	like($node->sql('SELECT message FROM streaming.worker_error(1)'), qr/query_runs/, 'is shown all the same');
 	$node->sql("ALTER TABLE streaming.query_runs ADD PRIMARY KEY (query); $add_row");
 	keeps_up('totals', 'and retried');
 };
