@@ -235,7 +235,7 @@ streaming_worker_main(Datum arg)
 	PG_CATCH();
 	{
 		error = absorb_error(worker);
-		damage_name_query(error, definition->name);
+		damage_name_query(error, name);
 	}
 	PG_END_TRY();
 
