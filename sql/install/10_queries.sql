@@ -51,6 +51,7 @@ CREATE TABLE streaming.batch_offsets (
     watermark       timestamp NOT NULL,
     positions       text[] NOT NULL,
     end_rows        bigint[] NOT NULL,
+    checksum        integer NOT NULL,
     PRIMARY KEY (query, batch_id)
 );
 
@@ -81,6 +82,7 @@ CREATE TABLE streaming.batch_commits (
     metric_operators  bigint[] NOT NULL,
     metric_names      text[] NOT NULL,
     metric_values     bigint[] NOT NULL,
+    checksum          integer NOT NULL,
     PRIMARY KEY (query, batch_id)
 );
 
@@ -91,6 +93,7 @@ CREATE TABLE streaming.watermark_requests (
     watermark timestamp NOT NULL,
     positions text[],
     end_rows  bigint[],
+    checksum  integer NOT NULL,
     PRIMARY KEY (query, number)
 );
 

@@ -10,7 +10,9 @@
 #include "utils/timestamp.h"
 
 #include "catalog/batch_log.h"
+#include "catalog/log_checksum.h"
 #include "catalog/row.h"
+#include "runtime/damage.h"
 
 #define OFFSETS "batch_offsets"
 #define COMMITS "batch_commits"
@@ -32,6 +34,7 @@ enum
 	OFFSET_WATERMARK,
 	OFFSET_POSITIONS,
 	OFFSET_ROWS,
+	OFFSET_CHECKSUM,
 	OFFSET_COLUMNS
 };
 
@@ -62,6 +65,7 @@ enum
 	COMMIT_METRIC_OPERATORS,
 	COMMIT_METRIC_NAMES,
 	COMMIT_METRIC_VALUES,
+	COMMIT_CHECKSUM,
 	COMMIT_COLUMNS
 };
 
@@ -72,6 +76,7 @@ enum
 	REQUEST_WATERMARK,
 	REQUEST_POSITIONS,
 	REQUEST_ROWS,
+	REQUEST_CHECKSUM,
 	REQUEST_COLUMNS
 };
 
@@ -116,7 +121,8 @@ offset_log_append(int32 query, const OffsetEntry *entry)
 		[OFFSET_TIMESTAMP] = TimestampTzGetDatum(entry->timestamp),
 		[OFFSET_WATERMARK] = TimestampGetDatum(entry->watermark),
 		[OFFSET_POSITIONS] = array_of_positions(&entry->end),
-		[OFFSET_ROWS] = array_of_words(entry->end.rows, entry->end.count, INT8OID)};
+		[OFFSET_ROWS] = array_of_words(entry->end.rows, entry->end.count, INT8OID),
+		[OFFSET_CHECKSUM] = Int32GetDatum(offset_entry_checksum(entry))};
 
 	row_insert(OFFSETS, values, NULL);
 }
@@ -151,7 +157,8 @@ commit_log_append(int32 query, const CommitEntry *entry, const BatchProgress *pr
 		[COMMIT_OPERATOR_MS] = array_of_words(progress->operator_ms, noperators * OPERATOR_TIMES, FLOAT8OID),
 		[COMMIT_METRIC_OPERATORS] = array_of_words(progress->metric_operators, progress->nmetrics, INT8OID),
 		[COMMIT_METRIC_NAMES] = array_of_strings(progress->metric_names, progress->nmetrics),
-		[COMMIT_METRIC_VALUES] = array_of_words(progress->metric_values, progress->nmetrics, INT8OID)};
+		[COMMIT_METRIC_VALUES] = array_of_words(progress->metric_values, progress->nmetrics, INT8OID),
+		[COMMIT_CHECKSUM] = Int32GetDatum(commit_entry_checksum(entry, nsources))};
 
 	row_insert(COMMITS, values, NULL);
 }
@@ -162,7 +169,7 @@ report_missing_entry(const char *log, int64 batch_id)
 	ereport(ERROR,
 			errcode(ERRCODE_DATA_CORRUPTED),
 			errmsg("%s log has no entry for batch %lld", log, (long long) batch_id),
-			errhint("Restore the database from a backup, or drop the query and create it again."));
+			errhint_damage());
 }
 
 static void
@@ -172,7 +179,8 @@ check_format(Datum format)
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("log entry has format %d, but this library reads format %d", DatumGetInt32(format), LOG_FORMAT),
-				errhint("Install the version of the extension that wrote it."));
+				errdetail("It is damaged, or a later version of the extension wrote it."),
+				errhint_damage());
 }
 
 static LogRange
@@ -230,10 +238,12 @@ offset_log_read(int32 query, int64 batch_id, int nsources)
 		report_missing_entry("offset", batch_id);
 
 	heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
+	damage_check_nulls(OFFSETS, nulls, OFFSET_COLUMNS, 0);
 	check_format(values[OFFSET_FORMAT]);
 	entry.timestamp = DatumGetTimestampTz(values[OFFSET_TIMESTAMP]);
 	entry.watermark = DatumGetTimestamp(values[OFFSET_WATERMARK]);
 	entry.end = offsets_from_arrays(values[OFFSET_POSITIONS], values[OFFSET_ROWS], nsources);
+	log_checksum_verify(values[OFFSET_CHECKSUM], offset_entry_checksum(&entry), "offset", batch_id);
 	catalog_scan_end(&scan);
 	table_close(relation, NoLock);
 	return entry;
@@ -247,6 +257,7 @@ commit_log_read_last(int32 query, int nsources, CommitEntry *entry)
 
 	if (!row_fetch(COMMITS, query, BackwardScanDirection, GetActiveSnapshot(), values, nulls))
 		return false;
+	damage_check_nulls(COMMITS, nulls, COMMIT_COLUMNS, 0);
 	check_format(values[COMMIT_FORMAT]);
 	entry->batch_id = DatumGetInt64(values[COMMIT_BATCH_ID]);
 	entry->next_watermark = DatumGetTimestamp(values[COMMIT_NEXT_WATERMARK]);
@@ -254,6 +265,7 @@ commit_log_read_last(int32 query, int nsources, CommitEntry *entry)
 	entry->greatest_times = array_get_words(values[COMMIT_GREATEST_TIMES], nsources);
 	entry->total_input_rows = DatumGetInt64(values[COMMIT_TOTAL_INPUT_ROWS]);
 	entry->total_late_rows = DatumGetInt64(values[COMMIT_TOTAL_LATE_ROWS]);
+	log_checksum_verify(values[COMMIT_CHECKSUM], commit_entry_checksum(entry, nsources), "commit", entry->batch_id);
 	return true;
 }
 
@@ -291,6 +303,7 @@ watermark_requests_read(int32 query, int nsources)
 		request->watermark = DatumGetTimestamp(values[REQUEST_WATERMARK]);
 		if (!nulls[REQUEST_POSITIONS] && !nulls[REQUEST_ROWS])
 			request->after = offsets_from_arrays(values[REQUEST_POSITIONS], values[REQUEST_ROWS], nsources);
+		log_checksum_verify(values[REQUEST_CHECKSUM], watermark_request_checksum(request), "watermark", request->number);
 		requests = lappend(requests, request);
 	}
 	catalog_scan_end(&scan);
@@ -307,7 +320,8 @@ watermark_request_add(int32 query, const WatermarkRequest *request)
 		[REQUEST_NUMBER] = Int64GetDatum(request->number),
 		[REQUEST_WATERMARK] = TimestampGetDatum(request->watermark),
 		[REQUEST_POSITIONS] = array_of_positions(&request->after),
-		[REQUEST_ROWS] = array_of_words(request->after.rows, request->after.count, INT8OID)};
+		[REQUEST_ROWS] = array_of_words(request->after.rows, request->after.count, INT8OID),
+		[REQUEST_CHECKSUM] = Int32GetDatum(watermark_request_checksum(request))};
 	bool nulls[REQUEST_COLUMNS] = {[REQUEST_POSITIONS] = unbounded, [REQUEST_ROWS] = unbounded};
 
 	row_insert(REQUESTS, values, nulls);

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "runtime/damage.h"
 #include "source/table_state.h"
 
 static ChunkScan
@@ -73,6 +74,24 @@ close_dead_holes(Frontier *frontier, IdSet chunks)
 	return chunks;
 }
 
+/* Chunks that were trimmed would pass for holes, so logs that have lost their end must not be resumed from. */
+static void
+check_not_released(const TableSource *source, const Position *start)
+{
+	SourcePositions positions;
+
+	if (!source_positions_read(&source->entry, GetActiveSnapshot(), &positions))
+		return;
+
+	Position released = position_parse(positions.released);
+
+	if (!position_includes(start, &released))
+		ereport(ERROR,
+				errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("offset log and commit log lack batches that have read table \"%s\"", get_rel_name(source->source.spec.relid)),
+				errhint_damage());
+}
+
 SourceOffset
 table_latest_offset(Source *self, SourceOffset start)
 {
@@ -91,6 +110,7 @@ table_latest_offset(Source *self, SourceOffset start)
 	}
 	else
 	{
+		check_not_released(source, &from);
 		latest.chunks = from.chunks;
 		rows = start.rows + (latest.history_rows - from.history_rows) - from.split_rows;
 	}

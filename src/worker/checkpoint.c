@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "operator/operator.h"
+#include "runtime/damage.h"
 #include "runtime/fault.h"
 #include "worker/checkpoint.h"
 
@@ -53,7 +54,7 @@ checkpoint_recover(int32 query, List *sources)
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("offset log and commit log do not agree"),
 				errdetail("The offset log %s, and the commit log %s.", describe_range(offsets), describe_range(commits)),
-				errhint("Restore the database from a backup, or drop the query and create it again."));
+				errhint_damage());
 
 	if (!checkpoint_read(query, list_length(sources), &recovery.checkpoint))
 		recovery.checkpoint = initial_checkpoint(sources);
