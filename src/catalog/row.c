@@ -9,6 +9,7 @@
 #include "utils/builtins.h"
 
 #include "catalog/row.h"
+#include "runtime/damage.h"
 
 #define NUMBER_ATTNUM 2
 
@@ -152,7 +153,8 @@ checked_array(Datum datum, int count)
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("log entry of a streaming query is damaged"),
-				errdetail("Expected one value for each of %d sources, but found %d, or a NULL.", count, found));
+				errdetail("Expected one value for each of %d sources, but found %d, or a NULL.", count, found),
+				errhint_damage());
 	return array;
 }
 

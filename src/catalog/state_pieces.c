@@ -8,6 +8,7 @@
 #include "access/xact.h"
 
 #include "catalog/state_pieces.h"
+#include "runtime/damage.h"
 #include "runtime/wal.h"
 
 #define TABLE_NAME "state_pieces"
@@ -99,7 +100,8 @@ column_value(const PieceScan *scan, HeapTuple tuple, AttrNumber column)
 	if (is_null)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("unexpected null value in table \"%s.%s\"", STREAMING_SCHEMA, TABLE_NAME)));
+				 errmsg("unexpected null value in table \"%s.%s\"", STREAMING_SCHEMA, TABLE_NAME),
+				 errhint_damage()));
 	return value;
 }
 

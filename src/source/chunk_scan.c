@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/change_log.h"
+#include "runtime/damage.h"
 #include "runtime/wal.h"
 #include "source/chunk_scan.h"
 
@@ -56,12 +57,9 @@ end_range(ChunkScan *scan)
 	scan->in_range = false;
 }
 
-bool
-chunk_scan_next(ChunkScan *scan)
+static bool
+next_tuple(ChunkScan *scan)
 {
-	Datum values[HISTORY_COLUMNS];
-	bool nulls[HISTORY_COLUMNS];
-
 	while (!scan->in_range || (scan->tuple = catalog_scan_next(&scan->range, ForwardScanDirection)) == NULL)
 	{
 		end_range(scan);
@@ -69,7 +67,17 @@ chunk_scan_next(ChunkScan *scan)
 			return false;
 		begin_range(scan, scan->ids.ranges[scan->next_range++]);
 	}
+	return true;
+}
 
+bool
+chunk_scan_next(ChunkScan *scan)
+{
+	Datum values[HISTORY_COLUMNS];
+	bool nulls[HISTORY_COLUMNS];
+
+	if (!next_tuple(scan))
+		return false;
 	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->relation), values, nulls);
 	scan->id = DatumGetInt64(values[LOG_ID]);
 	scan->row_count = DatumGetInt32(values[LOG_ROW_COUNT]);
@@ -78,14 +86,15 @@ chunk_scan_next(ChunkScan *scan)
 	if (scan->row_count <= 0 || nulls[LOG_DATA])
 		ereport(ERROR,
 				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("chunk " INT64_FORMAT " of \"%s\" has no rows", scan->id, RelationGetRelationName(scan->relation))));
+				 errmsg("chunk " INT64_FORMAT " of \"%s\" has no rows", scan->id, RelationGetRelationName(scan->relation)),
+				 errhint_damage()));
 	return true;
 }
 
 void
 chunk_scan_delete_rest(ChunkScan *scan)
 {
-	while (chunk_scan_next(scan))
+	while (next_tuple(scan))
 	{
 		catalog_delete(scan->relation, scan->tuple);
 		wal_write_behind();

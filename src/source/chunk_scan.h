@@ -32,7 +32,7 @@ extern ChunkScan chunk_scan_history(const SourceEntry *entry, IdSet ids, Snapsho
 
 extern bool chunk_scan_next(ChunkScan *scan);
 
-/* Deletes the chunks that the scan has not returned yet. */
+/* Deletes the chunks that the scan has not returned yet, damaged or not. */
 extern void chunk_scan_delete_rest(ChunkScan *scan);
 
 extern void chunk_scan_end(ChunkScan *scan);
