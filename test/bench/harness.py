@@ -12,6 +12,7 @@ from functools import partial
 
 import psycopg
 
+import endurance
 import hot_key
 import latency
 import memory
@@ -57,6 +58,8 @@ def our_measures(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[], J
         yield "writers", partial(writers.measure, profiler)
     if "hot_key" in args.measures:
         yield "hot_key", hot_key.measure
+    if "endurance" in args.measures:
+        yield "endurance", partial(endurance.measure, args.scale)
 
 
 def attempt(measure: Callable[[], Json]) -> Json:

@@ -9,6 +9,7 @@ from environments import CACHE
 from workloads import WORKLOADS
 
 MEASURES = ["backlog", "table", "memory", "latency", "writers", "hot_key"]
+LONG_MEASURES = ["endurance"]
 
 
 def parse() -> argparse.Namespace:
@@ -17,10 +18,11 @@ def parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
-    add("--measures", nargs="+", choices=MEASURES, default=MEASURES, help="default: all")
+    add("--measures", nargs="+", choices=MEASURES + LONG_MEASURES, default=MEASURES,
+        help="default: all but endurance")
     add("--peers", nargs="+", choices=["spark", "flink", "none"], default=["spark", "flink"], help="default: both")
     add("--runs", type=int, default=1, help="timed runs of each workload; the median is reported (default: 1)")
-    add("--scale", type=float, default=1.0, help="multiplies the workloads' row counts (default: 1)")
+    add("--scale", type=float, default=1.0, help="multiplies the counts of rows and batches (default: 1)")
     add("--json", type=Path, default=CACHE / "results.json", metavar="FILE", help="default: %(default)s")
     add("--perf", type=Path, metavar="DIR", help="profile the server during each timed part, into DIR")
     add("--perf-options", default="", metavar="TEXT", help="for perf record, as in --perf-options='-g -F 499'")

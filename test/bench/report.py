@@ -21,7 +21,7 @@ SPEED_TARGETS = {
 LATENCY_TARGET = 100
 WRITER_TARGETS = {"copy": 1.40, "commit": 1.10}
 MEMORY_TARGETS_MB = {"yahoo": 100}
-LEVEL = 1.25  # the most that memory may grow at ten times the rows
+LEVEL = 1.25  # the most that memory may grow at ten times the rows, or anything over a long run
 
 
 def verdict(target: str, met: bool) -> str:
@@ -105,6 +105,25 @@ def hot_key(results: Json) -> Iterator[Row]:
             yield [name, f"{run['rows']:,}", f"{run['fill_seconds']:.2f}", f"{run['later_seconds'] * 1000:.1f}"]
 
 
+def growth(stretches: list[Json], key: str) -> str:
+    """From the first stretch to the last."""
+    first, last = stretches[0][key], stretches[-1][key]
+    return f"{first:.2f} to {last:.2f}, " + verdict("level", last <= LEVEL * first)
+
+
+def old_snapshot(results: Json) -> Iterator[Row]:
+    yield ["old snapshot", "batches", "ms a batch", "worker's CPU ms", "buffer accesses", "MB after its release"]
+    for name, run in results["ours"].get("endurance", {}).get("snapshot", {}).items():
+        costs = [growth(run["held"], key) for key in ("batch_ms", "cpu_ms", "buffers")]
+        yield [name, f"{run['batches']:,}", *costs, growth(run["released"], "tables_mb")]
+
+
+def long_run(results: Json) -> Iterator[Row]:
+    yield ["a long run's batches", "worker's private MB", "worker's CPU ms a batch"]
+    if run := results["ours"].get("endurance", {}).get("long_run"):
+        yield [f"{run['batches']:,}", *(growth(run["stretches"], key) for key in ("worker_mb", "cpu_ms"))]
+
+
 def table(rows: list[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
@@ -121,7 +140,8 @@ def notes(results: Json, key: str) -> list[str]:
 
 
 def render(results: Json) -> str:
-    tables = [list(section(results)) for section in (throughput, latency, writers, memory, hot_key)]
+    sections = (throughput, latency, writers, memory, hot_key, old_snapshot, long_run)
+    tables = [list(section(results)) for section in sections]
     lines = [f"FAILED: {note}" for note in notes(results, "error")]
     if results["scale"] != 1:
         lines.append(f"The scale is {results['scale']}; the targets are meant for scale 1.")
