@@ -1,10 +1,14 @@
 /*
  * Locking all or none, in tries.
  *
- * A queued lock stalls every later writer, so a try ends well within
- * deadlock_timeout and gives back what it got, by rolling back a
- * subtransaction.  Each wait runs the deadlock check early: that cancels an
- * autovacuum in the way, and finds a cycle before a writer does.
+ * A queued lock stalls every later writer, so a try is short, and gives back
+ * what it got by rolling back a subtransaction.  A wait runs the deadlock check
+ * early and often: that cancels an autovacuum in the way, and finds a cycle
+ * before a writer does.
+ *
+ * Short tries never get past slow writers that overlap.  So each time that all
+ * who stopped a try have ended, and others have taken their place, one try is
+ * twice as long as the last such.  A transaction that stays open earns none.
  */
 #include "postgres.h"
 
@@ -14,15 +18,19 @@
 #include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
+#include "utils/lsyscache.h"
 #include "utils/resowner.h"
 #include "utils/syscache.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "source/table_lock.h"
 
 #define FIRST_TRY_MS 50
-#define LONGEST_TRY_MS 500
+#define LONGEST_SHORT_TRY_MS 500
+#define LONGEST_TRY_MS 8000
+#define MAX_LONGEST_TRIES 3
 
 typedef struct LockTry
 {
@@ -32,7 +40,28 @@ typedef struct LockTry
 	Oid first;	 /* what stopped the try before; locked first, so that a true deadlock shows */
 	Oid current; /* the one being locked */
 	bool holds_any;
+	int check_ms; /* between deadlock checks */
 } LockTry;
+
+/* The transactions that stopped a try, and what is due when they have ended. */
+typedef struct Blockers
+{
+	VirtualTransactionId *transactions;
+	int count;
+	int next_try_ms;
+	int longest_tries;
+} Blockers;
+
+/* The server checks a wait only once. */
+static TimeoutId
+deadlock_check_timer(void)
+{
+	static TimeoutId timer = MAX_TIMEOUTS;
+
+	if (timer == MAX_TIMEOUTS)
+		timer = RegisterTimeout(USER_TIMEOUT, CheckDeadLockAlert);
+	return timer;
+}
 
 static void
 lock_one(LockTry *attempt, Oid relid)
@@ -41,7 +70,9 @@ lock_one(LockTry *attempt, Oid relid)
 	if (!ConditionalLockRelationOid(relid, attempt->lockmode))
 	{
 		LockTimeout = (int) Max(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), attempt->deadline), 2);
-		DeadlockTimeout = Max(LockTimeout / 4, 1);
+		DeadlockTimeout = Max(Min(LockTimeout / 4, attempt->check_ms), 1);
+		enable_timeout_every(deadlock_check_timer(), TimestampTzPlusMilliseconds(GetCurrentTimestamp(), attempt->check_ms),
+							 attempt->check_ms);
 		LockRelationOid(relid, attempt->lockmode);
 
 		/* The timeout can expire just as the lock is granted. */
@@ -81,6 +112,7 @@ lock_all(LockTry *attempt)
 	}
 	PG_FINALLY();
 	{
+		disable_timeout(deadlock_check_timer(), false);
 		LockTimeout = lock_timeout;
 		DeadlockTimeout = deadlock_timeout;
 	}
@@ -123,18 +155,76 @@ another_try_may_succeed(const LockTry *attempt, const ErrorData *error, Timestam
 		   (LockTimeout == 0 || !TimestampDifferenceExceeds(started_at, GetCurrentTimestamp(), LockTimeout));
 }
 
+static bool
+blockers_have_ended(const Blockers *blockers)
+{
+	for (int i = 0; i < blockers->count; i++)
+	{
+		if (!VirtualXactLock(blockers->transactions[i], false))
+			return false;
+	}
+	return true;
+}
+
+/* After a try has failed.  Returns the length of the next, or 0 if no longer one is due. */
+static int
+earned_try_ms(Blockers *blockers, const LockTry *attempt)
+{
+	bool replaced = blockers->count > 0;
+	int try_ms = blockers->next_try_ms;
+	LOCKTAG tag;
+
+	if (!blockers_have_ended(blockers))
+		return 0;
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, attempt->current);
+	if (blockers->transactions != NULL)
+		pfree(blockers->transactions);
+	blockers->transactions = GetLockConflicts(&tag, attempt->lockmode, &blockers->count);
+	if (!replaced)
+		return 0;
+
+	if (try_ms == LONGEST_TRY_MS && blockers->longest_tries++ == MAX_LONGEST_TRIES)
+		ereport(ERROR,
+				errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("could not lock table \"%s\"", get_rel_name(attempt->current)),
+				errdetail("Transactions that use it overlap, and take longer than %d seconds.", LONGEST_TRY_MS / 1000),
+				errhint("Try at a quieter time, or first run LOCK TABLE in the same transaction, which makes them wait."));
+	blockers->next_try_ms = Min(try_ms * 2, LONGEST_TRY_MS);
+	return try_ms;
+}
+
+static void
+pause_between_tries(int pause_ms)
+{
+	TimestampTz until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), pause_ms);
+	long left_ms;
+
+	while ((left_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), until)) > 0)
+	{
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, left_ms, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
 void
 lock_tables_in_tries(List *relids, LOCKMODE lockmode)
 {
-	LockTry attempt = {.relids = relids, .lockmode = lockmode};
+	LockTry attempt = {.relids = relids, .lockmode = lockmode, .check_ms = Max(DeadlockTimeout / 4, 1)};
+	Blockers blockers = {.next_try_ms = 2 * LONGEST_SHORT_TRY_MS};
 	TimestampTz started_at = GetCurrentTimestamp();
-	int longest_ms = Max(Min(LONGEST_TRY_MS, DeadlockTimeout / 2), 2);
+	TimestampTz given_up_at = LockTimeout > 0 ? TimestampTzPlusMilliseconds(started_at, LockTimeout) : DT_NOEND;
+	int longest_short_ms = Max(Min(LONGEST_SHORT_TRY_MS, DeadlockTimeout / 2), 2);
+	int short_ms = Min(FIRST_TRY_MS, longest_short_ms);
+	int earned_ms = 0;
 
-	for (int try_ms = Min(FIRST_TRY_MS, longest_ms);; try_ms = Min(try_ms * 2, longest_ms))
+	for (;;)
 	{
+		int try_ms = Max(short_ms, earned_ms);
 		ErrorData *error;
 
 		attempt.deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), try_ms);
+		attempt.deadline = Min(attempt.deadline, given_up_at);
 		error = try_to_lock(&attempt);
 		if (error == NULL)
 			return;
@@ -142,11 +232,10 @@ lock_tables_in_tries(List *relids, LOCKMODE lockmode)
 			ReThrowError(error);
 		FreeErrorData(error);
 		attempt.first = attempt.current;
+		earned_ms = short_ms == longest_short_ms ? earned_try_ms(&blockers, &attempt) : 0;
 
-		/* The writers that queued behind the try get as long to themselves. */
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, try_ms, PG_WAIT_EXTENSION);
-		CHECK_FOR_INTERRUPTS();
+		/* The writers that queued behind the try get some time to themselves. */
+		pause_between_tries(short_ms);
+		short_ms = Min(short_ms * 2, longest_short_ms);
 	}
 }

@@ -10,7 +10,8 @@
 /*
  * Locks the tables with these OIDs, and their partitions, to the end of the
  * transaction.  While it waits it holds none of them for long, so their writers
- * go on, and none of those becomes the victim of a deadlock with it.
+ * go on, and none of those becomes the victim of a deadlock with it.  Raises
+ * ERRCODE_LOCK_NOT_AVAILABLE if very slow ones overlap without end.
  */
 extern void lock_tables_in_tries(List *relids, LOCKMODE lockmode);
 
