@@ -70,7 +70,7 @@ CREATE TABLE streaming.history_chunks (
     query      integer,
     source     integer,
     PRIMARY KEY (query, source, id)
-) WITH (toast_tuple_target = 8160);
+) WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02);
 ALTER TABLE streaming.history_chunks ALTER data SET STORAGE EXTERNAL, ALTER data SET STATISTICS 0;
 
 SELECT pg_catalog.pg_extension_config_dump('streaming.capture_numbers', '');

@@ -53,6 +53,17 @@ CREATE FUNCTION streaming.drop_query(name text, if_exists boolean DEFAULT false,
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_drop_query';
 COMMENT ON FUNCTION streaming.drop_query IS 'stops a query and removes its logs, state and capture';
 
+CREATE FUNCTION streaming.alter_query(
+    name    text,
+    query   text    DEFAULT NULL,
+    sources streaming.source_spec[] DEFAULT NULL,
+    trigger text    DEFAULT NULL,
+    options jsonb   DEFAULT NULL,
+    reset   boolean DEFAULT false
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_alter_query';
+COMMENT ON FUNCTION streaming.alter_query IS 'changes the trigger or options of a query, or starts it over';
+
 CREATE FUNCTION streaming.process_all_available(name text, timeout interval DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_process_all_available';
 COMMENT ON FUNCTION streaming.process_all_available IS 'waits until all rows committed so far have reached the sink';
@@ -80,17 +91,6 @@ ALTER EVENT TRIGGER streaming_drop_broken_queries ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_drop_broken_queries IS 'removes streaming queries that a CASCADE has reached';
 
 -- These raise feature_not_supported.
-
-CREATE FUNCTION streaming.alter_query(
-    name    text,
-    query   text    DEFAULT NULL,
-    sources streaming.source_spec[] DEFAULT NULL,
-    trigger text    DEFAULT NULL,
-    options jsonb   DEFAULT NULL,
-    reset   boolean DEFAULT false
-) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_not_supported';
-COMMENT ON FUNCTION streaming.alter_query IS 'not supported yet';
 
 CREATE FUNCTION streaming.materialize(name text, query text) RETURNS uuid
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_not_supported';

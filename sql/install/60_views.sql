@@ -12,11 +12,11 @@ COMMENT ON FUNCTION streaming.worker_status IS 'internal: what shared memory hol
 
 CREATE FUNCTION streaming.backlog(query integer, OUT row_count bigint, OUT bytes bigint, OUT oldest timestamptz)
     LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'streaming_backlog';
-COMMENT ON FUNCTION streaming.backlog IS 'internal: the rows that a query has still to process';
+COMMENT ON FUNCTION streaming.backlog IS 'internal: the rows that a query has still to process, or NULL if DDL is in the way';
 
 CREATE FUNCTION streaming.query_text(query integer) RETURNS text
     LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'streaming_query_text';
-COMMENT ON FUNCTION streaming.query_text IS 'internal: the SELECT of a query, or NULL if it has just been dropped';
+COMMENT ON FUNCTION streaming.query_text IS 'internal: the SELECT of a query, or NULL if DDL is in the way';
 
 CREATE FUNCTION streaming.age_of(moment timestamptz) RETURNS interval
     LANGUAGE sql STABLE
@@ -56,9 +56,9 @@ SELECT d.name,
        coalesce(w.is_trigger_active, false) AS is_trigger_active,
        c.batch_id AS last_batch_id,
        streaming.shown_time(c.next_watermark, d.time_zone) AS watermark,
-       (streaming.backlog(d.query)).row_count AS lag_rows,
-       streaming.age_of((streaming.backlog(d.query)).oldest) AS lag,
-       (streaming.backlog(d.query)).bytes AS backlog_bytes,
+       (b.backlog).row_count AS lag_rows,
+       CASE WHEN (b.backlog).row_count IS NOT NULL THEN streaming.age_of((b.backlog).oldest) END AS lag,
+       (b.backlog).bytes AS backlog_bytes,
        coalesce(c.total_input_rows, 0) AS total_input_rows,
        coalesce(c.total_late_rows, 0) AS total_late_rows,
        problem.error_sqlstate,
@@ -79,6 +79,7 @@ LEFT JOIN streaming.query_starts s
 LEFT JOIN streaming.query_runs r ON r.query = d.query
 LEFT JOIN LATERAL (SELECT * FROM streaming.given_up_queries WHERE query = d.query LIMIT 1) g ON true
 CROSS JOIN LATERAL streaming.worker_status(d.query) w
+CROSS JOIN LATERAL streaming.worker_error(d.query) lost
 CROSS JOIN LATERAL (
     SELECT CASE
                WHEN g.query IS NOT NULL THEN 'failed'
@@ -94,9 +95,16 @@ LEFT JOIN LATERAL (
     WHERE g.query IS NOT NULL
     UNION ALL
     SELECT r.error_sqlstate, r.error_message, r.error_detail, r.error_hint
-    WHERE g.query IS NULL AND r.start_id = s.start_id AND now.state IN ('failed', 'retrying')) problem ON true
+    WHERE g.query IS NULL AND r.start_id = s.start_id AND now.state IN ('failed', 'retrying')
+      AND (now.state = 'failed' OR lost.sqlstate IS NULL OR lost.sqlstate = r.error_sqlstate)
+    UNION ALL
+    SELECT lost.sqlstate, lost.message, NULL, NULL
+    WHERE now.state = 'retrying' AND lost.sqlstate IS NOT NULL
+      AND (r.start_id = s.start_id AND r.error_sqlstate = lost.sqlstate) IS NOT TRUE) problem ON true
 -- An error's text can quote rows, so only the owner sees it.
 LEFT JOIN LATERAL (SELECT problem.* WHERE d.is_mine) e ON true
+-- In this form it is called once for a row, and not at all unless one of its columns is used.
+CROSS JOIN LATERAL (SELECT streaming.backlog(d.query) AS backlog OFFSET 0) b
 LEFT JOIN LATERAL (
     SELECT * FROM streaming.batch_commits WHERE query = d.query ORDER BY batch_id DESC LIMIT 1) c ON true;
 COMMENT ON VIEW streaming.queries IS 'a row for each streaming query: its state, watermark, lag and error';

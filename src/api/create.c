@@ -115,6 +115,7 @@ store_query(Definition *definition, const PlanRequest *request, const QueryPlan 
 	destination_check_links(definition);
 	definition->fingerprint = plan_fingerprint(plan, table_sources_open(definition->query, request->vectorize));
 	definition_insert(definition);
+	table_sources_limit_backlog(definition->query, options_parse(definition->options).max_backlog_bytes);
 	CommandCounterIncrement();
 }
 

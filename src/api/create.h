@@ -22,6 +22,12 @@ extern char *source_specs_time_zone(const SourceSpec *specs, int count);
 /* destination.c: sets the definition's sink and sink_view.  "sink" may be NULL. */
 extern void destination_create(Definition *definition, const char *sink, const SinkSpec *spec);
 
+/* Can a row be in both tables? */
+extern bool tables_overlap(Oid a, Oid b);
+
+/* Is the writer's sink among the reader's sources? */
+extern bool query_feeds(const Definition *writer, const Definition *reader);
+
 /* Checks the new query against those whose sinks it reads or shares, or that read its sink. */
 extern void destination_check_links(const Definition *definition);
 

@@ -105,15 +105,14 @@ is_partition_of(Oid relid, Oid ancestor)
 	return get_rel_relispartition(relid) && list_member_oid(get_partition_ancestors(relid), ancestor);
 }
 
-/* Can a row be in both tables? */
-static bool
+bool
 tables_overlap(Oid a, Oid b)
 {
 	return a == b || is_partition_of(a, b) || is_partition_of(b, a);
 }
 
-static bool
-feeds(const Definition *writer, const Definition *reader)
+bool
+query_feeds(const Definition *writer, const Definition *reader)
 {
 	ListCell *cell;
 
@@ -136,7 +135,7 @@ check_no_cycle(const Definition *definition, List *others)
 		ListCell *cell;
 
 		CHECK_FOR_INTERRUPTS();
-		if (feeds(writer, definition))
+		if (query_feeds(writer, definition))
 			ereport(ERROR,
 					errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 					errmsg("streaming query \"%s\" would read its own output", definition->name),
@@ -144,7 +143,7 @@ check_no_cycle(const Definition *definition, List *others)
 					errhint("Choose another sink."));
 		foreach(cell, others)
 		{
-			if (feeds(writer, lfirst(cell)))
+			if (query_feeds(writer, lfirst(cell)))
 				downstream = list_append_unique_ptr(downstream, lfirst(cell));
 		}
 	}
@@ -153,7 +152,7 @@ check_no_cycle(const Definition *definition, List *others)
 static void
 check_chain(const Definition *writer, const Definition *reader)
 {
-	if (feeds(writer, reader) && output_mode_parse(writer->output_mode) != OUTPUT_APPEND)
+	if (query_feeds(writer, reader) && output_mode_parse(writer->output_mode) != OUTPUT_APPEND)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("table \"%s\" cannot be both a source and a sink in %s mode", get_rel_name(writer->sink), writer->output_mode),

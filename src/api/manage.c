@@ -11,6 +11,7 @@
 
 #include "api/arguments.h"
 #include "capture/buffer.h"
+#include "catalog/give_up.h"
 #include "catalog/run.h"
 #include "runtime/compat.h"
 #include "runtime/owner.h"
@@ -32,6 +33,7 @@ streaming_start_query(PG_FUNCTION_ARGS)
 	pg_uuid_t start_id = uuid_random();
 
 	slots_require();
+	give_up_check(definition->query);
 	run_request_start(definition->query, &start_id);
 	control_launch(definition, ERROR);
 	PG_RETURN_DATUM(uuid_datum(&start_id));
@@ -131,5 +133,5 @@ streaming_not_supported(PG_FUNCTION_ARGS)
 	ereport(ERROR,
 			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("streaming.%s() is not supported yet", get_func_name(fcinfo->flinfo->fn_oid)),
-			errhint("To change a query, drop it and create it again. The reference lists what this version has."));
+			errhint("The reference lists what this version has."));
 }

@@ -5,22 +5,31 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
 #include "api/watch.h"
+#include "catalog/give_up.h"
 #include "catalog/table.h"
+#include "runtime/attempt.h"
 #include "runtime/compat.h"
+#include "runtime/damage.h"
 #include "runtime/owner.h"
 #include "runtime/settings.h"
 #include "source/table_source.h"
 #include "worker/checkpoint.h"
 #include "worker/execution.h"
+
+/* Long enough for a vacuum to give way.  After one such wait, a statement hardly waits again. */
+#define FIRST_LOCK_WAIT_MS 250
 
 SQL_FUNCTION(streaming_explain);
 SQL_FUNCTION(streaming_watched_query);
@@ -85,12 +94,29 @@ streaming_watched_query(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(argument_query(fcinfo, ACCESS_WATCH)->query);
 }
 
+typedef struct DefinitionRequest
+{
+	int32 query;
+	Definition *definition;
+} DefinitionRequest;
+
+static void
+read_definition(void *argument)
+{
+	DefinitionRequest *request = argument;
+
+	request->definition = definition_read(request->query);
+}
+
+/* The views must answer when a query is damaged: that is where its error is shown. */
 static Definition *
 watched_definition(int32 query)
 {
-	Definition *definition = definition_read(query);
+	DefinitionRequest request = {.query = query};
 
-	return definition != NULL && query_is_accessible(definition, ACCESS_WATCH) ? definition : NULL;
+	if (!damage_try(read_definition, &request) || request.definition == NULL)
+		return NULL;
+	return query_is_accessible(request.definition, ACCESS_WATCH) ? request.definition : NULL;
 }
 
 static Datum
@@ -103,50 +129,108 @@ result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count)
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
 }
 
+/*
+ * Runs a step of a view, and keeps none of its locks.  Returns false if DDL is
+ * in the way or the query is damaged, so that the view still shows the rest.
+ */
+static bool
+try_to_watch(void (*step)(void *), void *argument)
+{
+	static TimestampTz blocked_statement;
+	TimestampTz statement = GetCurrentStatementStartTimestamp();
+	ErrorData *error = attempt_step(step, argument, statement == blocked_statement ? 1 : FIRST_LOCK_WAIT_MS, ATTEMPT_UNDO);
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
+		blocked_statement = statement;
+	return error == NULL;
+}
+
+typedef struct TextRequest
+{
+	const Definition *definition;
+	Datum text;
+} TextRequest;
+
 /* By itself, pg_get_viewdef() fails on a view that was dropped after the statement's snapshot. */
+static void
+read_text(void *argument)
+{
+	TextRequest *request = argument;
+
+	if (!OidIsValid(pin_query(request->definition)))
+		report_missing_query(request->definition->name);
+	request->text = DirectFunctionCall2(pg_get_viewdef_ext, ObjectIdGetDatum(request->definition->view), BoolGetDatum(true));
+}
+
 Datum
 streaming_query_text(PG_FUNCTION_ARGS)
 {
-	Definition *definition = watched_definition(PG_GETARG_INT32(0));
+	TextRequest request = {.definition = watched_definition(PG_GETARG_INT32(0))};
 
-	if (definition == NULL || !OidIsValid(pin_query(definition)))
+	if (request.definition == NULL || !try_to_watch(read_text, &request))
 		PG_RETURN_NULL();
-	return DirectFunctionCall2(pg_get_viewdef_ext, ObjectIdGetDatum(definition->view), BoolGetDatum(true));
+	PG_RETURN_DATUM(request.text);
+}
+
+typedef struct BacklogRequest
+{
+	const Definition *definition;
+	bool committed; /* is there a checkpoint? */
+	Checkpoint checkpoint;
+	SourceBacklog backlog;
+} BacklogRequest;
+
+/* Locks neither the query's views nor its tables. */
+static void
+read_backlog(void *argument)
+{
+	BacklogRequest *request = argument;
+	const Definition *definition = request->definition;
+	List *sources;
+
+	if (give_up_read(definition->query, GetActiveSnapshot()) != NULL)
+		return;
+	AcceptInvalidationMessages();
+	sources = table_sources_open(definition->query, false);
+	if (list_length(sources) != list_length(definition->sources))
+		report_missing_query(definition->name);
+	request->committed = checkpoint_read(definition->query, list_length(sources), &request->checkpoint);
+	request->backlog = checkpoint_backlog(request->committed ? &request->checkpoint : NULL, sources);
 }
 
 bool
 query_remainder(const Definition *definition, Remainder *remainder)
 {
-	Oid owner = pin_query(definition);
-	int nsources = list_length(definition->sources);
-	Checkpoint checkpoint;
+	BacklogRequest request = {.definition = definition};
 	ListCell *cell;
 
-	if (!OidIsValid(owner))
+	if (!OidIsValid(pin_query(definition)))
 		return false;
 
-	OwnerScope scope = owner_enter(owner, NULL);
-	bool committed = checkpoint_read(definition->query, nsources, &checkpoint);
+	give_up_check(definition->query);
+	read_backlog(&request);
+	remainder->backlog = request.backlog;
+	remainder->watermark_due = request.committed && request.checkpoint.commit.eviction_due;
+	foreach(cell, watermark_requests_read(definition->query, list_length(definition->sources)))
+	{
+		const WatermarkRequest *by_hand = lfirst(cell);
 
-	remainder->backlog = checkpoint_backlog(committed ? &checkpoint : NULL, table_sources_open(definition->query, false));
-	remainder->watermark_due = committed && checkpoint.commit.eviction_due;
-	foreach(cell, watermark_requests_read(definition->query, nsources))
-		remainder->watermark_due |= !committed || ((WatermarkRequest *) lfirst(cell))->watermark > checkpoint.offsets.watermark;
-	owner_leave(&scope);
+		remainder->watermark_due |= !request.committed || by_hand->watermark > request.checkpoint.offsets.watermark;
+	}
 	return true;
 }
 
 Datum
 streaming_backlog(PG_FUNCTION_ARGS)
 {
-	Definition *definition = watched_definition(PG_GETARG_INT32(0));
-	Remainder left;
+	BacklogRequest request = {.definition = watched_definition(PG_GETARG_INT32(0))};
+	const SourceBacklog *backlog = &request.backlog;
 
-	if (definition == NULL || !query_remainder(definition, &left))
+	if (request.definition == NULL || !try_to_watch(read_backlog, &request))
 		PG_RETURN_NULL();
 
-	Datum values[] = {Int64GetDatum(left.backlog.rows), Int64GetDatum(left.backlog.bytes), TimestampTzGetDatum(left.backlog.oldest)};
-	bool nulls[] = {false, false, left.backlog.rows == 0};
+	Datum values[] = {Int64GetDatum(backlog->rows), Int64GetDatum(backlog->bytes), TimestampTzGetDatum(backlog->oldest)};
+	bool nulls[] = {false, false, backlog->rows == 0};
 
 	PG_RETURN_DATUM(result_row(fcinfo, values, nulls, lengthof(values)));
 }

@@ -17,13 +17,16 @@
 #include "access/transam.h"
 #include "access/xact.h"
 #include "lib/ilist.h"
+#include "miscadmin.h"
 #include "tcop/pquery.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "capture/budget.h"
 #include "capture/buffer.h"
 #include "capture/change_log.h"
+#include "catalog/source.h"
 #include "runtime/wake.h"
 
 /* A writer that grew past this is not kept for the next transaction. */
@@ -58,6 +61,7 @@ struct CaptureBuffer
 	bool has_user_types; /* which may be altered between transactions */
 	MemoryContext writer_context;
 	ChunkWriter *writer;
+	List *limits; /* BacklogLimit pointers, for the queries that have one */
 
 	/* The rest is about the current transaction. */
 	bool in_use;
@@ -66,6 +70,7 @@ struct CaptureBuffer
 	int nlevels;
 	int levels_room;
 	dlist_head sealed; /* in TopTransactionContext */
+	int64 logged_bytes;
 };
 
 static MemoryContext buffers_context;
@@ -105,6 +110,7 @@ seal_rows(CaptureBuffer *buffer)
 		chunk->row_count = end - first;
 		chunk->sealed_at = GetCurrentTimestamp();
 		chunk->id = change_log_next_id(buffer->table.chunk_ids);
+		chunk_set_id(chunk->data, chunk->id);
 		chunks[nchunks++] = chunk;
 	}
 
@@ -139,6 +145,7 @@ write_sealed(CaptureBuffer *buffer, Relation log)
 		values[LOG_WRITTEN_AT] = TimestampTzGetDatum(chunk->sealed_at);
 		values[LOG_DATA] = PointerGetDatum(chunk->data);
 		change_log_insert(log, values, NULL);
+		buffer->logged_bytes += VARSIZE(chunk->data) + CHUNK_OVERHEAD_BYTES;
 		chunk->written_level = level;
 		if (chunk->owner_level == level)
 			discard_chunk(chunk);
@@ -182,8 +189,19 @@ drop_writer(CaptureBuffer *buffer)
 }
 
 static void
-end_transaction(bool committed)
+spend_budgets(const CaptureBuffer *buffer)
 {
+	ListCell *cell;
+
+	foreach(cell, buffer->limits)
+		budget_spend(*(BacklogLimit *) lfirst(cell), buffer->logged_bytes);
+}
+
+static void
+end_transaction(XactEvent event)
+{
+	bool committed = event == XACT_EVENT_COMMIT;
+
 	while (!dlist_is_empty(&buffers_in_use))
 	{
 		CaptureBuffer *buffer = dlist_container(CaptureBuffer, in_use_node, dlist_pop_head_node(&buffers_in_use));
@@ -194,6 +212,9 @@ end_transaction(bool committed)
 		buffer->in_use = false;
 		buffer->nlevels = 0;
 		dlist_init(&buffer->sealed);
+		if (event != XACT_EVENT_ABORT)
+			spend_budgets(buffer);
+		buffer->logged_bytes = 0;
 		if (committed)
 			wake_source_readers(buffer->table.relid);
 	}
@@ -215,11 +236,9 @@ on_transaction_event(XactEvent event, void *arg)
 			past_last_flush = true;
 			break;
 		case XACT_EVENT_COMMIT:
-			end_transaction(true);
-			break;
 		case XACT_EVENT_PREPARE:
 		case XACT_EVENT_ABORT:
-			end_transaction(false);
+			end_transaction(event);
 			break;
 		default:
 			break;
@@ -290,11 +309,38 @@ capture_buffers_init(void)
 {
 	if (buffers_context != NULL)
 		return;
+	if (process_shared_preload_libraries_in_progress)
+		budgets_install_hooks();
 	flush_context = AllocSetContextCreate(TopMemoryContext, "streaming capture flush", ALLOCSET_DEFAULT_SIZES);
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 	registered_late = IsTransactionState();
 	buffers_context = AllocSetContextCreate(TopMemoryContext, "streaming capture buffers", ALLOCSET_SMALL_SIZES);
+}
+
+static void
+load_limits(CaptureBuffer *buffer)
+{
+	List *all = backlog_limits();
+	List *entries = all != NIL ? source_entries_served(buffer->table.capture) : NIL;
+	MemoryContext outer = MemoryContextSwitchTo(buffers_context);
+	List *limits = NIL;
+	ListCell *entry;
+	ListCell *cell;
+
+	foreach(entry, entries)
+	{
+		foreach(cell, all)
+		{
+			const BacklogLimit *limit = lfirst(cell);
+
+			if (limit->query == ((SourceEntry *) lfirst(entry))->query)
+				limits = lappend(limits, memcpy(palloc(sizeof(BacklogLimit)), limit, sizeof(BacklogLimit)));
+		}
+	}
+	MemoryContextSwitchTo(outer);
+	list_free_deep(buffer->limits);
+	buffer->limits = limits;
 }
 
 CaptureBuffer *
@@ -318,6 +364,7 @@ capture_buffer_get(const CapturedTable *table)
 	if (buffer->writer_context == NULL)
 		buffer->writer_context =
 			AllocSetContextCreate(buffers_context, "streaming capture rows", ALLOCSET_DEFAULT_SIZES);
+	load_limits(buffer);
 	return buffer;
 }
 

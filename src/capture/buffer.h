@@ -12,7 +12,7 @@ typedef struct CaptureBuffer CaptureBuffer;
 /* Registers the transaction callbacks, once. */
 extern void capture_buffers_init(void);
 
-/* A table's buffer, which lasts until capture_buffers_forget(). */
+/* A table's buffer, which lasts until capture_buffers_forget().  Reads its queries' backlog limits anew. */
 extern CaptureBuffer *capture_buffer_get(const CapturedTable *table);
 
 /* Sets the columns of the rows to come; returns whether they differ from before. */

@@ -94,7 +94,7 @@ list_columns(const CapturedTable *table, Relation relation, ChunkColumn *columns
 	int count = 0;
 	ListCell *cell;
 
-	foreach(cell, source_entries_of_capture(table->capture))
+	foreach(cell, source_entries_served(table->capture))
 	{
 		SourceEntry *entry = lfirst(cell);
 		SourceDefinition definition;

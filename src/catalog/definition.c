@@ -13,6 +13,7 @@
 
 #include "catalog/definition.h"
 #include "catalog/row.h"
+#include "runtime/damage.h"
 
 #define DEFINITIONS "query_definitions"
 #define DEFINITION_FORMAT 1
@@ -102,6 +103,27 @@ definition_insert(const Definition *definition)
 }
 
 void
+definition_update(const Definition *definition)
+{
+	Relation relation = catalog_open(DEFINITIONS, RowExclusiveLock);
+	CatalogKeys keys = row_keys(relation, definition->query);
+	CatalogScan scan = catalog_scan_begin(relation, &keys, NULL);
+	HeapTuple old = catalog_scan_next(&scan, ForwardScanDirection);
+	Datum values[COLUMNS] = {
+		[COLUMN_TRIGGER] = CStringGetTextDatum(definition->trigger),
+		[COLUMN_OPTIONS] = JsonbPGetDatum(definition->options),
+		[COLUMN_FINGERPRINT] = CStringGetTextDatum(definition->fingerprint),
+		[COLUMN_ROW_SECURED] = array_of_relations(definition->row_secured)};
+	bool replace[COLUMNS] = {[COLUMN_TRIGGER] = true, [COLUMN_OPTIONS] = true, [COLUMN_FINGERPRINT] = true, [COLUMN_ROW_SECURED] = true};
+
+	if (old == NULL)
+		elog(ERROR, "streaming query %d has no definition", definition->query);
+	catalog_update(relation, old, values, NULL, replace);
+	catalog_scan_end(&scan);
+	table_close(relation, NoLock);
+}
+
+void
 definition_delete(int32 query)
 {
 	rows_delete(DEFINITIONS, query);
@@ -112,6 +134,7 @@ definition_from_row(const Datum *values, const bool *nulls)
 {
 	Definition *definition = palloc0(sizeof(Definition));
 
+	damage_check_nulls(DEFINITIONS, nulls, COLUMNS, 1 << COLUMN_TIME_ZONE);
 	definition->query = DatumGetInt32(values[COLUMN_QUERY]);
 	definition->name = TextDatumGetCString(values[COLUMN_NAME]);
 	definition->id = *DatumGetUUIDP(values[COLUMN_ID]);
@@ -158,7 +181,7 @@ scan_definitions(const char *name)
 		bool nulls[COLUMNS];
 
 		heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
-		if (name == NULL || strcmp(name, TextDatumGetCString(values[COLUMN_NAME])) == 0)
+		if (name == NULL || (!nulls[COLUMN_NAME] && strcmp(name, TextDatumGetCString(values[COLUMN_NAME])) == 0))
 			definitions = lappend(definitions, definition_from_row(values, nulls));
 	}
 	catalog_scan_end(&scan);

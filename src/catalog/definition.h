@@ -35,6 +35,10 @@ extern bool definitions_exist(void);
 
 extern int32 definition_next_number(void);
 extern void definition_insert(const Definition *definition);
+
+/* Stores the trigger, options, fingerprint and row security.  The caller holds the query's lock. */
+extern void definition_update(const Definition *definition);
+
 extern void definition_delete(int32 query);
 
 /* These two return NULL if there is none. */

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
+#include "catalog/give_up.h"
 #include "catalog/row.h"
 #include "catalog/run.h"
 
@@ -70,10 +71,16 @@ error_from_row(const Datum *values, const bool *nulls)
 Run
 run_read(int32 query)
 {
-	Run run = {.state = RUN_STOPPED};
+	Run run = {.state = RUN_STOPPED, .error = give_up_read(query, NULL)};
 	Datum values[RUN_COLUMNS];
 	bool nulls[RUN_COLUMNS];
 
+	/* A query that needs a reset is failed, whatever its start says. */
+	if (run.error != NULL)
+	{
+		run.state = RUN_FAILED;
+		return run;
+	}
 	if (!row_fetch(STARTS, query, ForwardScanDirection, NULL, values, nulls) ||
 		DatumGetObjectId(values[START_DATABASE]) != MyDatabaseId)
 		return run;
@@ -155,23 +162,6 @@ run_record(int32 query, const Run *run)
 	set_text(values, nulls, RUN_HINT, error ? error->hint : NULL);
 	set_text(values, nulls, RUN_CONTEXT, error ? error->context : NULL);
 	row_store(RUNS, values, nulls);
-}
-
-void
-run_fail(int32 query, ErrorData *error)
-{
-	Run run = run_read(query);
-
-	/* An error shows only beside the start that it ended. */
-	if (run.state == RUN_STOPPED)
-	{
-		run.start_id = run.run_id = uuid_random();
-		run_request_start(query, &run.start_id);
-	}
-	run.state = RUN_FAILED;
-	run.error = error;
-	run_record(query, &run);
-	CommandCounterIncrement();
 }
 
 pg_uuid_t

@@ -38,9 +38,6 @@ extern void run_request_start(int32 query, const pg_uuid_t *start_id);
 extern void run_request_stop(int32 query);
 extern void run_delete(int32 query);
 
-/* Shows a query as failed, also a stopped one.  The caller holds its lock, and has halted its worker. */
-extern void run_fail(int32 query, ErrorData *error);
-
 /* For the worker.  A state of RUN_STOPPED says that it has finished. */
 extern void run_record(int32 query, const Run *run);
 

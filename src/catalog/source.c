@@ -25,6 +25,7 @@
 #include "catalog/give_up.h"
 #include "catalog/source.h"
 #include "catalog/table.h"
+#include "runtime/damage.h"
 
 #define QUERY_SOURCES "query_sources"
 #define SOURCE_POSITIONS "source_positions"
@@ -69,6 +70,7 @@ entry_from_tuple(HeapTuple tuple, TupleDesc desc)
 	Datum *ids;
 
 	heap_deform_tuple(tuple, desc, values, nulls);
+	damage_check_nulls(QUERY_SOURCES, nulls, ENTRY_COLUMNS, 1 << ENTRY_DELAY | 1 << ENTRY_MAX_FUTURE);
 	entry->query = DatumGetInt32(values[ENTRY_QUERY]);
 	entry->source = DatumGetInt32(values[ENTRY_SOURCE]);
 	entry->capture = DatumGetInt32(values[ENTRY_CAPTURE]);
@@ -269,6 +271,7 @@ source_positions_read(const SourceEntry *entry, Snapshot snapshot, SourcePositio
 		bool nulls[POSITIONS_COLUMNS];
 
 		heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
+		damage_check_nulls(SOURCE_POSITIONS, nulls, POSITIONS_COLUMNS, 1 << POSITIONS_HISTORY_ROWS);
 		positions->history_rows =
 			nulls[POSITIONS_HISTORY_ROWS] ? HISTORY_PENDING : DatumGetInt64(values[POSITIONS_HISTORY_ROWS]);
 		positions->initial = TextDatumGetCString(values[POSITIONS_INITIAL]);

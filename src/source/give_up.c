@@ -14,8 +14,31 @@
 
 #include "catalog/definition.h"
 #include "catalog/give_up.h"
+#include "runtime/wake.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
+
+static bool scout_wanted;
+
+static void
+on_transaction_end(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT && scout_wanted)
+		slots_request_scout();
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		scout_wanted = false;
+}
+
+static void
+request_scout_at_commit(void)
+{
+	static bool registered = false;
+
+	if (!registered)
+		RegisterXactCallback(on_transaction_end, NULL);
+	registered = true;
+	scout_wanted = true;
+}
 
 /* Makes the writers of a query's sources read again what they have cached. */
 static void
@@ -56,6 +79,7 @@ table_source_give_up_because(int32 query, GiveUpReason reason, const char *detai
 						  quote_literal_cstr(definition->name));
 	give_up_insert(query, &error);
 	tell_writers(query);
+	request_scout_at_commit();
 }
 
 void
@@ -66,6 +90,36 @@ table_source_give_up(int32 query, GiveUpReason reason)
 																   "Rows may have been added to a source without being captured.");
 }
 
+bool
+table_sources_discard_log(int32 query)
+{
+	bool done = true;
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_query(query))
+	{
+		CapturedTable *table = captured_table_by_number(((SourceEntry *) lfirst(cell))->capture);
+
+		if (table != NULL && get_rel_relkind(table->change_log) != '\0')
+			done &= trim_change_log_without(table, query);
+	}
+	return done;
+}
+
+void
+table_sources_discard_history(int32 query)
+{
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_query(query))
+	{
+		ChunkScan history = chunk_scan_history(lfirst(cell), id_set_range(0, ID_END), NULL, RowExclusiveLock);
+
+		chunk_scan_delete_rest(&history);
+		chunk_scan_end(&history);
+	}
+}
+
 void
 table_sources_limit_backlog(int32 query, int64 bytes)
 {
@@ -73,4 +127,6 @@ table_sources_limit_backlog(int32 query, int64 bytes)
 		return;
 	backlog_limit_write(query, bytes);
 	tell_writers(query);
+	if (bytes != NO_BACKLOG_LIMIT)
+		request_scout_at_commit();
 }

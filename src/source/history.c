@@ -9,6 +9,7 @@
 
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
@@ -18,6 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "capture/change_log.h"
@@ -75,22 +77,46 @@ history_is_small(List *leaves)
 	return pages <= SMALL_TABLE_PAGES;
 }
 
+/* What the last VACUUM or ANALYZE found, which needs no lock. */
+static double
+recorded_rows(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	double rows;
+
+	if (tuple == NULL)
+		return 0;
+	rows = ((Form_pg_class) GETSTRUCT(tuple))->reltuples;
+	ReleaseSysCache(tuple);
+	return Max(rows, 0);
+}
+
+static double
+estimate_leaf_rows(Oid relid)
+{
+	Relation leaf = ConditionalLockRelationOid(relid, AccessShareLock) ? try_table_open(relid, NoLock) : NULL;
+	BlockNumber pages;
+	double rows = 0;
+	double all_visible;
+
+	if (leaf == NULL)
+		return recorded_rows(relid);
+	if (RelationIsPermanent(leaf) || !RecoveryInProgress())
+		estimate_rel_size(leaf, NULL, &pages, &rows, &all_visible);
+	table_close(leaf, AccessShareLock);
+	return rows;
+}
+
 int64
 history_estimate_rows(Oid relid)
 {
 	double rows = 0;
 	ListCell *cell;
 
-	foreach(cell, history_lock_leaves(relid))
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
 	{
-		Relation leaf = table_open(lfirst_oid(cell), NoLock);
-		BlockNumber pages;
-		double tuples;
-		double all_visible;
-
-		estimate_rel_size(leaf, NULL, &pages, &tuples, &all_visible);
-		rows += tuples;
-		table_close(leaf, NoLock);
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			rows += estimate_leaf_rows(lfirst_oid(cell));
 	}
 	return (int64) rows;
 }
@@ -100,14 +126,17 @@ write_chunk(HistoryCopy *copy)
 {
 	int count = chunk_writer_count(copy->writer);
 	MemoryContext outer;
+	bytea *chunk;
 
 	if (count == 0)
 		return;
 	outer = MemoryContextSwitchTo(copy->chunk_context);
 	copy->rows += count;
+	chunk = chunk_writer_encode(copy->writer, 0, count);
+	chunk_set_id(chunk, copy->rows);
 	copy->row[LOG_ID] = Int64GetDatum(copy->rows);
 	copy->row[LOG_ROW_COUNT] = Int32GetDatum(count);
-	copy->row[LOG_DATA] = PointerGetDatum(chunk_writer_encode(copy->writer, 0, count));
+	copy->row[LOG_DATA] = PointerGetDatum(chunk);
 	change_log_insert(copy->history, copy->row, copy->bulk);
 	wal_write_behind();
 	chunk_writer_truncate(copy->writer, 0);

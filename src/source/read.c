@@ -22,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/give_up.h"
+#include "runtime/damage.h"
 #include "source/table_state.h"
 
 /* Times are summed without these low bits, which keeps a vector's sum within 64 bits. */
@@ -136,6 +137,7 @@ read_rows(Reading *reading, const ChunkScan *chunk, int first, int end)
 		return;
 	if (VARATT_IS_EXTERNAL(data) || VARATT_IS_COMPRESSED(data))
 		data = detoast_attr(data);
+	chunk_check_identity(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data), chunk->id, chunk->row_count);
 	rows = chunk_read(reading->reader, VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data), first, end - first);
 	reading->stats.rows += rows->count;
 	if (reading->source->event_time != NULL)
@@ -225,7 +227,7 @@ table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *cons
 				 errmsg("captured rows of table \"%s\" do not match the offset log", get_rel_name(self->spec.relid)),
 				 errdetail("Found " INT64_FORMAT " rows between \"%s\" and \"%s\", but expected " INT64_FORMAT ".",
 						   reading.stats.rows, start.position, end.position, end.rows - start.rows),
-				 errhint("Restore the database from a backup, or start over with streaming.alter_query(name, reset => true).")));
+				 errhint_damage()));
 
 	*stats = reading.stats;
 	if (stats->timed_rows > 0)

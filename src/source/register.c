@@ -29,6 +29,7 @@
 #include "capture/change_log.h"
 #include "catalog/give_up.h"
 #include "catalog/view.h"
+#include "source/repair.h"
 #include "source/table_lock.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
@@ -62,9 +63,9 @@ check_partitions_and_use(Oid relid)
 		if (table->rd_refcnt > 1 && CheckRelationLockedByMe(table, RowExclusiveLock, false))
 			ereport(ERROR,
 					(errcode(ERRCODE_OBJECT_IN_USE),
-					 errmsg("cannot create a streaming query on \"%s\" inside a statement that may be writing to it",
+					 errmsg("cannot create or reset a streaming query on \"%s\" inside a statement that may be writing to it",
 							RelationGetRelationName(table)),
-					 errhint("Create the query in a statement of its own.")));
+					 errhint("Do that in a statement of its own.")));
 		table_close(table, NoLock);
 	}
 }
@@ -184,6 +185,8 @@ register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmaps
 
 	if (captured == NULL)
 		captured = capture_install(spec->relid);
+	else
+		table_source_repair_capture(captured);
 	capture_buffer_flush(captured);
 
 	table = table_open(spec->relid, NoLock);
@@ -236,13 +239,28 @@ table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns
 }
 
 static void
-remove_source(const SourceEntry *entry)
+remove_sources(int32 query)
 {
-	ChunkScan history = chunk_scan_history(entry, id_set_range(0, ID_END), NULL, RowExclusiveLock);
+	ListCell *cell;
 
-	chunk_scan_delete_rest(&history);
-	chunk_scan_end(&history);
-	relation_drop_if_exists(entry->view);
+	table_sources_discard_history(query);
+	foreach(cell, source_entries_of_query(query))
+		relation_drop_if_exists(((SourceEntry *) lfirst(cell))->view);
+	source_entries_delete(query);
+	CommandCounterIncrement();
+}
+
+void
+table_sources_register_anew(int32 query, const SourceSpec *specs, Bitmapset **columns, int count)
+{
+	/* Chunks that this leaves go with the next trimming. */
+	(void) table_sources_discard_log(query);
+	remove_sources(query);
+	table_sources_register(query, specs, columns, count);
+
+	/* Only now: the DDL that we waited for may have left a gap. */
+	give_up_delete(query);
+	CommandCounterIncrement();
 }
 
 /* The table keeps its capture, with fewer columns and without the chunks that only this query held. */
@@ -260,13 +278,12 @@ narrow_capture(const CapturedTable *table)
 void
 table_sources_unregister(int32 query)
 {
-	List *entries = source_entries_of_query(query);
 	List *relids = NIL;
 	List *abandoned = NIL;
 	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, entries)
+	foreach(cell, source_entries_of_query(query))
 	{
 		CapturedTable *table = captured_table_by_number(((SourceEntry *) lfirst(cell))->capture);
 
@@ -277,9 +294,7 @@ table_sources_unregister(int32 query)
 	}
 	lock_removal(relids);
 
-	foreach(cell, entries)
-		remove_source(lfirst(cell));
-	source_entries_delete(query);
+	remove_sources(query);
 	give_up_delete(query);
 	backlog_limit_write(query, NO_BACKLOG_LIMIT);
 	CommandCounterIncrement();

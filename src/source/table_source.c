@@ -5,6 +5,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_class.h"
+#include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -29,16 +30,29 @@ static const SourceMethods table_methods = {
 	.read = table_read,
 	.unread_history_time = table_unread_history_time,
 	.release = table_release,
-	.backlog = table_backlog,
+	.backlog = table_measure_backlog,
 };
 
 static void
-report_missing_source(const SourceEntry *entry)
+report_missing_source(int source, const char *hint)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_UNDEFINED_TABLE),
-			 errmsg("source %d of the streaming query no longer exists", entry->source + 1),
-			 errhint("Drop the query and create it again.")));
+			 errmsg("source %d of the streaming query no longer exists", source + 1),
+			 errhint("%s", hint)));
+}
+
+static SourceSpec
+spec_of(const SourceEntry *entry, Oid relid, Expr *event_time)
+{
+	return (SourceSpec){
+		.relid = relid,
+		.event_time = event_time,
+		.delay = entry->delay,
+		.max_future = entry->max_future,
+		.with_history = entry->with_history,
+		.max_rows_per_batch = entry->max_rows_per_batch,
+	};
 }
 
 /* Returns -1 if the table is gone. */
@@ -64,7 +78,7 @@ table_source_open(const SourceEntry *entry, bool use_kernels)
 
 	source->width = table ? count_attributes(table->relid) : -1;
 	if (source->width < 0 || !source_definition_read(entry, &definition))
-		report_missing_source(entry);
+		report_missing_source(entry->source, "Drop the query and create it again.");
 
 	source->context = CurrentMemoryContext;
 	source->entry = *entry;
@@ -72,14 +86,7 @@ table_source_open(const SourceEntry *entry, bool use_kernels)
 	source->use_kernels = use_kernels;
 	source->history_rows = HISTORY_PENDING;
 	source->source.methods = &table_methods;
-	source->source.spec = (SourceSpec){
-		.relid = table->relid,
-		.event_time = definition.event_time,
-		.delay = entry->delay,
-		.max_future = entry->max_future,
-		.with_history = entry->with_history,
-		.max_rows_per_batch = entry->max_rows_per_batch,
-	};
+	source->source.spec = spec_of(entry, table->relid, definition.event_time);
 
 	source->columns = palloc(entry->ncolumns * sizeof(ChunkColumn));
 	source->source.column_ids = palloc0(source->width * sizeof(int16));
@@ -88,12 +95,31 @@ table_source_open(const SourceEntry *entry, bool use_kernels)
 		const Var *column = definition.columns[i];
 
 		if (column->varattno > source->width || get_atttype(table->relid, column->varattno) != column->vartype)
-			report_missing_source(entry);
+			report_missing_source(entry->source, "Drop the query and create it again.");
 		source->columns[i] = (ChunkColumn){entry->column_ids[i], column->vartype, column->vartypmod, column->varattno - 1};
 		source->source.column_ids[column->varattno - 1] = entry->column_ids[i];
 		source->source.columns = bms_add_member(source->source.columns, column->varattno);
 	}
 	return source;
+}
+
+SourceSpec *
+table_sources_specs(int32 query, List *relids)
+{
+	List *entries = source_entries_of_query(query);
+	SourceSpec *specs = palloc(list_length(relids) * sizeof(SourceSpec));
+
+	for (int i = 0; i < list_length(relids); i++)
+	{
+		SourceEntry *entry = i < list_length(entries) ? list_nth(entries, i) : NULL;
+		SourceDefinition definition = {0};
+
+		LockRelationOid(list_nth_oid(relids, i), AccessShareLock);
+		if (entry == NULL || entry->source != i || !source_definition_read(entry, &definition))
+			report_missing_source(i, "Drop the query and create it again.");
+		specs[i] = spec_of(entry, list_nth_oid(relids, i), definition.event_time);
+	}
+	return specs;
 }
 
 List *
@@ -125,13 +151,19 @@ table_source_resume(Source *self, const Source *earlier)
 }
 
 SourcePositions
-table_source_positions(TableSource *source)
+table_source_positions_at(TableSource *source, Snapshot snapshot)
 {
 	SourcePositions positions;
 
-	if (!source_positions_read(&source->entry, NULL, &positions))
-		report_missing_source(&source->entry);
+	if (!source_positions_read(&source->entry, snapshot, &positions))
+		report_missing_source(source->entry.source, "Start over with streaming.alter_query(name, reset => true).");
 	return positions;
+}
+
+SourcePositions
+table_source_positions(TableSource *source)
+{
+	return table_source_positions_at(source, NULL);
 }
 
 int64

@@ -25,8 +25,14 @@ extern Expr *table_source_parse_event_time(Oid relid, const char *text);
  */
 extern void table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns, int count);
 
+/* What a query asked of its sources, which are these tables.  Needs no intact capture. */
+extern SourceSpec *table_sources_specs(int32 query, List *relids);
+
+/* Registers a query as if it were new: deletes its rows, mends its capture, and lifts its need for a reset. */
+extern void table_sources_register_anew(int32 query, const SourceSpec *specs, Bitmapset **columns, int count);
+
 /*
- * Undoes that, also when a table or view is already gone.  The last query of a
+ * Undoes registration, also when a table or view is already gone.  The last query of a
  * table takes its trigger and change log along.
  */
 extern void table_sources_unregister(int32 query);
@@ -59,6 +65,21 @@ typedef enum GiveUpReason
  */
 extern void table_source_give_up(int32 query, GiveUpReason reason);
 extern void table_source_give_up_because(int32 query, GiveUpReason reason, const char *detail);
+
+/*
+ * These delete the rows that only this query holds.  The caller holds its lock.
+ * The first returns false if it left some for a later call; for the second, the
+ * worker must have gone.
+ */
+extern bool table_sources_discard_log(int32 query);
+extern void table_sources_discard_history(int32 query);
+
+/*
+ * The size of the logged rows that the active snapshot shows after "count"
+ * committed positions, or with none, after what was released.  Stops counting
+ * once that is more than enough.
+ */
+extern int64 table_sources_logged_bytes(int32 query, char **committed, int count, int64 enough);
 
 /* Tells writers of a query's max_backlog_bytes, which may be NO_BACKLOG_LIMIT. */
 extern void table_sources_limit_backlog(int32 query, int64 bytes);

@@ -53,6 +53,7 @@ typedef struct TableSource
 /* table_source.c.  Raises an error if the table or the view is gone. */
 extern TableSource *table_source_open(const SourceEntry *entry, bool use_kernels);
 extern SourcePositions table_source_positions(TableSource *source);
+extern SourcePositions table_source_positions_at(TableSource *source, Snapshot snapshot);
 
 /* The size of the history, which must have been copied. */
 extern int64 table_source_history_rows(TableSource *source);
@@ -64,6 +65,9 @@ extern SourceOffset table_next_offset(Source *self, SourceOffset start, SourceOf
 extern bool table_covers(Source *self, SourceOffset offset, SourceOffset goal);
 extern SourceBacklog table_backlog(Source *self, const SourceOffset *committed);
 
+/* backlog.c */
+extern SourceBacklog table_measure_backlog(Source *self, const SourceOffset *committed);
+
 /* read.c */
 extern void table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats);
 extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
@@ -71,6 +75,9 @@ extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
 /* trim.c.  The second deletes the chunks that all queries have released, or returns false if another process is at it. */
 extern bool table_release(Source *self, SourceOffset committed);
 extern bool trim_change_log(const CapturedTable *table, IdSet *trimmed);
+
+/* The same, for a query that gives up its rows in this transaction or has done so. */
+extern bool trim_change_log_without(const CapturedTable *table, int32 query);
 
 /* history.c.  "leaves" are the OIDs of the locked tables that hold the rows. */
 extern List *history_lock_leaves(Oid relid);

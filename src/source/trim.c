@@ -15,6 +15,8 @@
 #include "catalog/give_up.h"
 #include "source/table_state.h"
 
+#define NO_QUERY 0
+
 /* Two deleters of a row would wait for each other, so one at a time trims, to its commit. */
 static bool
 try_lock_trimming(const CapturedTable *table)
@@ -26,7 +28,7 @@ try_lock_trimming(const CapturedTable *table)
 }
 
 static IdSet
-released_by_all(const CapturedTable *table, Snapshot snapshot)
+released_by_all(const CapturedTable *table, int32 leaving, Snapshot snapshot)
 {
 	IdSet released = {0};
 	bool first = true;
@@ -36,13 +38,13 @@ released_by_all(const CapturedTable *table, Snapshot snapshot)
 	{
 		SourceEntry *entry = lfirst(cell);
 		SourcePositions positions;
-		IdSet chunks;
+		IdSet chunks = {0}; /* one query's damage must not fail the others */
 
-		if (!source_positions_read(entry, snapshot, &positions))
+		if (entry->query != leaving && !source_positions_read(entry, snapshot, &positions))
 			continue;
-		if (give_up_read(entry->query, snapshot) != NULL)
+		if (entry->query == leaving || give_up_read(entry->query, snapshot) != NULL)
 			chunks = id_set_range(0, ID_END);
-		else
+		else if (position_is_intact(positions.released))
 			chunks = position_parse(positions.released).chunks;
 		released = first ? chunks : id_set_intersect(released, chunks);
 		first = false;
@@ -51,8 +53,8 @@ released_by_all(const CapturedTable *table, Snapshot snapshot)
 }
 
 /* Adds what it deletes to "trimmed", which it skips: dead rows there may be many. */
-bool
-trim_change_log(const CapturedTable *table, IdSet *trimmed)
+static bool
+delete_released(const CapturedTable *table, int32 leaving, IdSet *trimmed)
 {
 	Snapshot snapshot;
 	IdSet released;
@@ -61,7 +63,7 @@ trim_change_log(const CapturedTable *table, IdSet *trimmed)
 	if (!try_lock_trimming(table))
 		return false;
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	released = released_by_all(table, snapshot);
+	released = released_by_all(table, leaving, snapshot);
 	scan = chunk_scan_log(table->change_log, id_set_subtract(released, *trimmed), snapshot, RowExclusiveLock);
 	chunk_scan_delete_rest(&scan);
 	chunk_scan_end(&scan);
@@ -69,6 +71,20 @@ trim_change_log(const CapturedTable *table, IdSet *trimmed)
 	CommandCounterIncrement();
 	*trimmed = id_set_union(*trimmed, released);
 	return true;
+}
+
+bool
+trim_change_log(const CapturedTable *table, IdSet *trimmed)
+{
+	return delete_released(table, NO_QUERY, trimmed);
+}
+
+bool
+trim_change_log_without(const CapturedTable *table, int32 query)
+{
+	IdSet trimmed = {0};
+
+	return delete_released(table, query, &trimmed);
 }
 
 static void

@@ -10,6 +10,7 @@
 
 #include "runtime/allocator.h"
 #include "source/table_source.h"
+#include "worker/backlog_limit.h"
 #include "worker/worker.h"
 
 #define MSECS(count) ((int64) (count) *1000)
@@ -233,6 +234,7 @@ fire_trigger(Worker *worker, Schedule *schedule, bool due)
 	worker->slot->listening = true;
 	pg_memory_barrier();
 
+	backlog_enforce_own_limit(worker->query, worker->execution->options.max_backlog_bytes);
 	choice = batch_choose(worker, &batch);
 	if (choice == CHOICE_BATCH)
 		batch_run(worker, &batch);

@@ -12,6 +12,7 @@
 
 #define DEFAULT_RETAIN_BATCHES 100
 #define MAX_TRIGGER_DAYS 366
+#define MAX_SIZE_BYTES (INT64CONST(1000) << 50)
 
 typedef struct Option
 {
@@ -83,6 +84,42 @@ read_count(const char *name, const char *value)
 	return count;
 }
 
+/* The bytes in a unit such as "k", "kB" or "KiB", or 0 if it is none. */
+static double
+unit_bytes(const char *unit)
+{
+	static const char *const plain[] = {"", "B", "byte", "bytes"};
+	double bytes = 1;
+
+	for (size_t i = 0; i < lengthof(plain); i++)
+	{
+		if (keyword_matches(unit, plain[i]))
+			return bytes;
+	}
+	for (const char *prefix = "kMGTP"; *prefix != '\0'; prefix++)
+	{
+		bytes *= 1024;
+		if (keyword_matches(unit, psprintf("%c", *prefix)) || keyword_matches(unit, psprintf("%cB", *prefix)) ||
+			keyword_matches(unit, psprintf("%ciB", *prefix)))
+			return bytes;
+	}
+	return 0;
+}
+
+static int64
+read_size(const char *name, const char *value)
+{
+	char *text = trimmed(value);
+	char *unit;
+	double bytes = strtod(text, &unit);
+
+	/* strtod() also reads "inf" and hexadecimal numbers, in which "B" is a digit. */
+	bytes *= strspn(text, "0123456789.eE+") >= (size_t) (unit - text) ? unit_bytes(unit) : 0;
+	if (!(bytes >= 1 && bytes <= (double) MAX_SIZE_BYTES))
+		reject_value(name, value, "Give a size from 1 byte to 1000PB, such as \"512MB\" or \"2GB\", or null for no limit.");
+	return (int64) bytes;
+}
+
 static void
 read_state_provider(QueryOptions *options, const char *name, const char *value)
 {
@@ -125,6 +162,12 @@ read_retain_batches(QueryOptions *options, const char *name, const char *value)
 }
 
 static void
+read_max_backlog_bytes(QueryOptions *options, const char *name, const char *value)
+{
+	options->max_backlog_bytes = read_size(name, value);
+}
+
+static void
 read_on_error(QueryOptions *options, const char *name, const char *value)
 {
 	if (keyword_matches(value, "skip"))
@@ -141,7 +184,7 @@ static const Option known_options[] = {
 	{"retain_batches", read_retain_batches},
 	{"state_ttl", NULL},
 	{"max_state_bytes", NULL},
-	{"max_backlog_bytes", NULL},
+	{"max_backlog_bytes", read_max_backlog_bytes},
 	{"on_error", read_on_error},
 	{"rejects", NULL},
 	{"foreach_batch", NULL}};
@@ -201,6 +244,59 @@ options_parse(Jsonb *given)
 		option->read(&options, option->name, value_as_text(&item));
 	}
 	return options;
+}
+
+/* Sets each option of the object, under its proper name, in an array that is ordered like known_options. */
+static void
+collect_values(Jsonb *object, JsonbValue *values)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&object->root);
+	JsonbValue *place = values;
+	JsonbIteratorToken token;
+	JsonbValue item;
+
+	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			place = &values[find_option(value_as_text(&item)) - known_options];
+		else if (token == WJB_VALUE)
+			*place = item;
+	}
+}
+
+Jsonb *
+options_merge(Jsonb *stored, Jsonb *given)
+{
+	JsonbValue values[lengthof(known_options)];
+	JsonbParseState *state = NULL;
+
+	(void) options_parse(given);
+	for (size_t i = 0; i < lengthof(known_options); i++)
+		values[i].type = jbvNull;
+	collect_values(stored, values);
+	collect_values(given, values);
+
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	for (size_t i = 0; i < lengthof(known_options); i++)
+	{
+		JsonbValue key = {.type = jbvString};
+
+		if (values[i].type == jbvNull)
+			continue;
+		key.val.string.val = pstrdup(known_options[i].name);
+		key.val.string.len = (int) strlen(known_options[i].name);
+		pushJsonbValue(&state, WJB_KEY, &key);
+		pushJsonbValue(&state, WJB_VALUE, &values[i]);
+	}
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
+const char *
+options_change_of_state(QueryOptions before, QueryOptions after)
+{
+	if (before.provider != after.provider)
+		return "state_provider";
+	return before.dedup_within_watermark != after.dedup_within_watermark ? "dedup_within_watermark" : NULL;
 }
 
 /* NULL if the text is no interval. */

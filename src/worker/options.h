@@ -13,6 +13,7 @@ typedef struct QueryOptions
 {
 	const StateProvider *provider;
 	int64 retain_batches;
+	int64 max_backlog_bytes; /* or NO_BACKLOG_LIMIT */
 	bool greatest_watermark; /* watermark_policy is max */
 	bool dedup_within_watermark;
 } QueryOptions;
@@ -32,6 +33,12 @@ typedef struct BatchTrigger
 } BatchTrigger;
 
 extern QueryOptions options_parse(Jsonb *given);
+
+/* The stored options, but for those that are given.  A JSON null removes one. */
+extern Jsonb *options_merge(Jsonb *stored, Jsonb *given);
+
+/* The name of an option that differs, and on which the meaning of state depends; or NULL. */
+extern const char *options_change_of_state(QueryOptions before, QueryOptions after);
 
 extern BatchTrigger batch_trigger_parse(const char *text);
 

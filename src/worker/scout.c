@@ -13,6 +13,7 @@
 #include "runtime/damage.h"
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
+#include "worker/backlog_limit.h"
 #include "worker/process.h"
 
 /* It must not keep a process from the queries for long. */
@@ -95,5 +96,6 @@ streaming_scout_main(Datum arg)
 
 	SetConfigOption("lock_timeout", SCOUT_LOCK_TIMEOUT, PGC_SUSET, PGC_S_SESSION);
 	resume_queries();
+	backlog_enforce_limits();
 	worker_retire();
 }

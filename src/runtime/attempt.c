@@ -1,0 +1,56 @@
+/*
+ * Running a step that may fail, or meet a lock, without failing the caller.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/resowner.h"
+
+#include "runtime/attempt.h"
+
+static bool
+concerns_the_caller(const ErrorData *error)
+{
+	return ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION ||
+		   error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE;
+}
+
+ErrorData *
+attempt_step(void (*step)(void *), void *argument, int lock_timeout_ms, AttemptEnd end)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	int configured_timeout = LockTimeout;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		LockTimeout = lock_timeout_ms;
+		step(argument);
+
+		/* The timeout can expire just as a lock is granted. */
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+
+	LockTimeout = configured_timeout;
+	if (error == NULL && end == ATTEMPT_KEEP)
+		ReleaseCurrentSubTransaction();
+	else
+		RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	if (error != NULL && concerns_the_caller(error))
+		ReThrowError(error);
+	return error;
+}

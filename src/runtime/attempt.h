@@ -1,0 +1,20 @@
+/*
+ * Running a step that may fail, or meet a lock, without failing the caller.
+ */
+#ifndef STREAMING_ATTEMPT_H
+#define STREAMING_ATTEMPT_H
+
+typedef enum AttemptEnd
+{
+	ATTEMPT_KEEP,
+	ATTEMPT_UNDO /* also gives back the step's locks */
+} AttemptEnd;
+
+/*
+ * Runs the step in a subtransaction and in the current context, and waits no
+ * longer than this for any lock.  Returns its error, or NULL.  A cancel, or a
+ * conflict with recovery, is raised.
+ */
+extern ErrorData *attempt_step(void (*step)(void *), void *argument, int lock_timeout_ms, AttemptEnd end);
+
+#endif

@@ -1,0 +1,84 @@
+/*
+ * Emptying a sink for a reset.
+ *
+ * TRUNCATE would block readers, show older snapshots an empty table, and be
+ * refused for a table that foreign keys refer to.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "sink/empty.h"
+
+static bool
+has_own_rows(Oid relid)
+{
+	Relation table = table_open(relid, NoLock);
+	bool found = table->rd_rel->relkind == RELKIND_FOREIGN_TABLE;
+
+	if (table->rd_rel->relkind == RELKIND_RELATION)
+	{
+		Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+		TupleTableSlot *slot = table_slot_create(table, NULL);
+		TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
+
+		found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+		ExecDropSingleTupleTableSlot(slot);
+		table_endscan(scan);
+		UnregisterSnapshot(snapshot);
+	}
+	table_close(table, NoLock);
+	return found;
+}
+
+bool
+sink_table_is_empty(Oid relid)
+{
+	ListCell *cell;
+
+	LockRelationOid(relid, RowExclusiveLock);
+	foreach(cell, find_all_inheritors(relid, RowExclusiveLock, NULL))
+	{
+		if (has_own_rows(lfirst_oid(cell)))
+			return false;
+	}
+	return true;
+}
+
+void
+sink_table_empty(Oid relid)
+{
+	char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
+	SPIPlanPtr plan;
+
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_DELETE) != ACLCHECK_OK)
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to empty sink \"%s\"", get_rel_name(relid)),
+				errhint("Grant DELETE on the table to role \"%s\", or empty it first.", GetUserNameFromId(GetUserId(), false)));
+
+	SPI_connect();
+	plan = SPI_prepare(psprintf("DELETE FROM %s", name), 0, NULL);
+	if (plan == NULL || SPI_execute_snapshot(plan, NULL, NULL, GetLatestSnapshot(), InvalidSnapshot, false, true, 0) < 0)
+		elog(ERROR, "could not empty table %s", name);
+	SPI_finish();
+
+	/* A policy skips rows in silence, and they would be written twice. */
+	CommandCounterIncrement();
+	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED && !sink_table_is_empty(relid))
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("row security keeps sink \"%s\" from being emptied", get_rel_name(relid)),
+				errhint("Add a policy for DELETE that covers all its rows, or empty it first."));
+}

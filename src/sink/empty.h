@@ -1,0 +1,14 @@
+/*
+ * Emptying a sink for a reset.  Both see all that has committed, whatever the
+ * isolation level.
+ */
+#ifndef STREAMING_SINK_EMPTY_H
+#define STREAMING_SINK_EMPTY_H
+
+/* Needs no right. */
+extern bool sink_table_is_empty(Oid relid);
+
+/* Deletes the rows as the current user. */
+extern void sink_table_empty(Oid relid);
+
+#endif
