@@ -155,6 +155,7 @@ batch_choose(Worker *worker, Batch *batch)
 	Choice choice = CHOICE_NOTHING;
 
 	worker->slot->status = STATUS_GETTING_OFFSETS;
+	execution_check_capture(worker->execution, worker->goal.wanted);
 
 	OwnerScope scope = worker_begin(worker, TASK_SOURCES);
 	Offsets latest = offsets_latest(worker->execution->sources, start);
