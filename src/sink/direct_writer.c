@@ -4,10 +4,12 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/index.h"
 #include "executor/executor.h"
 #include "utils/snapmgr.h"
 
@@ -105,15 +107,22 @@ store_row(DirectWriter *writer, TupleTableSlot *slot, const SinkRow *row)
 }
 
 static void
-insert_index_entries(DirectWriter *writer, TupleTableSlot *slot, bool is_update, IndexesToUpdate which)
+open_indexes(DirectWriter *writer)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->estate->es_query_cxt);
 
 	if (!writer->indexes_open)
 		ExecOpenIndices(writer->result, false);
 	writer->indexes_open = true;
+	MemoryContextSwitchTo(caller);
+}
 
-	MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+static void
+insert_index_entries(DirectWriter *writer, TupleTableSlot *slot, bool is_update, IndexesToUpdate which)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+
+	open_indexes(writer);
 #if PG_VERSION_NUM >= 160000
 	ExecInsertIndexTuples(writer->result, slot, writer->estate, is_update, false, NULL, NIL, which == TU_Summarizing);
 #else
@@ -121,6 +130,58 @@ insert_index_entries(DirectWriter *writer, TupleTableSlot *slot, bool is_update,
 #endif
 	MemoryContextSwitchTo(caller);
 	ResetPerTupleExprContext(writer->estate);
+}
+
+static bool
+keeps_unique_key(const SinkTarget *target, Relation index, const IndexInfo *info, const SinkRow *old, const SinkRow *row)
+{
+	int columns[INDEX_MAX_KEYS];
+
+	if (!info->ii_Unique || !info->ii_ReadyForInserts || !index->rd_index->indisvalid ||
+		info->ii_Expressions != NIL || info->ii_Predicate != NIL || info->ii_ExclusionOps != NULL)
+		return false;
+	for (int i = 0; i < info->ii_NumIndexKeyAttrs; i++)
+	{
+		columns[i] = sink_target_position(target, info->ii_IndexAttrNumbers[i]);
+		if (columns[i] < 0)
+			return false;
+	}
+	return sink_row_image_equal(old, row, target->desc, columns, info->ii_NumIndexKeyAttrs);
+}
+
+/*
+ * A key that stays cannot become a duplicate.  The executor would check all the
+ * same, and visit every version of the row that an old snapshot keeps.
+ */
+static void
+index_new_version(DirectWriter *writer, const SinkRow *old, const SinkRow *row, IndexesToUpdate which)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+	ResultRelInfo *result = writer->result;
+	TupleTableSlot *slot = writer->update_slot;
+	IndexInfo *served = NULL;
+
+	open_indexes(writer);
+	for (int i = 0; i < result->ri_NumIndices && served == NULL && which == TU_All; i++)
+	{
+		Relation index = result->ri_IndexRelationDescs[i];
+		Datum values[INDEX_MAX_KEYS];
+		bool nulls[INDEX_MAX_KEYS];
+
+		if (!keeps_unique_key(writer->target, index, result->ri_IndexRelationInfo[i], old, row))
+			continue;
+		served = result->ri_IndexRelationInfo[i];
+		FormIndexDatum(served, slot, NULL, values, nulls);
+		index_insert(index, values, nulls, &slot->tts_tid, writer->table, UNIQUE_CHECK_NO, true, served);
+	}
+	MemoryContextSwitchTo(caller);
+
+	/* The executor passes over an index that is not ready. */
+	if (served != NULL)
+		served->ii_ReadyForInserts = false;
+	insert_index_entries(writer, slot, true, which);
+	if (served != NULL)
+		served->ii_ReadyForInserts = true;
 }
 
 static void
@@ -210,7 +271,7 @@ direct_update(SinkWriter *self, const SinkRow *old, const SinkRow *row)
 		return false;
 
 	if (indexes != TU_None && writer->table->rd_rel->relhasindex)
-		insert_index_entries(writer, writer->update_slot, true, indexes);
+		index_new_version(writer, old, row, indexes);
 	return true;
 }
 

@@ -42,9 +42,26 @@ typedef struct SinkFinder
 	void (*find)(struct SinkFinder *finder, SinkRun *run);
 } SinkFinder;
 
-/* Both live in the target's context.  The first is for direct_reads, and needs a real index. */
+/* These live in the target's context.  The first is for direct_reads, and needs a real index; the last is for no key. */
 extern SinkFinder *sink_index_finder_create(const SinkTarget *target, const SinkKeyIndex *index);
 extern SinkFinder *sink_planned_finder_create(const SinkTarget *target, const SinkKeyIndex *index);
+extern SinkFinder *sink_whole_finder_create(const SinkTarget *target);
+
+/* Fills in a row, without copying its values, from a slot of the table itself. */
+static inline void
+sink_target_read_row(const SinkTarget *target, TupleTableSlot *slot, SinkRow *row)
+{
+	bool *nulls = sink_row_nulls(row, target->desc);
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < target->desc->natts; i++)
+	{
+		row->values[i] = slot->tts_values[target->attnums[i] - 1];
+		nulls[i] = slot->tts_isnull[target->attnums[i] - 1];
+	}
+	row->relid = target->relid;
+	row->tid = slot->tts_tid;
+}
 
 /* A statement that gives all rows of the table, and a way to read each. */
 extern SinkStatement *sink_scan_create(const SinkTarget *target);

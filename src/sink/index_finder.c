@@ -6,6 +6,9 @@
  * each.  A walk fixes all columns but the last, and starts at a value of that
  * one.  It reads whole leaves, so after a walk that did not pay, ever more keys
  * are probed singly before the next.
+ *
+ * An old snapshot keeps an entry for each version of a row.  They are in the
+ * order of the heap, so a probe of a unique index starts with the last.
  */
 #include "postgres.h"
 
@@ -46,6 +49,8 @@ typedef struct IndexFinder
 	ScanKeyData equal[INDEX_MAX_KEYS];
 	ScanKeyData at_least; /* for the last column */
 	bool can_walk;
+	bool is_unique;		 /* on just the columns that are probed */
+	bool nulls_distinct; /* so that it allows many rows with a NULL */
 	SinkRow *row;
 
 	/* During a find. */
@@ -108,37 +113,46 @@ fetch_for_page(IndexFinder *finder, BlockNumber block)
 	return page.fetch;
 }
 
-/* Adds the row of the scan's current entry, if a version of it is visible. */
-static void
+/* Adds the row of the scan's current entry; returns false if no version of it is visible. */
+static bool
 fetch_row(IndexFinder *finder, IndexScanDesc scan, SinkRun *run, SinkGroup *group)
 {
 	const SinkTarget *target = finder->target;
 	TupleTableSlot *slot = finder->slot;
-	SinkRow *row = finder->row;
-	bool *nulls = sink_row_nulls(row, target->desc);
 	IndexFetchTableData *fetch = fetch_for_page(finder, ItemPointerGetBlockNumber(&scan->xs_heaptid));
 	bool call_again = false;
 
 	CHECK_FOR_INTERRUPTS();
 	if (!table_index_fetch_tuple(fetch, &scan->xs_heaptid, finder->snapshot, slot, &call_again, &scan->kill_prior_tuple))
-		return;
+		return false;
 
-	slot_getallattrs(slot);
-	for (int i = 0; i < target->desc->natts; i++)
-	{
-		row->values[i] = slot->tts_values[target->attnums[i] - 1];
-		nulls[i] = slot->tts_isnull[target->attnums[i] - 1];
-	}
-	row->tid = slot->tts_tid;
-	sink_run_add_found(run, group, row, target->desc);
+	sink_target_read_row(target, slot, finder->row);
+	sink_run_add_found(run, group, finder->row, target->desc);
+	return true;
+}
+
+static bool
+has_at_most_one_row(const IndexFinder *finder, const SinkRow *probe)
+{
+	const bool *nulls = sink_row_nulls(probe, finder->target->desc);
+
+	for (int i = 0; i < finder->nkeys && finder->nulls_distinct; i++)
+		if (nulls[finder->index->columns[i]])
+			return false;
+	return finder->is_unique;
 }
 
 static void
 probe_group(IndexFinder *finder, SinkRun *run, SinkGroup *group)
 {
+	bool single = has_at_most_one_row(finder, group->probe);
+
 	start_scan(finder, &finder->probe_scan, group->probe, false);
-	while (index_getnext_tid(finder->probe_scan, ForwardScanDirection) != NULL)
-		fetch_row(finder, finder->probe_scan, run, group);
+	while (index_getnext_tid(finder->probe_scan, single ? BackwardScanDirection : ForwardScanDirection) != NULL)
+	{
+		if (fetch_row(finder, finder->probe_scan, run, group) && single)
+			break;
+	}
 }
 
 /* Can a walk that started at "first" come to this key? */
@@ -164,7 +178,7 @@ walk_step(IndexFinder *finder, Datum *value)
 	return true;
 }
 
-/* Serves groups from number "first" on while that is cheap; returns how many, at least one. */
+/* Serves groups from number "first" on while that is cheap; returns how many. */
 static int
 walk_groups(IndexFinder *finder, SinkRun *run, int first)
 {
@@ -189,10 +203,10 @@ walk_groups(IndexFinder *finder, SinkRun *run, int first)
 
 			if (comparison > 0)
 				break;
-			if (comparison == 0)
-				fetch_row(finder, finder->walk_scan, run, group);
-			else if (++skips > WALK_MAX_SKIPS)
-				return next - first;
+			if (comparison == 0 && fetch_row(finder, finder->walk_scan, run, group))
+				continue;
+			if (++skips > WALK_MAX_SKIPS && (comparison < 0 || has_at_most_one_row(finder, group->probe)))
+				return next - first + (group->nfound > 0);
 		}
 	}
 	return next - first;
@@ -268,7 +282,9 @@ sink_index_finder_create(const SinkTarget *target, const SinkKeyIndex *index)
 	finder->index = index;
 	finder->nkeys = last + 1;
 	finder->row = sink_row_create(target->desc);
-	finder->row->relid = target->relid;
+	finder->is_unique = !index->is_hashed && relation->rd_index->indisunique && relation->rd_index->indimmediate &&
+						finder->nkeys == IndexRelationGetNumberOfKeyAttributes(relation);
+	finder->nulls_distinct = !relation->rd_index->indnullsnotdistinct;
 
 	for (int i = 0; i <= last; i++)
 		init_scan_key(&finder->equal[i], relation, i, BTEqualStrategyNumber);

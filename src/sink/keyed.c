@@ -70,7 +70,9 @@ choose_index(Keyed *keyed)
 
 	keyed->index = index;
 	keyed->difference.same_key = index->is_exact ? NULL : keys_equal;
-	if (target->direct_reads && OidIsValid(index->oid))
+	if (target->spec->nkeys == 0)
+		keyed->finder = sink_whole_finder_create(target);
+	else if (target->direct_reads && OidIsValid(index->oid))
 		keyed->finder = sink_index_finder_create(target, index);
 	else
 		keyed->finder = sink_planned_finder_create(target, index);

@@ -13,21 +13,22 @@
 #include "utils/memutils.h"
 
 #include "sink/difference.h"
-#include "sink/finder.h"
 #include "sink/method.h"
+#include "sink/sorter.h"
+#include "sink/table_reader.h"
 
 typedef struct Replace
 {
 	SinkApplier base;
 	SinkDifference difference;
 	SinkOrder *order;
-	SinkStatement *scan;
-	SinkRow *row;
+	SinkTableReader *reader;
 	int nidentity;
 	int *identity; /* NULL for all columns */
 
 	/* During a batch. */
 	SinkSorter *wanted;
+	int64 nwanted;
 	SinkSorter *found;
 	MemoryContext scratch;
 } Replace;
@@ -53,6 +54,7 @@ replace_begin(SinkApplier *self)
 	Replace *replace = (Replace *) self;
 
 	replace->wanted = sink_sorter_create(replace->order);
+	replace->nwanted = 0;
 	replace->scratch = AllocSetContextCreate(CurrentMemoryContext, "streaming sink group", ALLOCSET_DEFAULT_SIZES);
 }
 
@@ -62,15 +64,15 @@ replace_add(SinkApplier *self, SinkRow *row)
 	Replace *replace = (Replace *) self;
 
 	add_hashed(replace, replace->wanted, row);
+	replace->nwanted++;
 }
 
 static void
-receive_found_row(void *argument, TupleTableSlot *slot)
+receive_found_row(void *argument, SinkRow *row)
 {
 	Replace *replace = argument;
 
-	sink_scan_read(slot, replace->order->desc, replace->row);
-	add_hashed(replace, replace->found, replace->row);
+	add_hashed(replace, replace->found, row);
 }
 
 /* Reads the rows with this hash, starting with "*next", which it moves past them. */
@@ -119,7 +121,7 @@ try_to_replace(Replace *replace)
 	bool applied;
 
 	replace->found = sink_sorter_create(replace->order);
-	sink_statement_run(replace->scan, receive_found_row, replace);
+	sink_table_reader_run(replace->reader, receive_found_row, replace);
 	sink_sorter_rewind(replace->found);
 	sink_sorter_rewind(replace->wanted);
 	applied = merge(replace, inserts);
@@ -142,6 +144,7 @@ replace_finish(SinkApplier *self)
 	while (!try_to_replace(replace))
 		writer->flush(writer);
 	sink_sorter_end(replace->wanted);
+	sink_table_reader_expect(replace->reader, replace->nwanted);
 }
 
 static void
@@ -171,8 +174,7 @@ sink_replace_create(const SinkTarget *target, SinkWriter *writer)
 	replace->base = (SinkApplier){replace_begin, replace_add, replace_finish};
 	replace->difference = (SinkDifference){target->desc, writer, identities_equal, true};
 	replace->order = sink_order_create(target->desc, NULL, 0);
-	replace->scan = sink_scan_create(target);
-	replace->row = sink_row_create(target->desc);
+	replace->reader = sink_table_reader_create(target);
 	choose_identity(replace, target);
 	return &replace->base;
 }
