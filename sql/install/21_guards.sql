@@ -41,7 +41,7 @@ ALTER EVENT TRIGGER streaming_guard_queries_early ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_guard_queries_early IS 'refuses DDL that would break a streaming query';
 
 CREATE EVENT TRIGGER streaming_guard_queries ON ddl_command_end
-    WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW')
+    WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER TYPE')
     EXECUTE FUNCTION streaming.guard_queries();
 ALTER EVENT TRIGGER streaming_guard_queries ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_guard_queries IS 'refuses DDL that has broken a streaming query';

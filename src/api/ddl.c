@@ -33,6 +33,7 @@
 #include "sink/key_index.h"
 #include "source/table_source.h"
 #include "worker/execution.h"
+#include "worker/row_types.h"
 
 SQL_FUNCTION(streaming_guard_queries);
 
@@ -196,14 +197,18 @@ guard_before(const Node *statement)
 }
 
 static char *
+drop_first_hint(const Definition *query)
+{
+	return psprintf("Drop the query with %s, and create it anew afterwards.",
+					queries_drop_calls(list_make1(unconstify(Definition *, query))));
+}
+
+static char *
 reads_column(const Definition *query, const QueryPlan *plan, const void *argument)
 {
 	const SourceColumn *column = argument;
 
-	if (!bms_is_member(column->attnum, plan->source_columns[column->source]))
-		return NULL;
-	return psprintf("Drop the query with %s, and create it anew afterwards.",
-					queries_drop_calls(list_make1(unconstify(Definition *, query))));
+	return bms_is_member(column->attnum, plan->source_columns[column->source]) ? drop_first_hint(query) : NULL;
 }
 
 /* Only a query that captures all the older columns can be reading whole rows. */
@@ -333,6 +338,36 @@ guard_sink(const Definition *query, const AlterTableCmd *command)
 	}
 }
 
+static char *
+keys_hold_row_type(const Definition *query, const QueryPlan *plan, const void *row_type)
+{
+	List *row_types = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->states)
+	{
+		const OperatorState *state = lfirst(cell);
+
+		for (int i = 0; i < state->nstores; i++)
+			row_types = row_types_add_columns(row_types, state->schemas[i].key);
+	}
+	return list_member_oid(row_types, *(const Oid *) row_type) ? drop_first_hint(query) : NULL;
+}
+
+/* Keys that differed only in the attribute would become the same, and one's state would be lost. */
+static void
+guard_row_type(const Definition *query, Oid row_type, const char *attribute)
+{
+	char *hint = check_plan(query, keys_hold_row_type, &row_type);
+
+	if (hint != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop or retype attribute \"%s\" of type \"%s\" (%s)", attribute, get_rel_name(row_type), named(query)),
+				errdetail("The keys of the query's state hold values of that type."),
+				errhint("%s", hint));
+}
+
 /* A query has one owner, or dropping what the former one owns would take it along. */
 static void
 move_views_together(Oid view)
@@ -391,6 +426,9 @@ guard_command(const AlterTableCmd *command, List *altered, List *queries)
 		if (!OidIsValid(definition_owner(query)))
 			continue;
 		guard_attached(query, attached);
+		if ((command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType) &&
+			get_rel_relkind(linitial_oid(altered)) == RELKIND_COMPOSITE_TYPE)
+			guard_row_type(query, linitial_oid(altered), command->name);
 		if (command->subtype == AT_AddColumn && list_length(list_difference_oid(query->sources, altered)) < list_length(query->sources))
 			guard_new_source_column(query, altered, castNode(ColumnDef, command->def)->colname);
 		if (list_member_oid(altered, query->sink))

@@ -8,11 +8,13 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/batch_log.h"
 #include "catalog/give_up.h"
 #include "catalog/view.h"
 #include "runtime/settings.h"
@@ -20,6 +22,7 @@
 #include "source/table_source.h"
 #include "worker/execution.h"
 #include "worker/rights.h"
+#include "worker/row_types.h"
 
 /* Capture is checked this often, or so that a table with many partitions costs this share of the time. */
 #define CAPTURE_CHECK_USECS USECS_PER_SEC
@@ -156,12 +159,34 @@ execution_lock_sources(Execution *execution)
 	lock_all_or_none(execution, lappend_oid(list_copy(definition->sources), definition->view), InvalidOid);
 }
 
+/*
+ * ATTACH PARTITION takes no lock that keeps a batch out, and rows that commit
+ * with it show a moment before its invalidations are sent.  It holds its own
+ * lock until then, so only while that is taken can the caches be out of date.
+ */
+static void
+catch_up_with_partitions(const Execution *execution)
+{
+	ListCell *cell;
+
+	foreach(cell, execution->partitioned)
+	{
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock))
+		{
+			InvalidateSystemCaches();
+			return;
+		}
+		UnlockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
+	}
+}
+
 void
 execution_lock_all(Execution *execution)
 {
 	Oid sink = execution->definition->sink;
 
 	lock_all_or_none(execution, lappend_oid(list_copy(execution->read_relations), sink), sink);
+	catch_up_with_partitions(execution);
 }
 
 void
@@ -232,6 +257,42 @@ relations_to_lock(const Definition *definition, const QueryPlan *plan)
 	return relids;
 }
 
+static List *
+partitioned_among(List *relids)
+{
+	List *partitioned = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE)
+			partitioned = list_append_unique_oid(partitioned, lfirst_oid(cell));
+	}
+	return partitioned;
+}
+
+/* A key in memory is hashed by the attributes that its type had, so it is loaded again when those change. */
+static void
+follow_row_types(Execution *execution, List *row_types)
+{
+	char *layout = row_types_layout(row_types);
+	CommitEntry last = {.batch_id = -1};
+	ListCell *cell;
+
+	if (execution->stores != NIL && strcmp(layout, execution->row_layout) != 0)
+	{
+		foreach(cell, execution->stores)
+			execution->options.provider->close(lfirst(cell));
+		list_free(execution->stores);
+		execution->stores = NIL;
+		(void) commit_log_read_last(execution->definition->query, list_length(execution->sources), &last);
+		execution_open_stores(execution, last.batch_id + 1);
+	}
+	if (execution->row_layout != NULL)
+		pfree(execution->row_layout);
+	execution->row_layout = MemoryContextStrdup(TopMemoryContext, layout);
+}
+
 /* A new plan must not cost a pass over the backlog: any temporary table in the database causes one. */
 static void
 reopen_sources(Execution *execution, bool vectorize)
@@ -258,6 +319,7 @@ execution_refresh(Execution *execution)
 	const Definition *definition = execution->definition;
 	bool vectorize = definition->vectorize && setting_vectorize;
 	MemoryContext outer;
+	List *row_types;
 	List *watched;
 	ListCell *cell;
 
@@ -277,6 +339,11 @@ execution_refresh(Execution *execution)
 	reopen_sources(execution, vectorize);
 	execution->plan = definition_plan(definition, execution->sources, vectorize);
 	execution->read_relations = relations_to_lock(definition, execution->plan);
+	execution->partitioned = partitioned_among(list_concat(find_all_inheritors(definition->sink, NoLock, NULL),
+														   list_difference_oid(execution->read_relations, definition->sources)));
+	row_types = row_types_of_views(list_concat(list_make1_oid(definition->view), execution->plan->relations));
+	execution->read_relations = list_concat(execution->read_relations, row_types);
+	follow_row_types(execution, row_types);
 	if (execution->stores != NIL)
 		attach_stores(execution);
 

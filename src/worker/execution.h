@@ -21,6 +21,8 @@ typedef struct Execution
 	MemoryContext plan_context;
 	MemoryContext source_context;
 	List *read_relations; /* the views and tables that a batch locks */
+	List *partitioned;	  /* the static tables and the sink, and their parts, that have partitions */
+	char *row_layout;	  /* of the composite types, when the stores were opened */
 	List *watched;		  /* the relations whose changes void the plan */
 	TimestampTz next_capture_check;
 	bool vectorized;
