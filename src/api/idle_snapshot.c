@@ -39,9 +39,14 @@ bool
 call_stands_alone(FunctionCallInfo fcinfo)
 {
 	/* Only a client's own statement runs in the portal with no name. */
-	if (IsTransactionBlock() || IsolationUsesXactSnapshot() || XactHasExportedSnapshots() || !ThereAreNoReadyPortals() ||
+	if (IsTransactionBlock() || IsolationUsesXactSnapshot() || XactHasExportedSnapshots() ||
 		ActivePortal == NULL || ActivePortal->name[0] != '\0' || ActivePortal->strategy != PORTAL_ONE_SELECT ||
 		fcinfo->flinfo == NULL || fcinfo->flinfo->fn_expr == NULL)
+		return false;
+
+	/* A client can keep another portal open even outside a transaction block. */
+	InvalidateCatalogSnapshot();
+	if (!ThereAreNoPriorRegisteredSnapshots())
 		return false;
 
 	const PlannedStmt *statement = linitial_node(PlannedStmt, ActivePortal->stmts);

@@ -32,6 +32,8 @@ sub wait_with
 
 is(wait_with("SELECT streaming.await_termination('total')"), 'free t', 'a lone call');
 is(wait_with("SELECT * FROM streaming.await_termination('total')"), 'free t', 'a lone call in FROM');
+is(wait_with("DECLARE held CURSOR WITH HOLD FOR TABLE numbers; SELECT streaming.await_termination('total')"),
+	'free t', 'a lone call beside a held cursor');
 is(wait_with("SELECT streaming.await_termination('total'), (TABLE numbers)"), 'holds t|1', 'a statement that reads on');
 is(wait_with("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT streaming.await_termination('total')"),
 	'holds t', 'a transaction that may read on');
