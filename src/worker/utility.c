@@ -130,53 +130,6 @@ empty_database(Oid database)
 	slots_wake_launcher();
 }
 
-static List *
-queries_with_slots(void)
-{
-	List *queries = NIL;
-
-	slots_lock(LW_SHARED);
-	for (int i = 0; i < slots->used; i++)
-	{
-		if (slots->slot[i].database == MyDatabaseId && slots->slot[i].query != SCOUT_QUERY)
-			queries = lappend_int(queries, slots->slot[i].query);
-	}
-	slots_unlock();
-	return queries;
-}
-
-/* A query that rests would never notice that the extension is gone. */
-static void
-halt_orphans(void)
-{
-	List *queries = queries_with_slots();
-	ListCell *cell;
-
-	if (queries == NIL)
-		return;
-	CommandCounterIncrement();
-	if (definitions_exist())
-		return;
-	foreach(cell, queries)
-	{
-		Definition definition = {.query = lfirst_int(cell), .name = psprintf("%d", lfirst_int(cell))};
-
-		control_lock(&definition, NO_DEADLINE);
-		control_halt(&definition, NO_DEADLINE);
-	}
-}
-
-static bool
-may_drop_extension(Node *statement)
-{
-	ObjectType type;
-
-	if (!IsA(statement, DropStmt))
-		return IsA(statement, DropOwnedStmt);
-	type = ((DropStmt *) statement)->removeType;
-	return type == OBJECT_EXTENSION || type == OBJECT_SCHEMA;
-}
-
 static void
 process_utility(PlannedStmt *planned, const char *text, bool read_only_tree, ProcessUtilityContext context,
 				ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest, QueryCompletion *completion)
@@ -184,7 +137,6 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree, Pro
 	Node *statement = planned->utilityStmt;
 	const char *name = database_to_empty(statement);
 	bool commits_prepared = IsA(statement, TransactionStmt) && ((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED;
-	bool drops = may_drop_extension(statement);
 
 	if (name != NULL && !XactReadOnly)
 	{
@@ -198,8 +150,6 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree, Pro
 																	  environment, dest, completion);
 	if (commits_prepared)
 		wake_database();
-	if (drops)
-		halt_orphans();
 }
 
 /* A subscription commits a prepared transaction from within one that writes nothing. */
