@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "libpq/pqformat.h"
 
 #include "source/table_state.h"
@@ -46,6 +47,17 @@ read_goal(StringInfo in, Worker *worker)
 	worker->goal = goal;
 }
 
+/* Holes that were closed since the last batch are not in its offsets, so the next worker closes them again at once. */
+static void
+write_holes(StringInfo out, const Frontier *frontier)
+{
+	const IdSet *seen = &frontier->chunks;
+	bool closed = frontier->closing_end == 0 && seen->count > 0 && seen->ranges[0].first == 0;
+
+	pq_sendint64(out, closed ? seen->ranges[0].end : frontier->closing_end);
+	pq_sendint32(out, closed ? FrozenTransactionId : frontier->horizon);
+}
+
 bool
 handover_save(const Worker *worker)
 {
@@ -57,12 +69,7 @@ handover_save(const Worker *worker)
 	pq_sendint64(&out, worker->previous_trigger);
 	pq_sendint64(&out, worker->batches_run);
 	foreach(cell, worker->execution->sources)
-	{
-		const Frontier *frontier = &((const TableSource *) lfirst(cell))->frontier;
-
-		pq_sendint64(&out, frontier->closing_end);
-		pq_sendint32(&out, frontier->horizon);
-	}
+		write_holes(&out, &((const TableSource *) lfirst(cell))->frontier);
 	if (worker->goal.active)
 		write_goal(&out, &worker->goal);
 

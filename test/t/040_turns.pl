@@ -80,6 +80,20 @@ subtest 'what wakes a query that rests' => sub {
 	keeps_up('first', 'a commit while there is no launcher');
 };
 
+subtest 'a hole in the offsets' => sub {
+	my $position = "positions[1] FROM streaming.offset_log WHERE name = 'first' ORDER BY batch_id DESC LIMIT 1";
+
+	$node->sql("BEGIN; INSERT INTO first_in VALUES (0); PREPARE TRANSACTION 'undone'; ROLLBACK PREPARED 'undone'");
+	put_to_rest('first');
+	$node->sql('INSERT INTO first_in VALUES (0)');
+	keeps_up('first', 'is left by an aborted writer');
+	like($node->sql("SELECT $position"), qr/chunks=[\d-]+,/, 'shows in the position');
+	put_to_rest('first');
+	$node->sql('INSERT INTO first_in VALUES (0)');
+	keeps_up('first', 'outlives the process');
+	unlike($node->sql("SELECT $position"), qr/chunks=[\d-]+,/, 'and is closed in the first look of the next');
+};
+
 subtest 'triggers and watermarks' => sub {
 	create_totals('paced', trigger => "'100 ms'");
 	keeps_up('paced', 'an interval trigger runs at the start');
