@@ -1,10 +1,7 @@
 /*
  * Choosing and comparing the offsets of a table source.
  *
- * Chunks commit out of id order, so a position is a set of ids.  An id that is
- * missing below a visible one is a hole: its writer is open, or has aborted.
- * That writer had its transaction id before the hole was seen, so once every
- * such transaction has ended, a hole that is still empty joins the set.
+ * Chunks commit out of id order, so a position is a set of ids.
  *
  * No call looks at more chunks than are new or go into the next batch, except
  * table_backlog().
@@ -12,13 +9,13 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "access/transam.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "runtime/damage.h"
+#include "source/holes.h"
 #include "source/table_state.h"
 
 static ChunkScan
@@ -54,24 +51,6 @@ set_frontier(TableSource *source, IdSet chunks, int64 rows)
 	source->frontier.chunks = copy;
 	source->frontier.rows = rows;
 	source->frontier.known = true;
-}
-
-/* "chunks" holds all that the active snapshot shows. */
-static IdSet
-close_dead_holes(Frontier *frontier, IdSet chunks)
-{
-	if (frontier->closing_end != 0 && TransactionIdFollowsOrEquals(GetActiveSnapshot()->xmin, frontier->horizon))
-	{
-		chunks = id_set_union(chunks, id_set_range(0, frontier->closing_end));
-		frontier->closing_end = 0;
-	}
-	if (frontier->closing_end == 0 && chunks.count > 1)
-	{
-		/* The snapshot's xmax would not do: a writer's id can be above it. */
-		frontier->closing_end = chunks.ranges[chunks.count - 1].end;
-		frontier->horizon = ReadNextTransactionId();
-	}
-	return chunks;
 }
 
 /* Chunks that were trimmed would pass for holes, so logs that have lost their end must not be resumed from. */
@@ -123,7 +102,7 @@ table_latest_offset(Source *self, SourceOffset start)
 	}
 	chunk_scan_end(&scan);
 
-	latest.chunks = close_dead_holes(frontier, id_set_union(latest.chunks, found));
+	latest.chunks = holes_close_dead(source, id_set_union(latest.chunks, found));
 	set_frontier(source, latest.chunks, rows);
 	return (SourceOffset){position_format(&latest), rows};
 }

@@ -1,4 +1,4 @@
-# Other sessions' locks cost a query no row, and an idle query costs the server no WAL.
+# Other sessions' locks and long transactions cost a query no row, and an idle query costs the server no WAL.
 use strict;
 use warnings;
 
@@ -6,7 +6,7 @@ use Deadlock;
 use StreamingNode;
 use Test::More;
 
-my $node = StreamingNode->launch('main', conf => "autovacuum = off\ndeadlock_timeout = 50ms");
+my $node = StreamingNode->launch('main', conf => "autovacuum = off\ndeadlock_timeout = 50ms\nmax_prepared_transactions = 1");
 my $db = $node->connection;
 my $totals = 'SELECT n % 3 AS key, count(*), sum(n) FROM numbers GROUP BY 1';
 my $add_rows = sub { $db->query('INSERT INTO numbers SELECT generate_series(1, 3)') };
@@ -42,6 +42,37 @@ subtest 'a session that locks the sink, and then the source' => sub {
 	$node->wait_until_held('totals');
 	is($locker->query('LOCK TABLE numbers NOWAIT; SELECT count(*) FROM numbers; COMMIT'), 9, 'finds the source free');
 	catches_up_unaided('the batch goes on');
+};
+
+subtest 'holes that rollbacks leave among the chunks, while a long transaction is open' => sub {
+	my ($bystander, $writer) = map { $node->connection } 1 .. 2;
+	my $many_rows = 'INSERT INTO numbers SELECT generate_series(1, 1100)';
+	my $holes_after_rollbacks = sub {
+		for (1 .. 30)
+		{
+			$db->query("BEGIN; $many_rows; ROLLBACK");
+			$add_rows->();
+			$db->query("SELECT streaming.process_all_available('totals')");
+		}
+		return $db->query('SELECT positions[1] FROM streaming.offset_log ORDER BY batch_id DESC LIMIT 1') =~ tr/,//;
+	};
+	my %endings = (
+		'open' => [ "BEGIN; $many_rows", 'COMMIT' ],
+		'prepared' => [ "BEGIN; $many_rows; PREPARE TRANSACTION 'w'", "COMMIT PREPARED 'w'" ],
+		'rolled back to a savepoint' =>
+		  [ "BEGIN; INSERT INTO numbers VALUES (7); SAVEPOINT s; $many_rows; ROLLBACK TO s", 'COMMIT' ]);
+
+	$bystander->query('BEGIN; SELECT pg_current_xact_id()');
+	cmp_ok($holes_after_rollbacks->(), '<', 10, 'do not pile up');
+	for my $state (sort keys %endings)
+	{
+		$writer->query($endings{$state}[0]);
+		cmp_ok($holes_after_rollbacks->(), '>=', 30, "any may be that of a writer that is $state");
+		$writer->query($endings{$state}[1]);
+		$node->catches_up('totals', $totals, 'its rows arrive when it commits');
+	}
+	cmp_ok($holes_after_rollbacks->(), '<', 10, 'the others are closed when it ends');
+	$bystander->query('COMMIT');
 };
 
 subtest 'idle queries write no WAL' => sub {

@@ -50,6 +50,7 @@ sub check
 	$faults->wait_for_queries;
 	my $db = $writers->pause($faults->node);
 
+	$db->query("ROLLBACK PREPARED 'long'") if $number <= $CHECK_EVERY;
 	$writers->stop if $last;
 	$queries->drain($db, $last);
 	my $differences = $queries->differences($db, $last);
@@ -76,6 +77,8 @@ sub go_through
 	return $overlap || $faults->wait_for_queries;
 }
 
+# Up to the first check, a long transaction keeps dead rows, and holes among the chunks' ids, from going the usual way.
+$faults->db->query("BEGIN; SELECT pg_current_xact_id(); PREPARE TRANSACTION 'long'");
 $faults->wait_for_queries;
 for my $number (1 .. $count)
 {

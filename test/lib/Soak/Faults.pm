@@ -174,6 +174,18 @@ sub shut_down_without_standby
 	return '';
 }
 
+# Each query loads its state again at every turn.
+sub run_short_of_workers
+{
+	my ($self) = @_;
+
+	$self->db->query($_) for 'ALTER SYSTEM SET streaming.max_workers = 3', 'SELECT pg_reload_conf()';
+	$self->db->wait_until("count(*) <= 3 FROM pg_stat_activity WHERE backend_type = 'streaming worker'");
+	$self->wait_for_queries;
+	$self->db->query($_) for 'ALTER SYSTEM RESET streaming.max_workers', 'SELECT pg_reload_conf()';
+	return '';
+}
+
 sub strike_at
 {
 	my ($self, $point) = @_;
@@ -216,6 +228,7 @@ sub kinds
 		[ 'fill the disk', 4, sub { $self->fill_disk } ],
 		[ 'deadlock with a reader', 4, sub { $self->deadlock } ],
 		[ 'shut down with the synchronous standby down', 4, sub { $self->shut_down_without_standby } ],
+		[ 'run short of workers', 2, sub { $self->run_short_of_workers } ],
 		map { $self->point_kind($_) } $self->node->fault_points);
 }
 
