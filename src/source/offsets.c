@@ -3,14 +3,10 @@
  *
  * Chunks commit out of id order, so a position is a set of ids.
  *
- * No call looks at more chunks than are new or go into the next batch, except
- * table_backlog().
+ * No call looks at more chunks than are new or go into the next batch.
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
-#include "access/xact.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -184,55 +180,4 @@ table_covers(Source *self, SourceOffset offset, SourceOffset goal)
 	any = chunk_scan_next(&scan);
 	chunk_scan_end(&scan);
 	return !any;
-}
-
-static void
-add_to_backlog(SourceBacklog *backlog, const ChunkScan *chunk, int64 rows)
-{
-	backlog->rows += rows;
-	backlog->bytes += toast_datum_size(PointerGetDatum(chunk->data));
-	backlog->oldest = Min(backlog->oldest, chunk->written_at);
-}
-
-SourceBacklog
-table_backlog(Source *self, const SourceOffset *committed)
-{
-	TableSource *source = (TableSource *) self;
-	SourceBacklog backlog = {.oldest = DT_NOEND};
-	SourcePositions positions;
-	Position from;
-	ChunkScan scan;
-
-	/* Whoever watches a query may meet its drop. */
-	LockRelationOid(source->table.change_log, AccessShareLock);
-	if (get_rel_relkind(source->table.change_log) == '\0' ||
-		!source_positions_read(&source->entry, GetActiveSnapshot(), &positions))
-		return (SourceBacklog){0};
-	from = position_parse(committed ? committed->position : positions.initial);
-
-	if (from.history_rows < positions.history_rows)
-	{
-		scan = chunk_scan_history(&source->entry, id_set_range(from.history_rows + 1, ID_END), GetActiveSnapshot(),
-								  AccessShareLock);
-		while (chunk_scan_next(&scan))
-			add_to_backlog(&backlog, &scan, Min(scan.row_count, scan.id - from.history_rows));
-		chunk_scan_end(&scan);
-	}
-
-	scan = scan_log(source, id_set_complement(from.chunks));
-	while (chunk_scan_next(&scan))
-		add_to_backlog(&backlog, &scan, scan.row_count - rows_read_of(&from, scan.id));
-	chunk_scan_end(&scan);
-
-	/* The table holds the logged rows too.  Counting them would take as long as the copy. */
-	if (positions.history_rows == HISTORY_PENDING)
-	{
-		int64 estimate = history_estimate_rows(self->spec.relid);
-
-		backlog.rows = Max(backlog.rows, estimate);
-		backlog.oldest = source->entry.registered_at;
-	}
-	if (backlog.rows == 0)
-		backlog.oldest = 0;
-	return backlog;
 }

@@ -13,7 +13,7 @@ use POSIX qw(WNOHANG);
 use Time::HiRes qw(sleep);
 
 my @COMMIT_MODES = qw(on local off); # a writer for each
-my $MEAN_PAUSE_SECONDS = 0.12;
+my $MEAN_PAUSE_SECONDS = 0.08;
 
 # More than a chunk holds, so that a rollback leaves a hole among the chunks' ids.
 my $MANY_ROWS = 1100;
@@ -68,7 +68,7 @@ sub write_once
 		END
 	my $fate = rand;
 
-	insert($db, 'clicks', $tick, $fate < 0.02 ? $MANY_ROWS : 1 + int rand 5);
+	insert($db, 'clicks', $tick, rand() < ($fate < 0.1 ? 0.2 : 0.004) ? $MANY_ROWS : 1 + int rand 12);
 	use_savepoint($db, $tick) if rand() < 0.2;
 	insert($db, 'orders', $tick, 1 + int rand 2) if rand() < 0.6;
 	return $db->query($fate < 0.1 ? 'ROLLBACK' : $fate < 0.25 ? "PREPARE TRANSACTION $gid" : 'COMMIT');
