@@ -39,6 +39,7 @@ CREATE TABLE plain (n checked CHECK (noted('check', n) > 0), w int, folded int, 
 CREATE INDEX ON plain (noted('index', w));
 CREATE TABLE busy (n int, filled int DEFAULT noted('default', 1));
 CREATE TRIGGER before BEFORE INSERT ON busy FOR EACH ROW EXECUTE FUNCTION fired();
+CREATE TRIGGER emptied AFTER DELETE ON busy EXECUTE FUNCTION fired();
 CREATE CONSTRAINT TRIGGER deferred AFTER INSERT ON busy INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fired();
 GRANT INSERT ON events TO regress_writer;
 SELECT streaming.create_query('plain', $$
@@ -60,6 +61,9 @@ SELECT streaming.start_query('plain') IS NOT NULL, streaming.advance_watermark('
 INSERT INTO events VALUES (1);
 SELECT streaming.process_all_available('plain'), streaming.process_all_available('busy');
 SELECT count(*) > 0 FROM streaming.explain('plain', true);
+SELECT streaming.alter_query('plain', reset => true), streaming.alter_query('busy', reset => true);
+SELECT streaming.process_all_available('plain'), streaming.process_all_available('busy');
+SELECT DISTINCT relowner::regrole FROM pg_class WHERE relnamespace = 'streaming'::regnamespace AND relkind = 'v' AND relname ~ '\d';
 SELECT who, restricted, string_agg(DISTINCT place, ', ' ORDER BY place) FROM calls GROUP BY 1, 2;
 SELECT streaming.drop_query('plain'), streaming.drop_query('busy');
 

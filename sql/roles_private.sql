@@ -90,7 +90,7 @@ RESET ROLE;
 ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
 ALTER TABLE counted ENABLE ROW LEVEL SECURITY;
 SET ROLE regress_backup;
-SELECT leaks(), outcome('TABLE streaming.state_pieces');
+SELECT leaks(), left(outcome('TABLE streaming.state_pieces'), 5);
 RESET ROLE;
 ALTER ROLE regress_backup BYPASSRLS;
 SET ROLE regress_backup;

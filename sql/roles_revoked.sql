@@ -134,6 +134,26 @@ SELECT count(streaming.process_all_available(name)) FROM cases;
 SELECT 'TABLE ' || name FROM cases \gexec
 RESET ROLE;
 
+-- A reset accepts new policies.  Whoever calls it, it deletes only what the owner may.
+CREATE TABLE notes (k int, note text);
+CREATE TABLE names (k, note) AS VALUES (1, 'open'), (2, 'secret');
+GRANT SELECT, INSERT ON notes, names TO regress_owner;
+SET ROLE regress_owner;
+SELECT streaming.create_query('noted', 'SELECT * FROM stream JOIN names USING (k)', ARRAY[streaming.source('stream')], sink => 'notes') IS NOT NULL;
+RESET ROLE;
+SELECT streaming.process_all_available('noted');
+SELECT outcome($$SELECT streaming.alter_query('noted', reset => true)$$);
+GRANT DELETE ON notes TO regress_owner;
+ALTER TABLE names ENABLE ROW LEVEL SECURITY;
+ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
+CREATE POLICY only_open ON names USING (note = 'open');
+CREATE POLICY only_open ON notes USING (note = 'open');
+SELECT outcome($$SELECT streaming.alter_query('noted', reset => true)$$);
+ALTER POLICY only_open ON notes USING (true);
+SELECT streaming.alter_query('noted', reset => true);
+SELECT streaming.process_all_available('noted');
+TABLE notes;
+
 DROP SCHEMA roles_revoked, in_source, in_static, in_function, in_sink CASCADE;
 DROP OWNED BY regress_owner;
 DROP ROLE regress_owner, regress_group, regress_viewer;

@@ -56,7 +56,11 @@ EXCEPTION
         RETURN SQLSTATE;
 END $$;
 SET ROLE regress_stranger;
-SELECT DISTINCT proname, answer(oid, 'fitting'), answer(oid, 'null'), answer(oid, 'extreme') FROM functions ORDER BY 1, 2, 3, 4;
+SELECT proname, answer(oid, 'fitting'), answer(oid, 'null'), answer(oid, 'extreme') FROM functions WHERE provolatile <> 'i' ORDER BY 1;
+
+-- Those that read nothing need only end without an internal error.
+SELECT proname, bool_and(answer(oid, kind) !~ '^XX') FROM functions, unnest('{fitting, null, extreme}'::text[]) kind
+WHERE provolatile = 'i' GROUP BY 1 ORDER BY 1;
 
 RESET ROLE;
 

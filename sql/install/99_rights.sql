@@ -43,22 +43,26 @@ BEGIN
 END
 $$;
 
--- Each function checks its caller itself.  Writers need capture() to create a partition.
+-- A function checks its caller itself and is for all, unless this script has revoked it,
+-- which pg_init_privs shows.  Writers need capture() to create a partition.
 DO $$
 DECLARE
-    routine regprocedure;
+    command text;
 BEGIN
-    IF has_function_privilege('public', 'streaming.capture()', 'EXECUTE') THEN
-        RETURN;
-    END IF;
-    FOR routine IN
-        SELECT p.oid
-        FROM pg_extension e
-        JOIN pg_depend d ON d.refclassid = e.tableoid AND d.refobjid = e.oid AND d.deptype = 'e'
-        JOIN pg_proc p ON d.classid = p.tableoid AND d.objid = p.oid
-        WHERE e.extname = 'streaming' AND p.prorettype <> 'event_trigger'::regtype
+    FOR command IN
+        WITH routines AS (
+            SELECT p.oid::regprocedure AS name, proacl, proowner,
+                   EXISTS (SELECT FROM pg_init_privs WHERE classoid = p.tableoid AND objoid = p.oid) AS revoked
+            FROM pg_extension e
+            JOIN pg_depend d ON d.refclassid = e.tableoid AND d.refobjid = e.oid AND d.deptype = 'e'
+            JOIN pg_proc p ON d.classid = p.tableoid AND d.objid = p.oid
+            WHERE e.extname = 'streaming')
+        SELECT format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', name) FROM routines WHERE NOT revoked AND proacl IS NOT NULL
+        UNION ALL
+        SELECT format('REVOKE EXECUTE ON ROUTINE %s FROM %s', name, grantee::regrole)
+        FROM routines, aclexplode(proacl) WHERE revoked AND grantee NOT IN (0, proowner)
     LOOP
-        EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO PUBLIC', routine);
+        EXECUTE command;
     END LOOP;
 END
 $$;

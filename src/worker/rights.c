@@ -113,9 +113,9 @@ check_no_new_row_security(const Definition *definition, const PlanRequest *reque
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("row-level security of table \"%s\" now applies to streaming query \"%s\"",
 					   get_rel_name(linitial_oid(added)), definition->name),
-				errdetail("It did not when the query was created, and could hide rows that the query needs."),
+				errdetail("It did not when the query was created or last reset, and could hide rows that the query needs."),
 				errhint("Let the query's owner bypass it and call streaming.start_query(). "
-						"To run under its policies, drop the query and create it again."));
+						"To start over under its policies, call streaming.alter_query() with reset => true."));
 }
 
 void
