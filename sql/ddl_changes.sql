@@ -31,6 +31,7 @@ BEGIN
                                    sink => 's.totals');
     PERFORM streaming.create_query('top', 'SELECT k, count(DISTINCT pair), count(*) AS n FROM s.src GROUP BY k ORDER BY n DESC, k LIMIT 3',
                                    output_mode => 'complete', sink => 's.top');
+    PERFORM streaming.create_query('counts', 'SELECT id / 10 AS tens, count(*) FROM s.src GROUP BY 1', output_mode => 'complete', sink => 's.counts');
 END $$;
 CREATE PROCEDURE write() LANGUAGE plpgsql AS $$
 BEGIN
@@ -62,7 +63,8 @@ INSERT INTO steps (command) VALUES
     ('ALTER TABLE other."Old totals" RENAME mood TO feeling; ALTER TABLE s.joined RENAME id TO number; ALTER TABLE s.top RENAME n TO m'),
     ('ALTER TABLE s.joined ADD at timestamptz NOT NULL DEFAULT now(); ALTER TABLE s.top ADD note text'),
     ('ALTER TABLE s.joined DROP at; ALTER TABLE s.top DROP note'),
-    ('TRUNCATE s.top'),
+    ('TRUNCATE s.top, s.counts'),
+    ('CREATE TABLE s.saved AS TABLE other."Old dim"; TRUNCATE other."Old dim"; INSERT INTO other."Old dim" TABLE s.saved'),
     ('CREATE UNIQUE INDEX ON other."Old totals" (pair, feeling); DROP INDEX other.totals_streaming_key'),
     ('VACUUM FULL pg_trigger, pg_class'),
     ('ALTER TYPE s.mood ADD VALUE ''calm'' BEFORE ''glad'''),

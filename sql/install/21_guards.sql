@@ -15,7 +15,7 @@ SELECT pg_catalog.pg_extension_config_dump('streaming.capture_seals', 'WHERE sub
 
 CREATE FUNCTION streaming.note_gap() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_note_gap';
-COMMENT ON FUNCTION streaming.note_gap() IS 'internal: records that a change log was emptied';
+COMMENT ON FUNCTION streaming.note_gap() IS 'internal: records that chunks were deleted from a change log by hand';
 REVOKE ALL ON FUNCTION streaming.note_gap() FROM PUBLIC;
 
 CREATE FUNCTION streaming.guard_capture_early() RETURNS event_trigger

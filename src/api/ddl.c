@@ -247,6 +247,47 @@ guard_new_source_column(const Definition *query, List *altered, const char *name
 	}
 }
 
+#if PG_VERSION_NUM >= 180000
+static char *
+outgrows_capture_or_state(const Definition *query, const QueryPlan *plan, const void *argument)
+{
+	List *sources = table_sources_open(query->query, false);
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		if (!bms_is_subset(plan->source_columns[foreach_current_index(cell)], ((Source *) lfirst(cell))->columns))
+			return drop_first_hint(query);
+	}
+	return strcmp(plan_fingerprint(plan, sources), query->fingerprint) != 0 ? drop_first_hint(query) : NULL;
+}
+
+/* A virtual column's expression is part of the queries that read it. */
+static void
+guard_new_expression(const Definition *query, const char *name)
+{
+	char *hint = check_plan(query, outgrows_capture_or_state, NULL);
+
+	if (hint != NULL)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change the expression of column \"%s\" (%s)", name, named(query)),
+				errdetail("The query would need a column that it has not captured, or its state would no longer fit."),
+				errhint("%s", hint));
+}
+#endif
+
+static void
+guard_source(const Definition *query, const AlterTableCmd *command, List *altered)
+{
+	if (command->subtype == AT_AddColumn)
+		guard_new_source_column(query, altered, castNode(ColumnDef, command->def)->colname);
+#if PG_VERSION_NUM >= 180000
+	if (command->subtype == AT_SetExpression)
+		guard_new_expression(query, command->name);
+#endif
+}
+
 static bool
 writes_column(const Definition *query, AttrNumber attnum)
 {
@@ -429,8 +470,8 @@ guard_command(const AlterTableCmd *command, List *altered, List *queries)
 		if ((command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType) &&
 			get_rel_relkind(linitial_oid(altered)) == RELKIND_COMPOSITE_TYPE)
 			guard_row_type(query, linitial_oid(altered), command->name);
-		if (command->subtype == AT_AddColumn && list_length(list_difference_oid(query->sources, altered)) < list_length(query->sources))
-			guard_new_source_column(query, altered, castNode(ColumnDef, command->def)->colname);
+		if (list_length(list_difference_oid(query->sources, altered)) < list_length(query->sources))
+			guard_source(query, command, altered);
 		if (list_member_oid(altered, query->sink))
 			guard_sink(query, command);
 	}

@@ -147,14 +147,14 @@ compare_subjects(const ListCell *a, const ListCell *b)
 }
 
 static void
-match_seals(Survey *survey)
+match_seals(Survey *survey, Snapshot snapshot)
 {
 	ListCell *next;
 	ListCell *cell;
 
 	list_sort(survey->triggers, compare_subjects);
 	next = list_head(survey->triggers);
-	foreach(cell, seals_read(survey->table->capture, survey->snapshot))
+	foreach(cell, seals_read(survey->table->capture, snapshot))
 	{
 		Seal *seal = lfirst(cell);
 		TriggerState *state;
@@ -172,15 +172,16 @@ match_seals(Survey *survey)
 	}
 }
 
+/* Versions can be compared only under one snapshot.  Otherwise a SERIALIZABLE caller is spared the predicate locks. */
 static Survey
-survey_begin(const CapturedTable *table, Oid under)
+survey_begin(const CapturedTable *table, Oid under, bool compares)
 {
 	Survey survey = {.table = table, .trigger_name = capture_trigger_name(table->capture)};
 
 	CommandCounterIncrement();
 	survey.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	survey_tree(&survey, under);
-	match_seals(&survey);
+	match_seals(&survey, compares ? survey.snapshot : SnapshotSelf);
 	return survey;
 }
 
@@ -232,7 +233,7 @@ seal_triggers(const Survey *survey, bool renew)
 static void
 seal_under(const CapturedTable *table, Oid under, bool renew)
 {
-	Survey survey = survey_begin(table, under);
+	Survey survey = survey_begin(table, under, renew);
 
 	seal_triggers(&survey, renew);
 	survey_end(&survey);
@@ -287,20 +288,20 @@ shows_gap(const Survey *survey, bool settled)
 static void
 lock_gap(const CapturedTable *table, LOCKMODE lockmode)
 {
-	LockDatabaseObject(TriggerRelationId, table->change_log, 0, lockmode);
+	LockDatabaseObject(TriggerRelationId, table->relid, 0, lockmode);
 }
 
 static bool
 find_gap(const CapturedTable *table, bool settled)
 {
-	Survey survey = survey_begin(table, table->relid);
+	Survey survey = survey_begin(table, table->relid, true);
 	bool found = survey.gap_recorded || shows_gap(&survey, settled);
 
 	if (found)
 	{
 		survey_end(&survey);
 		lock_gap(table, ShareLock);
-		survey = survey_begin(table, table->relid);
+		survey = survey_begin(table, table->relid, true);
 		found = survey.gap_recorded || shows_gap(&survey, settled);
 	}
 
@@ -357,7 +358,7 @@ capture_arm(const CapturedTable *table)
 	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, CAPTURE_TRIGGER_TYPE);
 	if (!OidIsValid(get_trigger_oid(table->change_log, "note_gap", true)))
-		put_trigger(table->change_log, "note_gap", "note_gap", TRIGGER_TYPE_AFTER | TRIGGER_TYPE_TRUNCATE);
+		put_trigger(table->change_log, "note_gap", "note_gap", TRIGGER_TYPE_AFTER | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE);
 	SetUserIdAndSecContext(user, security);
 
 	seals_delete(table->capture);
@@ -366,6 +367,7 @@ capture_arm(const CapturedTable *table)
 
 SQL_FUNCTION(streaming_note_gap);
 
+/* A chunk that is deleted by hand would pass for one whose writer aborted.  Trimming fires no trigger. */
 Datum
 streaming_note_gap(PG_FUNCTION_ARGS)
 {
@@ -383,7 +385,7 @@ streaming_note_gap(PG_FUNCTION_ARGS)
 
 		if (table->change_log != RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation))
 			continue;
-		survey = survey_begin(table, table->relid);
+		survey = survey_begin(table, table->relid, false);
 		if (!survey.gap_recorded)
 			seal_insert(table->capture, SUBJECT_GAP, 0);
 		survey_end(&survey);

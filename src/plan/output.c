@@ -90,6 +90,8 @@ write_complete(Planner *planner, Query *query, List *aggregates)
 	if (is_row_wise(query) && !varies_between_batches((Node *) query, NULL))
 	{
 		write_by_key(planner, query, linitial(aggregates));
+		if (planner->request->refill)
+			((AggregateNode *) linitial(aggregates))->emission = EMIT_ALL;
 		return;
 	}
 	planner->plan->sink.method = SINK_REPLACE;

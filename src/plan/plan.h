@@ -28,6 +28,7 @@ typedef struct PlanRequest
 	bool vectorize;			/* may fragments run as kernels? */
 	bool native_aggregates; /* decides the stored form, so fixed for the query's life */
 	bool dedup_within_watermark;
+	bool refill; /* the sink has been emptied, so a complete result is written whole */
 } PlanRequest;
 
 typedef struct QueryPlan

@@ -30,11 +30,12 @@ table_sources_find_gap(int32 query, List *sources)
 
 	foreach(cell, sources)
 	{
-		const CapturedTable *table = &((TableSource *) lfirst(cell))->table;
+		const TableSource *source = lfirst(cell);
 
-		if (capture_has_gap(table))
+		/* Writers capture nothing for a source that has lost its view. */
+		if (capture_has_gap(&source->table) || get_rel_relkind(source->entry.view) != RELKIND_VIEW)
 		{
-			give_up_for_gap(query, table);
+			give_up_for_gap(query, &source->table);
 			return true;
 		}
 	}

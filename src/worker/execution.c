@@ -18,6 +18,7 @@
 #include "catalog/give_up.h"
 #include "catalog/view.h"
 #include "runtime/settings.h"
+#include "sink/empty.h"
 #include "source/repair.h"
 #include "source/table_source.h"
 #include "worker/execution.h"
@@ -57,10 +58,9 @@ definition_plan_unchecked(const Definition *definition, List *sources)
 	return plan_query(&request);
 }
 
-QueryPlan *
-definition_plan(const Definition *definition, List *sources, bool vectorize)
+static QueryPlan *
+checked_plan(const Definition *definition, List *sources, PlanRequest request)
 {
-	PlanRequest request = plan_request(definition, sources, vectorize);
 	QueryPlan *plan;
 
 	if (list_length(sources) != list_length(definition->sources))
@@ -80,6 +80,12 @@ definition_plan(const Definition *definition, List *sources, bool vectorize)
 				errdetail("A view, function or type that it uses has changed its keys, windows or aggregates."),
 				errhint("Undo that change, or start over with streaming.alter_query(name, reset => true)."));
 	return plan;
+}
+
+QueryPlan *
+definition_plan(const Definition *definition, List *sources, bool vectorize)
+{
+	return checked_plan(definition, sources, plan_request(definition, sources, vectorize));
 }
 
 static void
@@ -271,12 +277,33 @@ partitioned_among(List *relids)
 	return partitioned;
 }
 
+/* Batch N wrote version N + 1. */
+static int64
+committed_version(const Execution *execution)
+{
+	CommitEntry last = {.batch_id = -1};
+
+	(void) commit_log_read_last(execution->definition->query, list_length(execution->sources), &last);
+	return last.batch_id + 1;
+}
+
+/*
+ * A complete result that is written group by group needs one batch of all groups
+ * after a TRUNCATE.  That either came before this worker's first, or voided the plan.
+ */
+static bool
+sink_needs_refill(const Execution *execution)
+{
+	return execution->stores != NIL && (execution->stale || execution->sink == NULL) &&
+		   execution->plan->mode == OUTPUT_COMPLETE && execution->plan->sink.method == SINK_BY_KEY &&
+		   sink_table_is_empty(execution->definition->sink) && committed_version(execution) > 0;
+}
+
 /* A key in memory is hashed by the attributes that its type had, so it is loaded again when those change. */
 static void
 follow_row_types(Execution *execution, List *row_types)
 {
 	char *layout = row_types_layout(row_types);
-	CommitEntry last = {.batch_id = -1};
 	ListCell *cell;
 
 	if (execution->stores != NIL && strcmp(layout, execution->row_layout) != 0)
@@ -285,8 +312,7 @@ follow_row_types(Execution *execution, List *row_types)
 			execution->options.provider->close(lfirst(cell));
 		list_free(execution->stores);
 		execution->stores = NIL;
-		(void) commit_log_read_last(execution->definition->query, list_length(execution->sources), &last);
-		execution_open_stores(execution, last.batch_id + 1);
+		execution_open_stores(execution, committed_version(execution));
 	}
 	if (execution->row_layout != NULL)
 		pfree(execution->row_layout);
@@ -318,12 +344,14 @@ execution_refresh(Execution *execution)
 {
 	const Definition *definition = execution->definition;
 	bool vectorize = definition->vectorize && setting_vectorize;
+	bool refill = sink_needs_refill(execution);
 	MemoryContext outer;
+	PlanRequest request;
 	List *row_types;
 	List *watched;
 	ListCell *cell;
 
-	if (!execution->stale && vectorize == execution->vectorized)
+	if (!execution->stale && vectorize == execution->vectorized && refill == execution->refills)
 		return;
 
 	/* Changes that arrive while we plan must count, so all relations are watched until there is a new list. */
@@ -332,12 +360,15 @@ execution_refresh(Execution *execution)
 	outer = MemoryContextSwitchTo(TopMemoryContext);
 	execution->stale = false;
 	execution->vectorized = vectorize;
+	execution->refills = refill;
 	execution->sink = NULL;
 	MemoryContextReset(execution->plan_context);
 
 	MemoryContextSwitchTo(execution->plan_context);
 	reopen_sources(execution, vectorize);
-	execution->plan = definition_plan(definition, execution->sources, vectorize);
+	request = plan_request(definition, execution->sources, vectorize);
+	request.refill = refill;
+	execution->plan = checked_plan(definition, execution->sources, request);
 	execution->read_relations = relations_to_lock(definition, execution->plan);
 	execution->partitioned = partitioned_among(list_concat(find_all_inheritors(definition->sink, NoLock, NULL),
 														   list_difference_oid(execution->read_relations, definition->sources)));

@@ -26,6 +26,7 @@ typedef struct Execution
 	List *watched;		  /* the relations whose changes void the plan */
 	TimestampTz next_capture_check;
 	bool vectorized;
+	bool refills; /* the plan writes all groups */
 	bool stale;
 } Execution;
 

@@ -58,5 +58,17 @@ $node->wait_until("EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSl
 is($node->error_of('DELETE FROM naps; ALTER TABLE events DROP more'), '', 'a batch that does not end gives way too');
 $node->catches_up('counts', $select, 'and runs again');
 
+SKIP:
+{
+	skip 'virtual columns are new in 18', 2 if $node->sql('SHOW server_version_num') < 180000;
+
+	$node->sql('CREATE TABLE sizes (a int, b int, c int GENERATED ALWAYS AS (a + 1) VIRTUAL); INSERT INTO sizes VALUES (1, 2)');
+	$node->create_query('sized', 'SELECT c FROM sizes');
+	like($node->error_of('ALTER TABLE sizes ALTER c SET EXPRESSION AS (b + 1)'), qr/0A000.*"sized"/,
+		'a virtual column cannot come to need one that is not captured');
+	$node->sql('ALTER TABLE sizes ALTER c SET EXPRESSION AS (1 + a); INSERT INTO sizes VALUES (3, 4)');
+	$node->catches_up('sized', 'SELECT c FROM sizes', 'but it can change otherwise');
+}
+
 $node->finish;
 done_testing();
