@@ -6,7 +6,7 @@ use PostgreSQL::Test::Utils;
 use StreamingNode;
 use Test::More;
 
-my $node = StreamingNode->launch('main', allows_streaming => 1, conf => 'max_prepared_transactions = 3');
+my $node = StreamingNode->launch('main', allows_streaming => 'logical', conf => 'max_prepared_transactions = 3');
 my $totals = 'SELECT n % 4 AS key, count(*), sum(n) FROM numbers GROUP BY 1';
 my $add_row = 'INSERT INTO numbers SELECT max(n) + 1 FROM numbers';
 
@@ -56,6 +56,32 @@ subtest 'transactions that are prepared before a restart' => sub {
 	$node->wait_for_status('created', 'total_input_rows = 1');
 	$node->same_rows('TABLE created', 'TABLE others', 'a new query runs');
 	$node->call('drop_query', qw(started stopped created));
+};
+
+subtest 'a prepared transaction that a subscription commits' => sub {
+	my $publisher = $node->connstr('publisher');
+
+	$node->sql('CREATE DATABASE publisher; CREATE TABLE replicated (n int)');
+	$node->safe_psql('publisher', <<~'END');
+		CREATE TABLE replicated (n int);
+		CREATE PUBLICATION numbers FOR TABLE replicated;
+		SELECT pg_create_logical_replication_slot('numbers', 'pgoutput', false, true);
+		END
+	$node->sql(qq{CREATE SUBSCRIPTION numbers CONNECTION \$\$$publisher\$\$ PUBLICATION numbers
+		WITH (create_slot = false, copy_data = false, two_phase = true)});
+	$node->create_query('copied', 'TABLE replicated');
+	$node->wait_until("subtwophasestate = 'e' FROM pg_subscription");
+	$node->safe_psql('publisher', "BEGIN; INSERT INTO replicated VALUES (1); PREPARE TRANSACTION 'sent'");
+	$node->wait_until('count(*) = 2 FROM pg_prepared_xacts');
+
+	$node->sql('ALTER SYSTEM SET streaming.max_workers = 1; SELECT pg_reload_conf()');
+	$node->wait_until("pid IS NULL AND status_message LIKE 'Waiting for data%'
+		FROM streaming.process_all_available('totals'), streaming.queries WHERE name = 'copied'");
+	$node->safe_psql('publisher', "COMMIT PREPARED 'sent'");
+	$node->wait_for_status('copied', 'total_input_rows = 1');
+	$node->same_rows('TABLE copied', 'TABLE replicated', 'wakes a query that rests');
+	$node->sql("DROP SUBSCRIPTION numbers; SELECT streaming.drop_query('copied')");
+	$node->sql('ALTER SYSTEM RESET streaming.max_workers; SELECT pg_reload_conf()');
 };
 
 subtest 'settings that are meant for sessions' => sub {
