@@ -35,6 +35,12 @@ CALL check_select($$SELECT 1 AS x, 1 AS y, 0 AS z, 1 + 1 AS u, 1 + 1 AS w, count
 CALL check_select($$SELECT generate_series(0, k) AS x, count(*) FROM a GROUP BY 1$$);
 CALL check_select($$SELECT a.k, count(*) FROM a JOIN b USING (id) WHERE EXISTS (SELECT FROM c WHERE c.id = a.id) GROUP BY a.k$$);
 
+-- A view is not a table that could be a source, and may be in a plan that is used again.
+CREATE VIEW keyed AS SELECT id, k FROM c;
+CREATE VIEW counted AS SELECT k, count(*) AS n FROM names GROUP BY k;
+SELECT outcome($$SELECT streaming.create_query('q', 'SELECT k, count(*) FROM keyed GROUP BY k', start => false)$$);
+CALL check_select($$SELECT id, n FROM keyed LEFT JOIN counted USING (k)$$);
+
 -- From 16 on, the rights that a query needs are listed apart from its range table.
 CREATE ROLE regress_trees;
 GRANT USAGE ON SCHEMA streaming TO regress_trees;

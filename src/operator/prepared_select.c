@@ -90,7 +90,7 @@ current_plan(PreparedSelect *select)
 		{
 			RangeTblEntry *rte = lfirst(cell);
 
-			if (OidIsValid(rte->relid))
+			if (OidIsValid(rte->relid) && rte->rellockmode != NoLock)
 				LockRelationOid(rte->relid, rte->rellockmode);
 		}
 	}

@@ -34,8 +34,8 @@ relations_of(Query *query, bool with_views)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
-		/* From 16 on, the subquery that a view has become still names it. */
-		if (OidIsValid(rte->relid) && (with_views || rte->relkind != RELKIND_VIEW))
+		/* The subquery that a view has become may still name it; from 16 on, nothing else does. */
+		if (with_views ? OidIsValid(rte->relid) : rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
 			relids = list_append_unique_oid(relids, rte->relid);
 	}
 	return relids;
