@@ -15,6 +15,7 @@
 
 #include "operator/aggregates/encoding.h"
 #include "operator/aggregates/support.h"
+#include "operator/aggregates/upgrade.h"
 #include "vector/stored.h"
 
 typedef struct TransitionAggregate
@@ -100,11 +101,19 @@ transition_read(Aggregate *base, void *state, StringInfo in)
 		support_assign(self->support, state, (NullableDatum){.isnull = true});
 	else if (tag == STATE_TAG_VALUE && self->stored_type != NULL)
 		support_assign(self->support, state, (NullableDatum){.value = stored_value_read(self->stored_type, in)});
+	else if (tag == STATE_TAG_VALUE)
+	{
+		bytea *serial = upgrade_value_to_serial(base->function, in);
+
+		if (serial == NULL)
+			report_unexpected_tag(base->function, tag);
+		support_combine_serial(self->support, state, serial);
+	}
 	else if (tag == STATE_TAG_SERIAL && self->stored_type == NULL)
 	{
 		int64 major = get_count(in);
 
-		if (major != PG_MAJORVERSION_NUM)
+		if (!upgrade_can_deserialize(self->support->deserialize->flinfo->fn_oid, major))
 			report_other_major(base->function, major);
 		support_combine_serial(self->support, state, get_varlena(in));
 	}
