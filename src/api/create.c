@@ -12,6 +12,8 @@
 
 #include "api/arguments.h"
 #include "api/create.h"
+#include "api/publication.h"
+#include "capture/restore.h"
 #include "catalog/run.h"
 #include "catalog/view.h"
 #include "runtime/compat.h"
@@ -133,6 +135,7 @@ streaming_create_query(PG_FUNCTION_ARGS)
 
 	require_writable("create_query");
 	slots_require();
+	restore_require_finished();
 	existing = claim_name(definition.name, DatumGetBool(argument_required(fcinfo, ARG_IF_NOT_EXISTS, "if_not_exists")));
 	if (existing != NULL)
 		PG_RETURN_DATUM(uuid_datum(&existing->id));
@@ -151,6 +154,7 @@ streaming_create_query(PG_FUNCTION_ARGS)
 	plan = plan_query(&request);
 	store_query(&definition, &request, plan, optional_text(fcinfo, ARG_SINK));
 	report_decisions(&request, plan);
+	publication_warn_of_new_tables(&definition);
 
 	if (start)
 	{

@@ -11,6 +11,7 @@
 
 #include "api/arguments.h"
 #include "capture/buffer.h"
+#include "capture/restore.h"
 #include "catalog/give_up.h"
 #include "catalog/run.h"
 #include "runtime/compat.h"
@@ -33,6 +34,7 @@ streaming_start_query(PG_FUNCTION_ARGS)
 	pg_uuid_t start_id = uuid_random();
 
 	slots_require();
+	restore_require_finished();
 	give_up_check(definition->query);
 	run_request_start(definition->query, &start_id);
 	control_launch(definition, ERROR);
@@ -111,6 +113,7 @@ streaming_advance_watermark(PG_FUNCTION_ARGS)
 	Definition *definition = argument_locked_query(fcinfo, "advance_watermark", NO_DEADLINE, false);
 	OwnerScope scope = owner_enter(definition_owner(definition), definition->settings);
 
+	restore_require_finished();
 	if (!has_event_time(definition))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

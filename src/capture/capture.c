@@ -1,27 +1,32 @@
 /*
  * Creating and dropping what captures a table.
  *
- * The trigger, change log and sequence are ordinary objects, which pg_dump
- * carries.  They are created as the extension's owner, who owns the last two.
+ * The trigger is an ordinary one, which pg_dump carries.  It and the change log
+ * are created as the extension's owner.
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "capture/buffer.h"
 #include "capture/capture.h"
 #include "capture/change_log.h"
 #include "capture/gap.h"
+#include "capture/log_table.h"
 #include "catalog/seal.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
@@ -34,9 +39,20 @@ capture_trigger_name(int32 capture)
 	return psprintf(TRIGGER_PREFIX "%d", capture);
 }
 
+int32
+capture_number_of_trigger(const char *trigger_name)
+{
+	int32 capture;
+
+	if (strncmp(trigger_name, TRIGGER_PREFIX, strlen(TRIGGER_PREFIX)) != 0)
+		return 0;
+	capture = (int32) strtol(trigger_name + strlen(TRIGGER_PREFIX), NULL, 10);
+	return strcmp(trigger_name, capture_trigger_name(capture)) == 0 ? capture : 0;
+}
+
 /* Counts a partition that is being detached, since writers of the table may still route rows to it. */
-static bool
-is_part_of(Oid relid, Oid table)
+bool
+capture_covers(Oid table, Oid relid)
 {
 	while (relid != table && get_rel_relispartition(relid))
 		relid = get_partition_parent(relid, true);
@@ -46,14 +62,47 @@ is_part_of(Oid relid, Oid table)
 CapturedTable *
 capture_of_trigger(Oid relid, const char *trigger_name)
 {
-	CapturedTable *table;
+	int32 capture = capture_number_of_trigger(trigger_name);
+	CapturedTable *table = capture != 0 ? captured_table_by_number(capture) : NULL;
 
-	if (strncmp(trigger_name, TRIGGER_PREFIX, strlen(TRIGGER_PREFIX)) != 0)
-		return NULL;
-	table = captured_table_by_number((int32) strtol(trigger_name + strlen(TRIGGER_PREFIX), NULL, 10));
-	if (table == NULL || strcmp(trigger_name, capture_trigger_name(table->capture)) != 0)
-		return NULL;
-	return is_part_of(relid, table->relid) ? table : NULL;
+	return table != NULL && capture_covers(table->relid, relid) ? table : NULL;
+}
+
+List *
+capture_triggers_calling(const char *function)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	Oid function_oid = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(function),
+									   PointerGetDatum(buildoidvector(NULL, 0)), ObjectIdGetDatum(catalog_schema()));
+	List *triggers = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_trigger_tgfoid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(function_oid));
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		if (!OidIsValid(((Form_pg_trigger) GETSTRUCT(tuple))->tgparentid))
+			triggers = lappend(triggers, GETSTRUCT(heap_copytuple(tuple)));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return triggers;
+}
+
+CreateTrigStmt *
+capture_trigger_statement(Oid relid, char *name, const char *function)
+{
+	CreateTrigStmt *trigger = makeNode(CreateTrigStmt);
+
+	trigger->trigname = name;
+	trigger->relation = makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
+	trigger->funcname = list_make2(makeString(get_namespace_name(catalog_schema())), makeString(pstrdup(function)));
+	trigger->row = true;
+	trigger->timing = TRIGGER_TYPE_AFTER;
+	trigger->events = TRIGGER_TYPE_INSERT;
+	return trigger;
 }
 
 static void
@@ -62,57 +111,18 @@ set_until_nest_level_ends(const char *name, const char *value)
 	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
-static void
-create_change_log(CapturedTable *table)
+static bool
+has_trigger(Oid relid, int32 capture)
 {
-	char *log = psprintf("change_log_%d", table->capture);
-	char *sequence = psprintf("%s_ids", log);
-	char *schema = get_namespace_name(catalog_schema());
-	char *qualified = quote_qualified_identifier(schema, log);
-	char *commands =
-		psprintf("CREATE TABLE %s OF %s "
-				 "(PRIMARY KEY (id), row_count NOT NULL, written_at NOT NULL, data NOT NULL) "
-				 "USING heap WITH (toast_tuple_target = 8160);"
-				 "ALTER TABLE %s ALTER data SET STORAGE EXTERNAL, ALTER data SET STATISTICS 0;"
-				 "CREATE SEQUENCE %s OWNED BY %s.id",
-				 qualified, quote_qualified_identifier(schema, "change_chunk"), qualified,
-				 quote_qualified_identifier(schema, sequence), qualified);
-
-	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute(commands, false, 0) != SPI_OK_UTILITY)
-		elog(ERROR, "could not create change log \"%s\"", log);
-	SPI_finish();
-	table->change_log = catalog_relid(log);
-	table->chunk_ids = catalog_relid(sequence);
-	relation_revoke_all(table->change_log);
-	relation_revoke_all(table->chunk_ids);
+	return OidIsValid(get_trigger_oid(relid, capture_trigger_name(capture), true));
 }
 
 static void
-create_trigger(const CapturedTable *table)
+create_log(CapturedTable *table)
 {
-	CreateTrigStmt *trigger = makeNode(CreateTrigStmt);
-
-	trigger->trigname = capture_trigger_name(table->capture);
-	trigger->relation =
-		makeRangeVar(get_namespace_name(get_rel_namespace(table->relid)), get_rel_name(table->relid), -1);
-	trigger->funcname = list_make2(makeString(get_namespace_name(catalog_schema())), makeString("capture"));
-	trigger->row = true;
-	trigger->timing = TRIGGER_TYPE_AFTER;
-	trigger->events = TRIGGER_TYPE_INSERT;
-	CreateTriggerFiringOn(trigger, NULL, table->relid, InvalidOid, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
-						  NULL, false, false, TRIGGER_FIRES_ALWAYS);
-}
-
-CapturedTable *
-capture_install(Oid relid)
-{
-	CapturedTable *table = palloc(sizeof(CapturedTable));
 	Oid user;
 	int security;
 	int nest_level;
-
-	table->capture = (int32) change_log_next_id(catalog_relid("capture_numbers"));
-	table->relid = relid;
 
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
@@ -120,16 +130,57 @@ capture_install(Oid relid)
 	set_until_nest_level_ends("search_path", "pg_catalog, pg_temp");
 	set_until_nest_level_ends("default_tablespace", "");
 
-	create_change_log(table);
-	create_trigger(table);
+	log_table_create(table);
 
 	AtEOXact_GUC(false, nest_level);
 	SetUserIdAndSecContext(user, security);
 
 	captured_table_insert(table);
 	CommandCounterIncrement();
+}
+
+/* Dumps without data, dumps of single tables and subscribers leave names that no capture has. */
+static bool
+number_is_taken(int32 capture, Oid relid)
+{
+	bool taken = log_table_name_is_taken(capture) || captured_table_by_number(capture) != NULL;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+		taken |= has_trigger(lfirst_oid(cell), capture);
+	return taken;
+}
+
+CapturedTable *
+capture_install(Oid relid)
+{
+	CapturedTable *table = palloc(sizeof(CapturedTable));
+
+	do
+		table->capture = (int32) change_log_next_id(catalog_relid("capture_numbers"));
+	while (number_is_taken(table->capture, relid));
+	table->relid = relid;
+	create_log(table);
 	capture_arm(table);
 	return table;
+}
+
+bool
+capture_create_missing(CapturedTable *table)
+{
+	bool lacks_log = get_rel_relkind(table->change_log) == '\0' || get_rel_relkind(table->chunk_ids) == '\0';
+	bool lacks_trigger = !has_trigger(table->relid, table->capture);
+
+	if (lacks_log)
+	{
+		relation_drop_if_exists(table->change_log);
+		captured_table_delete(table->capture);
+		CommandCounterIncrement();
+		create_log(table);
+	}
+	if (lacks_log || lacks_trigger)
+		capture_arm(table);
+	return lacks_log || lacks_trigger;
 }
 
 void
@@ -143,7 +194,7 @@ capture_remove(const CapturedTable *table)
 	trigger.objectId = get_trigger_oid(table->relid, capture_trigger_name(table->capture), true);
 	if (OidIsValid(trigger.objectId))
 		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	relation_drop_if_exists(table->change_log);
+	log_table_remove(table->change_log, table->chunk_ids);
 	captured_table_delete(table->capture);
 	seals_delete(table->capture);
 	CommandCounterIncrement();

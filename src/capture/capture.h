@@ -4,7 +4,11 @@
 #ifndef STREAMING_CAPTURE_H
 #define STREAMING_CAPTURE_H
 
+#include "nodes/parsenodes.h"
+
 #include "catalog/capture.h"
+
+#define CAPTURE_FUNCTION "capture"
 
 /* For _PG_init().  Without it, capture starts when its trigger first fires. */
 extern void capture_init(void);
@@ -12,11 +16,26 @@ extern void capture_init(void);
 /* Creates a table's change log and trigger.  The caller has locked out its writers. */
 extern CapturedTable *capture_install(Oid relid);
 
+/* Creates anew whichever of them is gone, and updates *table; returns whether one was.  Locking is as above. */
+extern bool capture_create_missing(CapturedTable *table);
+
 /* Drops whichever of them are left.  The caller has locked the table, if it still exists. */
 extern void capture_remove(const CapturedTable *table);
 
 /* A partition that is a source itself has its own trigger beside its parent's. */
 extern char *capture_trigger_name(int32 capture);
+
+/* The reverse; 0 for any other name. */
+extern int32 capture_number_of_trigger(const char *trigger_name);
+
+/* Is the relation the table, or a partition of it? */
+extern bool capture_covers(Oid table, Oid relid);
+
+/* The triggers that call this function of ours, but those that partitions inherit, as Form_pg_trigger. */
+extern List *capture_triggers_calling(const char *function);
+
+/* Describes a trigger that calls a function of ours after each inserted row. */
+extern CreateTrigStmt *capture_trigger_statement(Oid relid, char *name, const char *function);
 
 /* The capture that a trigger of this name on this table, or on this partition of it, serves; or NULL. */
 extern CapturedTable *capture_of_trigger(Oid relid, const char *trigger_name);

@@ -20,6 +20,7 @@
 #include "capture/buffer.h"
 #include "capture/capture.h"
 #include "capture/gap.h"
+#include "capture/restore.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
 
@@ -133,7 +134,7 @@ load_target(CaptureTarget *target, Relation relation, const Trigger *trigger)
 	hash_search(watched_tables, &relid, HASH_ENTER, NULL);
 
 	/* Anyone may put the function on a table of their own: that captures nothing. */
-	table = capture_of_trigger(relid, trigger->tgname);
+	table = restore_capture_of_writer(relation, trigger->tgname);
 	if (table != NULL)
 	{
 		hash_search(watched_tables, &table->relid, HASH_ENTER, NULL);
@@ -202,6 +203,9 @@ streaming_capture(PG_FUNCTION_ARGS)
 				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				 errmsg("streaming.capture() must be fired after insert, for each row"),
 				 errhint("streaming.create_query() creates the trigger that it needs.")));
+
+	if (unlikely(session_is_restoring()) && restore_is_loading(fcinfo))
+		return PointerGetDatum(NULL);
 
 	if (target == NULL || target_generation != generation || target->trigger != call->tg_trigger->tgoid)
 	{

@@ -46,10 +46,18 @@ definitions_exist(void)
 	return catalog_is_installed() && OidIsValid(catalog_relid(DEFINITIONS));
 }
 
+/* A dump without data brings views, but not the sequence's value. */
 int32
 definition_next_number(void)
 {
-	return (int32) nextval_internal(catalog_relid("query_numbers"), false);
+	int32 number;
+
+	do
+		number = (int32) nextval_internal(catalog_relid("query_numbers"), false);
+	while (OidIsValid(catalog_relid(psprintf("query_%d", number))) ||
+		   OidIsValid(catalog_relid(psprintf("query_%d_sink", number))) ||
+		   OidIsValid(catalog_relid(psprintf("source_%d_0", number))));
+	return number;
 }
 
 static Datum

@@ -3,21 +3,25 @@
  *
  * It follows each value that a stateful operator takes back to the source's
  * columns.  Filters are left out, since they change which rows come but not
- * what is stored.  So is all that a rename, a restore or parsing a dumped view
- * again can change: the names of users' objects, OIDs, and casts.
+ * what is stored.  So is all that a rename, a restore, an upgrade or parsing a
+ * dumped view again can change: the names and OIDs of users' objects, and casts.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "plan/fingerprint.h"
 #include "plan/planner.h"
 #include "plan/window_call.h"
+
+#define FORMAT "2"
 
 struct Fingerprint
 {
@@ -47,12 +51,19 @@ add_function(Fingerprint *fingerprint, Oid function)
 	fingerprint_add(fingerprint, "%s", is_built_in(function) ? get_func_name(function) : "function");
 }
 
+/* Not by its function, since a later major may have an operator that needs fewer casts. */
+static void
+add_operator(Fingerprint *fingerprint, Oid opno)
+{
+	fingerprint_add(fingerprint, "%s", is_built_in(opno) ? get_opname(opno) : "operator");
+}
+
 static void
 add_type(Fingerprint *fingerprint, Oid type)
 {
 	type = getBaseType(type);
 	if (is_built_in(type))
-		fingerprint_add(fingerprint, "%s", format_type_be(type));
+		fingerprint_add(fingerprint, "type %u", type);
 	else
 		fingerprint_add(fingerprint, "type %c%d", get_typtype(type), get_typlen(type));
 }
@@ -184,7 +195,7 @@ add_node(Node *node, void *context)
 	else if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcformat != COERCE_IMPLICIT_CAST && ((FuncExpr *) node)->funcformat != COERCE_EXPLICIT_CAST)
 		add_function(fingerprint, ((FuncExpr *) node)->funcid);
 	else if (IsA(node, OpExpr))
-		add_function(fingerprint, get_opcode(((OpExpr *) node)->opno));
+		add_operator(fingerprint, ((OpExpr *) node)->opno);
 	else if (IsA(node, NullTest))
 		fingerprint_add(fingerprint, "null test %d", ((NullTest *) node)->nulltesttype);
 	else if (IsA(node, BoolExpr))
@@ -243,7 +254,7 @@ check_captured(const QueryPlan *plan, List *sources)
 					 errmsg("column \"%s\" of table \"%s\" is not captured for this streaming query",
 							get_attname(source->spec.relid, (AttrNumber) missing, false), get_rel_name(source->spec.relid)),
 					 errdetail("The query did not read it when it was created."),
-					 errhint("Undo the change to the table or view, or drop the query and create it again.")));
+					 errhint("Undo the change to the table or view, or start over with streaming.alter_query(name, reset => true).")));
 	}
 }
 
@@ -255,10 +266,19 @@ plan_fingerprint(const QueryPlan *plan, List *sources)
 
 	check_captured(plan, sources);
 	initStringInfo(&fingerprint.text);
-	fingerprint_add(&fingerprint, "1");
+	fingerprint_add(&fingerprint, FORMAT " %s", GetDatabaseEncodingName());
 
 	/* The last fragment only shapes the output. */
 	foreach(cell, plan->root->inputs)
 		add_plan_node(&fingerprint, lfirst(cell));
 	return fingerprint.text.data;
+}
+
+char *
+fingerprint_encoding(const char *fingerprint)
+{
+	const char *name = fingerprint + strcspn(fingerprint, " ");
+
+	name += strspn(name, " ");
+	return pnstrdup(name, strcspn(name, " "));
 }

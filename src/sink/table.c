@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -164,12 +165,26 @@ provide_key_index(const SinkTarget *target)
 	CommandCounterIncrement();
 }
 
+/* A published table without one would fail the first batch that changes a row. */
+static void
+check_replica_identity(Oid relid, SinkMethod method)
+{
+	Relation relation = relation_open(relid, NoLock);
+
+	if (method == SINK_BY_KEY)
+		CheckCmdReplicaIdentity(relation, CMD_UPDATE);
+	if (method == SINK_REPLACE)
+		CheckCmdReplicaIdentity(relation, CMD_DELETE);
+	relation_close(relation, NoLock);
+}
+
 void
 sink_table_adopt(Oid relid, const SinkSpec *spec)
 {
 	SinkTarget *target = describe_table(relid, spec);
 
 	sink_target_check_rights(target);
+	check_replica_identity(relid, spec->method);
 	if (spec->method == SINK_BY_KEY)
 		provide_key_index(target);
 

@@ -17,6 +17,7 @@
 #include "utils/multirangetypes.h"
 #include "utils/rangetypes.h"
 
+#include "catalog/renames.h"
 #include "vector/stored_type.h"
 
 #define TAG_NOT_BUILT_IN 0x80000000
@@ -90,6 +91,8 @@ stored_type_create(Oid oid, int32 typmod)
 	get_typlenbyvalalign(type->oid, &type->typlen, &type->byval, &type->align);
 	type->kind = choose_kind(type, typmod);
 	type->tag = choose_tag(type);
+	if (type->kind == STORED_ENUM || type->kind == STORED_COMPOSITE || type->kind == STORED_RECORD)
+		type->generation = generation_current();
 	return type;
 }
 
@@ -170,6 +173,21 @@ stored_name_read(StringInfo in, NameData *name)
 		stored_report_damage();
 	memset(name, 0, sizeof(NameData));
 	memcpy(name->data, stored_bytes_read(in, length), length);
+}
+
+void
+stored_generation_write(const StoredType *type, StringInfo out)
+{
+	appendBinaryStringInfo(out, (const char *) &type->generation, sizeof(type->generation));
+}
+
+int64
+stored_generation_read(StringInfo in)
+{
+	int64 generation;
+
+	memcpy(&generation, stored_bytes_read(in, sizeof(generation)), sizeof(generation));
+	return generation;
 }
 
 static void
@@ -400,7 +418,7 @@ stored_value_write(StoredType *type, Datum value, StringInfo out)
 			write_raw(type, value, out);
 			break;
 		case STORED_ENUM:
-			stored_enum_write(DatumGetObjectId(value), out);
+			stored_enum_write(type, DatumGetObjectId(value), out);
 			break;
 		case STORED_REFERENCE:
 			stored_reference_write(type->oid, DatumGetObjectId(value), out);
@@ -429,7 +447,7 @@ stored_value_read(StoredType *type, StringInfo in)
 		case STORED_RAW:
 			return read_raw(type, in);
 		case STORED_ENUM:
-			return ObjectIdGetDatum(stored_enum_read(type->oid, in));
+			return ObjectIdGetDatum(stored_enum_read(type, in));
 		case STORED_REFERENCE:
 			return ObjectIdGetDatum(stored_reference_read(type->oid, in));
 		case STORED_ARRAY:

@@ -1,8 +1,9 @@
 /*
  * Stored values that are OIDs: enums, and references such as regclass.
  *
- * Each is stored as its OID and its name.  The name decides, since a restore
- * keeps only that; the OID serves once the name is gone, as after a rename.
+ * Each is stored as its OID and its name, since a restore keeps only the name.
+ * An enum's generation tells which of them holds.  For a reference the name
+ * decides, and the OID serves once the name is gone, as after a rename.
  * Names are looked up in the catalog caches, so neither search_path nor the
  * reader's rights matter.
  */
@@ -22,8 +23,10 @@
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/syscache.h"
 
+#include "catalog/renames.h"
 #include "vector/stored_type.h"
 
 /* Every one of these catalogs has its OID first. */
@@ -53,35 +56,51 @@ static const Catalog catalogs[] = {
 };
 
 void
-stored_enum_write(Oid value, StringInfo out)
+stored_enum_write(const StoredType *type, Oid value, StringInfo out)
 {
 	HeapTuple tuple = SearchSysCache1(ENUMOID, ObjectIdGetDatum(value));
 
+	stored_generation_write(type, out);
 	stored_number_write(value, out);
 	stored_name_write(tuple ? NameStr(((Form_pg_enum) GETSTRUCT(tuple))->enumlabel) : "", out);
 	if (tuple != NULL)
 		ReleaseSysCache(tuple);
 }
 
-Oid
-stored_enum_read(Oid type, StringInfo in)
+static Oid
+find_label(Oid type, int64 generation, Oid old, NameData label)
 {
+	(void) rename_follow(type, generation, old, &label);
+	return GetSysCacheOid2(ENUMTYPOIDNAME, Anum_pg_enum_oid, ObjectIdGetDatum(type), NameGetDatum(&label));
+}
+
+Oid
+stored_enum_read(const StoredType *type, StringInfo in)
+{
+	int64 generation = stored_generation_read(in);
 	Oid old = stored_number_read(in);
 	NameData label;
 	Oid value;
 
 	stored_name_read(in, &label);
-	value = GetSysCacheOid2(ENUMTYPOIDNAME, Anum_pg_enum_oid,
-							ObjectIdGetDatum(type), NameGetDatum(&label));
-	if (OidIsValid(value))
-		return value;
-	if (GetSysCacheOid1(ENUMOID, Anum_pg_enum_enumtypid, ObjectIdGetDatum(old)) != type)
+	if (generation == type->generation &&
+		GetSysCacheOid1(ENUMOID, Anum_pg_enum_enumtypid, ObjectIdGetDatum(old)) == type->oid)
+		return old;
+
+	value = find_label(type->oid, generation, old, label);
+	if (!OidIsValid(value))
+	{
+		/* A rename waits for no batch. */
+		AcceptInvalidationMessages();
+		value = find_label(type->oid, generation, old, label);
+	}
+	if (!OidIsValid(value))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("stored label \"%s\" of enum %s no longer exists",
-						NameStr(label), format_type_be(type)),
-				 errhint("Give the label its old name until the query has read its backlog.")));
-	return old;
+						NameStr(label), format_type_be(type->oid)),
+				 errhint("Add the label to the type, or start the query over with streaming.alter_query(name, reset => true).")));
+	return value;
 }
 
 static const Catalog *

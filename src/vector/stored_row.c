@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
+#include "catalog/renames.h"
 #include "vector/stored_type.h"
 
 /* One version of a row type. */
@@ -188,6 +189,7 @@ stored_row_write(StoredType *type, Datum value, StringInfo out)
 	for (int i = 0; i < natts; i++)
 		live += layout->fields[i] != NULL;
 
+	stored_generation_write(type, out);
 	stored_number_write(layout->desc->tdtypeid, out);
 	stored_number_write(live, out);
 	for (int i = 0; i < natts; i++)
@@ -214,33 +216,25 @@ find_by_name(const RowLayout *layout, const StoredField *field)
 	return -1;
 }
 
-/*
- * Gives each attribute its field, or NULL.  Numbers follow a rename, but only
- * while the type is the very one that the value was written with.
- */
+/* Numbers hold only while the type is the very one that the value was written with. */
 static StoredField **
-match_fields(const RowLayout *layout, StoredField *fields, int count, bool same_type)
+match_fields(const RowLayout *layout, StoredField *fields, int count, int64 generation, bool same_type)
 {
 	uint32 natts = layout->desc->natts;
 	StoredField **matches = palloc0(natts * sizeof(StoredField *));
-	bool *named = palloc(count * sizeof(bool));
 
 	for (int i = 0; i < count; i++)
 	{
-		int number = find_by_name(layout, &fields[i]);
+		StoredField *field = &fields[i];
+		int number = -1;
 
-		named[i] = number >= 0;
-		if (named[i])
-			matches[number] = &fields[i];
+		if (same_type && field->number < natts)
+			number = (int) field->number;
+		else if (!same_type && rename_follow(layout->desc->tdtypeid, generation, field->number, &field->name))
+			number = find_by_name(layout, field);
+		if (number >= 0 && layout->fields[number] != NULL)
+			matches[number] = field;
 	}
-	for (int i = 0; same_type && i < count; i++)
-	{
-		uint32 number = fields[i].number;
-
-		if (!named[i] && number < natts && layout->fields[number] != NULL && matches[number] == NULL)
-			matches[number] = &fields[i];
-	}
-	pfree(named);
 	return matches;
 }
 
@@ -252,17 +246,20 @@ stored_row_read(StoredType *type, StringInfo in)
 	StoredField **matches;
 	Datum *values;
 	bool *nulls;
+	int64 generation;
 	bool same_type;
 	int count;
 
 	check_stack_depth();
 	layout = type->kind == STORED_RECORD ? read_description(type, in) : find_layout(type, type->oid, -1);
-	same_type = stored_number_read(in) == layout->desc->tdtypeid;
+	generation = stored_generation_read(in);
+	same_type = stored_number_read(in) == layout->desc->tdtypeid &&
+				(generation == type->generation || layout->desc->tdtypeid == RECORDOID);
 	count = (int) read_field_count(in);
 	fields = palloc(count * sizeof(StoredField));
 	for (int i = 0; i < count; i++)
 		read_field(in, &fields[i]);
-	matches = match_fields(layout, fields, count, same_type);
+	matches = match_fields(layout, fields, count, generation, same_type);
 
 	values = palloc0(layout->desc->natts * sizeof(Datum));
 	nulls = palloc(layout->desc->natts * sizeof(bool));

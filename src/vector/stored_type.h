@@ -28,6 +28,7 @@ struct StoredType
 	Oid oid;	 /* with domains resolved */
 	Oid element; /* an array's, with domains kept */
 	uint32 tag;
+	int64 generation; /* the current one, for an enum or a row */
 	int16 typlen;
 	bool byval;
 	char align;
@@ -49,9 +50,13 @@ extern const char *stored_bytes_read(StringInfo in, Size length);
 extern void stored_name_write(const char *name, StringInfo out);
 extern void stored_name_read(StringInfo in, NameData *name);
 
+/* catalog/renames.h says what generations are. */
+extern void stored_generation_write(const StoredType *type, StringInfo out);
+extern int64 stored_generation_read(StringInfo in);
+
 /* stored_name.c */
-extern void stored_enum_write(Oid value, StringInfo out);
-extern Oid stored_enum_read(Oid type, StringInfo in);
+extern void stored_enum_write(const StoredType *type, Oid value, StringInfo out);
+extern Oid stored_enum_read(const StoredType *type, StringInfo in);
 extern bool stored_is_reference(Oid type);
 extern void stored_reference_write(Oid type, Oid object, StringInfo out);
 extern Oid stored_reference_read(Oid type, StringInfo in);

@@ -1,94 +1,130 @@
 # A restored or cloned database has its queries stopped, and they resume where they were.
+# With OLD_BINDIR, the dumps go from the oldest major to the one under test.
 use strict;
 use warnings;
 
+use OldNode;
+use SampleDatabase qw(create_sample identities resume_all check_sinks drop_everything);
 use StreamingNode;
 use Test::More;
 
-my $node = StreamingNode->launch('main');
-my %select = (
-	copied => 'SELECT id, mood, note FROM events',
-	keyed => 'SELECT mood, count(*), avg(amount), max(note), stddev(id) FROM events GROUP BY mood',
-	unstarted => 'SELECT mood, count(*) FROM events GROUP BY mood',
-	windowed => q{
-		SELECT window_end, label, sum(amount)
-		FROM events JOIN labels USING (mood), streaming.tumble(ts, '1 minute') GROUP BY window_end, label});
-my @queries = sort keys %select;
-my %expected = (%select, windowed => "SELECT * FROM ($select{windowed}) w WHERE window_end <= (SELECT max(ts) FROM events)");
-my $identities = 'SELECT name, id, owner, last_batch_id, watermark, total_input_rows, lag_rows FROM streaming.queries ORDER BY name';
+my $origin = OldNode->launch('origin');
+my $target = StreamingNode->launch('target');
+my $dump = $target->basedir . '/dump';
 
-sub add_events
+create_sample($origin, 'sample');
+my $before = identities($origin);
+
+sub dump_origin
 {
-	return $node->sql(
-		q{INSERT INTO events (id, ts, mood, amount, note)
-		  SELECT i, to_timestamp(i), (enum_range(NULL::mood))[1 + i % 3], i / 8.0, md5(i::text)
-		  FROM (SELECT count(*)::int AS n FROM events) last, generate_series(n + 1, n + 100) i});
+	my (@options) = @_;
+
+	return $target->command_ok([ 'pg_dump', '--no-sync', @options, $origin->connstr('sample') ], "pg_dump $options[0]");
+}
+
+sub restore
+{
+	my ($database, @options) = @_;
+
+	$target->new_database($database);
+	return $target->command_ok([ 'pg_restore', '--exit-on-error', "--dbname=$database", @options ], 'pg_restore');
 }
 
 sub check_copy
 {
-	my ($before) = @_;
+	my ($node, $identities) = @_;
 
 	is($node->sql('SELECT DISTINCT state, pid FROM streaming.queries'), 'stopped|', 'queries are stopped');
-	is($node->sql($identities), $before, 'they keep their ids, positions and backlogs');
-
-	add_events();
-	$node->call('start_query', @queries);
-	$node->catches_up($_, $expected{$_}, "$_ resumes") for @queries;
-
-	$node->create_query('fresh', $select{keyed});
-	add_events();
-	$node->catches_up('fresh', $select{keyed}, 'a new query can share the source');
-	$node->call('drop_query', 'fresh', @queries);
-	return is($node->error_of('DROP TABLE events; DROP EXTENSION streaming'), '', 'all can be dropped');
+	is(identities($node), $identities, 'they keep their ids, owners, positions and backlogs') if defined $identities;
+	$node->sql('SELECT add_rows(100)');
+	resume_all($node);
+	check_sinks($node, 'they resume');
+	return drop_everything($node);
 }
 
-# A restore renumbers the columns after a dropped one, and gives the enum's values new OIDs.
-$node->new_database('original');
-$node->sql(<<'END');
-CREATE EXTENSION streaming;
-CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');
-CREATE TABLE events (gone int, id int, ts timestamptz, mood mood, amount numeric, note text);
-CREATE TABLE labels AS SELECT mood, upper(mood::text) AS label FROM unnest(enum_range(NULL::mood)) mood;
-END
-add_events();
-$node->create_query($_, $select{$_}) for qw(copied keyed);
-$node->create_query('unstarted', $select{unstarted}, start => 'false');
-$node->create_query('windowed', $select{windowed},
-	output_mode => "'append'",
-	sources => "ARRAY[streaming.source('events', event_time => 'ts', delay => '0')]");
-$node->sql('ALTER TABLE events DROP gone');
-add_events();
-$node->call('process_all_available', qw(copied keyed windowed));
-$node->call('stop_query', 'keyed');
-add_events();
-$node->call('process_all_available', qw(copied windowed));
+subtest 'pg_dumpall' => sub {
+	$target->command_ok([ 'pg_dumpall', '--no-sync', '--exclude-database=postgres', "--file=$dump.all", '--dbname=' . $origin->connstr ],
+		'pg_dumpall');
 
-my $before = $node->sql($identities);
-my $dump = $node->basedir . '/dump';
-
-subtest 'a plain dump' => sub {
-	$node->command_ok([ 'pg_dump', "--file=$dump.sql", 'original' ], 'pg_dump');
-	$node->new_database('plain');
-	$node->sql("\\i $dump.sql");
-	check_copy($before);
+	# The role that made the cluster is there already.
+	$target->sql(PostgreSQL::Test::Utils::slurp_file("$dump.all") =~ s/^CREATE ROLE (?!analyst).*//mr);
+	$target->database('sample');
+	check_copy($target, $before);
 };
 
-subtest 'a parallel restore, and a restart' => sub {
-	$node->command_ok([ 'pg_dump', '--format=custom', "--file=$dump", 'original' ], 'pg_dump');
-	$node->new_database('parallel');
-	$node->command_ok([ 'pg_restore', '--exit-on-error', '--jobs=2', '--dbname=parallel', $dump ], 'pg_restore');
-	$node->restart;
-	check_copy($before);
+subtest 'a plain dump, in one transaction, and then rows from the same session' => sub {
+	dump_origin('--format=plain', "--file=$dump.sql");
+	$target->new_database('plain');
+	$target->sql('ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC');
+	$target->sql("BEGIN;\n\\i $dump.sql\nSELECT public.add_rows(100); COMMIT");
+	is($target->sql(q{SELECT count(*), count(relacl) FROM pg_class WHERE relname ~ '^(change_log_\d+|source_\d+_\d+)$'}),
+		'14|0', 'default privileges do not reach logs and views');
+	check_copy($target);
+};
+
+subtest 'no owners, more renames, and a second dump' => sub {
+	dump_origin('--format=custom', "--file=$dump");
+	restore('unowned', '--no-owner', $dump);
+	is($target->sql('SELECT DISTINCT owner = current_user FROM streaming.queries'), 't', 'queries belong to whoever restored them');
+	$target->sql(<<~'END');
+		SELECT add_rows(100);
+		ALTER TYPE mood RENAME VALUE 'sad' TO 'merry';
+		ALTER TYPE mood RENAME VALUE 'fine' TO 'sad';
+		ALTER TYPE mood ADD VALUE 'fine';
+		ALTER TYPE tag RENAME ATTRIBUTE feeling TO parity;
+		SELECT add_rows(100);
+		CREATE TABLE unused (a int);
+		ALTER TABLE unused RENAME a TO b;
+		END
+	$target->command_ok([ 'pg_dump', '--no-sync', '--inserts', '--exclude-table=unused', "--file=$dump.2", 'unowned' ], 'pg_dump');
+	$target->new_database('second');
+	$target->sql("\\i $dump.2");
+	check_copy($target);
+};
+
+subtest 'over a live database' => sub {
+	restore('live', '--single-transaction', $dump);
+	for my $options ([], [ '--if-exists', '--single-transaction' ], [ '--if-exists', '--jobs=3' ])
+	{
+		resume_all($target);
+		$target->sql('SELECT add_rows(10)');
+		$target->command_ok([ 'pg_restore', '--exit-on-error', '--clean', @$options, '--dbname=live', $dump ], "--clean @$options");
+	}
+	$target->wait_until("NOT EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'streaming worker')");
+	check_copy($target, $before);
+};
+
+subtest 'in parallel, under writers and batches' => sub {
+	my $writer = $origin->session;
+	my $open = $origin->session;
+
+	# The ids of these chunks are drawn, but they are in no dump.
+	$origin->sql('CREATE TABLE finished (); BEGIN; SELECT add_rows(2100); ROLLBACK');
+	$open->query_safe('BEGIN; SELECT add_rows(2100)');
+	$writer->query_until(qr/writing/, <<~'END');
+		\echo writing
+		DO $$ BEGIN WHILE NOT EXISTS (TABLE finished) LOOP PERFORM add_rows(3), pg_sleep(0.02); COMMIT; END LOOP; END $$;
+		END
+	$origin->wait_for_status('copied', 'total_input_rows > 300');
+	dump_origin('--format=directory', '--jobs=2', '--exclude-table=finished', "--file=$dump.d");
+	$origin->sql('INSERT INTO finished DEFAULT VALUES');
+	$_->quit for $writer, $open;
+
+	restore('parallel', '--jobs=4', "$dump.d");
+	$target->restart;
+	check_copy($target);
 };
 
 subtest 'a clone' => sub {
-	$node->database('original');
-	$node->call('stop_query', qw(copied windowed));
-	$node->safe_psql('postgres', 'CREATE DATABASE clone TEMPLATE original');
-	$node->database('clone');
-	check_copy($before);
+	$origin->sql(<<~'END');
+		SELECT streaming.process_all_available(name) FROM streaming.queries WHERE state <> 'stopped';
+		SELECT streaming.stop_query(name) FROM streaming.queries;
+		END
+	$before = identities($origin);
+	$origin->safe_psql('postgres', 'CREATE DATABASE clone TEMPLATE sample');
+	$origin->database('clone');
+	check_copy($origin, $before);
 };
 
-$node->finish;
+$_->finish for $origin, $target;
 done_testing();

@@ -1,0 +1,162 @@
+/*
+ * Event triggers that give restored objects what a dump does not carry.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_trigger.h"
+#include "commands/event_trigger.h"
+#include "commands/extension.h"
+#include "commands/trigger.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "capture/capture.h"
+#include "capture/log_table.h"
+#include "capture/restore.h"
+#include "capture/stand_in.h"
+#include "catalog/depends.h"
+#include "catalog/own_views.h"
+#include "catalog/table.h"
+#include "catalog/view.h"
+#include "runtime/compat.h"
+
+SQL_FUNCTION(streaming_follow_restore);
+SQL_FUNCTION(streaming_claim_views);
+
+/* A session that has created the views loads all data before it creates a trigger. */
+static bool restores_in_order;
+
+static Node *
+statement_of(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR,
+				errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function was not called by an event trigger"));
+	return ((EventTriggerData *) fcinfo->context)->parsetree;
+}
+
+static void
+enable_always(Oid relid, const char *trigger_name)
+{
+	char *command = psprintf("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
+							 quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid)),
+							 quote_identifier(trigger_name));
+
+	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute(command, false, 0) != SPI_OK_UTILITY)
+		elog(ERROR, "could not run \"%s\"", command);
+	SPI_finish();
+}
+
+/* --disable-triggers turns ours off, and then leaves it to fire on origin only. */
+static void
+follow_alter_table(const AlterTableStmt *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+	bool is_off = false;
+	Relation relation;
+
+	if (get_rel_relkind(relid) != RELKIND_RELATION || get_rel_namespace(relid) != catalog_schema())
+		return;
+	relation = relation_open(relid, AccessShareLock);
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &relation->trigdesc->triggers[i];
+
+		is_off |= strcmp(trigger->tgname, VET_TRIGGER) == 0 && trigger->tgenabled != TRIGGER_FIRES_ALWAYS;
+	}
+	relation_close(relation, NoLock);
+	if (is_off)
+		enable_always(relid, VET_TRIGGER);
+}
+
+static void
+follow_create_view(const ViewStmt *statement)
+{
+	Oid view = RangeVarGetRelid(statement->view, NoLock, true);
+	Oid source;
+
+	if (own_view_query(view) == 0 || statement->replace)
+		return;
+	relation_revoke_all(view);
+	source = own_view_source_table(view);
+	if (!OidIsValid(source))
+		return;
+	restore_announce();
+	restores_in_order = true;
+	stand_in_create(view, source);
+}
+
+static void
+follow_create_table(const CreateStmt *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+
+	if (list_member_oid(log_tables(), relid))
+		log_table_note_restored(relid);
+}
+
+static void
+follow_create_trigger(const CreateTrigStmt *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+
+	if (capture_number_of_trigger(statement->trigname) == 0 || !stand_ins_drop(relid))
+		return;
+	enable_always(relid, statement->trigname);
+	if (restores_in_order && stand_in_tables() == NIL)
+	{
+		restore_withdraw();
+		restores_in_order = false;
+	}
+	else
+		restore_announce();
+}
+
+Datum
+streaming_follow_restore(PG_FUNCTION_ARGS)
+{
+	Node *statement = statement_of(fcinfo);
+
+	if (IsBinaryUpgrade)
+		PG_RETURN_VOID();
+	if (IsA(statement, AlterTableStmt))
+		follow_alter_table((AlterTableStmt *) statement);
+	else if (IsA(statement, ViewStmt) && restore_is_mine())
+		follow_create_view((ViewStmt *) statement);
+	else if (IsA(statement, CreateStmt) && restore_is_mine())
+		follow_create_table((CreateStmt *) statement);
+	else if (IsA(statement, CreateTrigStmt) && restore_is_mine())
+		follow_create_trigger((CreateTrigStmt *) statement);
+	PG_RETURN_VOID();
+}
+
+/* Not as they are created, since pg_upgrade fires no event trigger of ours then. */
+Datum
+streaming_claim_views(PG_FUNCTION_ARGS)
+{
+	ObjectAddress extension;
+	ListCell *cell;
+
+	(void) statement_of(fcinfo);
+	if (!has_privs_of_role(GetUserId(), catalog_owner()))
+		PG_RETURN_VOID();
+	ObjectAddressSet(extension, ExtensionRelationId, get_extension_oid("streaming", false));
+	foreach(cell, own_views())
+	{
+		ObjectAddress view = {RelationRelationId, lfirst_oid(cell), 0};
+
+		if (!object_depends_on(&view, &extension))
+			recordDependencyOn(&view, &extension, DEPENDENCY_NORMAL);
+	}
+	CommandCounterIncrement();
+	PG_RETURN_VOID();
+}

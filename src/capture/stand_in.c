@@ -1,0 +1,195 @@
+/*
+ * A row that a user writes to a half-restored source must not be missed.
+ *
+ * Once our tables are loaded it is captured as usual.  Before that it is refused
+ * if a restore is running.  If none is, the data may never come, as where only a
+ * dump's pre-data section is used: so the writer goes on, and the query will
+ * need a reset if it ever arrives.
+ *
+ * The restore's own rows fail the trigger's condition, and so are not queued.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "nodes/makefuncs.h"
+#include "tcop/pquery.h"
+#include "utils/lsyscache.h"
+
+#include "capture/capture.h"
+#include "capture/restore.h"
+#include "capture/stand_in.h"
+#include "catalog/depends.h"
+#include "catalog/give_up.h"
+#include "catalog/own_views.h"
+#include "catalog/source.h"
+#include "catalog/table.h"
+#include "runtime/compat.h"
+
+#define TRIGGER_PREFIX "streaming_restoring_"
+#define FUNCTION "stand_in"
+
+SQL_FUNCTION(streaming_is_restoring);
+SQL_FUNCTION(streaming_stand_in);
+
+extern PGDLLEXPORT Datum streaming_capture(PG_FUNCTION_ARGS);
+
+/* What a stand-in does with the rows of one statement. */
+typedef struct Duty
+{
+	bool captures;
+	Trigger disguise; /* has the name of the capture trigger */
+} Duty;
+
+void
+stand_in_create(Oid view, Oid relid)
+{
+	List *condition = list_make2(makeString(get_namespace_name(catalog_schema())), makeString("is_restoring"));
+	char *name = psprintf(TRIGGER_PREFIX "%u", view);
+	CreateTrigStmt *statement = capture_trigger_statement(relid, name, FUNCTION);
+	ObjectAddress trigger;
+	ObjectAddress owner;
+
+	if (OidIsValid(get_trigger_oid(relid, name, true)))
+		return;
+	statement->whenClause =
+		(Node *) makeBoolExpr(NOT_EXPR, list_make1(makeFuncCall(condition, NIL, COERCE_EXPLICIT_CALL, -1)), -1);
+	trigger = CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
+									NULL, false, false, TRIGGER_FIRES_ALWAYS);
+	ObjectAddressSet(owner, RelationRelationId, view);
+	recordDependencyOn(&trigger, &owner, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+bool
+stand_ins_drop(Oid relid)
+{
+	bool any = false;
+	ListCell *cell;
+
+	foreach(cell, capture_triggers_calling(FUNCTION))
+	{
+		Form_pg_trigger trigger = lfirst(cell);
+		ObjectAddress address = {TriggerRelationId, trigger->oid, 0};
+
+		if (trigger->tgrelid != relid)
+			continue;
+		performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+		CommandCounterIncrement();
+		any = true;
+	}
+	return any;
+}
+
+/* InvalidOid if somebody has put the function on a table of their own. */
+static Oid
+view_of_stand_in(Oid relid, const char *trigger_name)
+{
+	Oid view;
+
+	if (strncmp(trigger_name, TRIGGER_PREFIX, strlen(TRIGGER_PREFIX)) != 0)
+		return InvalidOid;
+	view = atooid(trigger_name + strlen(TRIGGER_PREFIX));
+	return capture_covers(own_view_source_table(view), relid) ? view : InvalidOid;
+}
+
+List *
+stand_in_tables(void)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, capture_triggers_calling(FUNCTION))
+	{
+		Form_pg_trigger trigger = lfirst(cell);
+		ObjectAddress address = {TriggerRelationId, trigger->oid, 0};
+		ObjectAddress view = {RelationRelationId, view_of_stand_in(trigger->tgrelid, NameStr(trigger->tgname)), 0};
+
+		/* A user can make such a trigger, but not its dependency. */
+		if (object_depends_on(&address, &view))
+			tables = list_append_unique_oid(tables, trigger->tgrelid);
+	}
+	return tables;
+}
+
+Datum
+streaming_is_restoring(PG_FUNCTION_ARGS)
+{
+	if (fcinfo->flinfo->fn_extra == NULL && restore_is_mine())
+	{
+		restore_announce();
+		fcinfo->flinfo->fn_extra = fcinfo->flinfo;
+	}
+	PG_RETURN_BOOL(fcinfo->flinfo->fn_extra != NULL);
+}
+
+static void
+give_up(Oid view, Oid relid)
+{
+	int32 query = own_view_query(view);
+	ErrorData error = {
+		.sqlerrcode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+		.message = psprintf("rows of table \"%s\" were not captured", get_rel_name(relid)),
+		.detail = "They were written while the database was half restored.",
+		.hint = "Start the query over with streaming.alter_query(name, reset => true)."};
+
+	if (give_up_read(query, NULL) == NULL)
+		give_up_insert(query, &error);
+}
+
+static Duty
+choose_duty(const TriggerData *call)
+{
+	Oid view = view_of_stand_in(RelationGetRelid(call->tg_relation), call->tg_trigger->tgname);
+	Oid relid = own_view_source_table(view);
+	CapturedTable *table = OidIsValid(view) ? captured_table_by_relid(relid) : NULL;
+	List *sources = table != NULL ? source_entries_of_capture(table->capture) : NIL;
+	Duty duty = {.disguise = *call->tg_trigger};
+
+	if (!OidIsValid(view) || (sources != NIL && OidIsValid(get_trigger_oid(relid, capture_trigger_name(table->capture), true))))
+		return duty;
+
+	/* Some tools restore a dump's schema, and copy the data themselves. */
+	if (sources == NIL || (ActivePortal != NULL && ActivePortal->commandTag == CMDTAG_COPY))
+	{
+		restore_refuse_others();
+		give_up(view, relid);
+	}
+	else if (((SourceEntry *) linitial(sources))->view == view)
+	{
+		/* One stand-in captures for all the table's queries. */
+		duty.captures = true;
+		duty.disguise.tgname = MemoryContextStrdup(TopTransactionContext, capture_trigger_name(table->capture));
+	}
+	return duty;
+}
+
+Datum
+streaming_stand_in(PG_FUNCTION_ARGS)
+{
+	LOCAL_FCINFO(capture, 0);
+	FmgrInfo function = {0};
+	Duty *duty = fcinfo->flinfo->fn_extra;
+	TriggerData call;
+
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR,
+				errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("streaming.stand_in() must be fired as a trigger"));
+	call = *(TriggerData *) fcinfo->context;
+	if (duty == NULL)
+	{
+		duty = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(Duty));
+		*duty = choose_duty(&call);
+		fcinfo->flinfo->fn_extra = duty;
+	}
+	if (!duty->captures)
+		return PointerGetDatum(NULL);
+
+	call.tg_trigger = &duty->disguise;
+	InitFunctionCallInfoData(*capture, &function, 0, InvalidOid, (Node *) &call, NULL);
+	return streaming_capture(capture);
+}

@@ -1,0 +1,10 @@
+/*
+ * Reading a stored fingerprint.
+ */
+#ifndef STREAMING_FINGERPRINT_H
+#define STREAMING_FINGERPRINT_H
+
+/* The name of the encoding in which the query's stored text is. */
+extern char *fingerprint_encoding(const char *fingerprint);
+
+#endif
