@@ -136,7 +136,7 @@ UPDATE streaming.state_pieces SET data = 'junk';
 UPDATE streaming.batch_offsets SET positions = '{junk}';
 DELETE FROM streaming.source_positions;
 SELECT change_log AS log FROM streaming.captured_tables \gset
-UPDATE :log SET data = 'junk';
+UPDATE :log SET row_count = 0, data = 'junk';
 SELECT name, lag_rows FROM streaming.queries;
 SELECT streaming.alter_query('failing', reset => true);
 SELECT count(*) FROM :log;

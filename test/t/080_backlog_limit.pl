@@ -180,6 +180,13 @@ $db->query(rows($_, 60)) for qw(left right);
 $db->wait_until(logged_rows($_) . ' = 0') for qw(left right);
 is(status('united', 'state'), 'failed', 'the backlogs of several sources add up');
 
+$node->sql("ALTER SYSTEM SET autovacuum_naptime = 1; SELECT pg_reload_conf()");
+ok($db->wait_until(<<~'END'), 'autovacuum frees the space of rows that were processed or given up');
+	bool_and(pg_total_relation_size(change_log) < 200000) FROM streaming.captured_tables
+	WHERE relation IN ('steady_in'::regclass, 'straggler_in'::regclass)
+	END
+$node->reset_settings;
+
 create_limited('later', ', start => false');
 $db->query(rows('later', 80));
 $node->new_database('restored');
