@@ -12,6 +12,7 @@
 
 #include "api/arguments.h"
 #include "api/create.h"
+#include "capture/restore.h"
 #include "catalog/batch_log.h"
 #include "catalog/run.h"
 #include "catalog/view.h"
@@ -160,6 +161,7 @@ streaming_alter_query(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	slots_require();
+	restore_require_finished();
 	if (!PG_ARGISNULL(ARG_TRIGGER))
 		definition->trigger = batch_trigger_format(batch_trigger_parse(argument_text(fcinfo, ARG_TRIGGER, "trigger")));
 	if (!PG_ARGISNULL(ARG_OPTIONS))

@@ -271,11 +271,12 @@ source_positions_read(const SourceEntry *entry, Snapshot snapshot, SourcePositio
 		bool nulls[POSITIONS_COLUMNS];
 
 		heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
-		damage_check_nulls(SOURCE_POSITIONS, nulls, POSITIONS_COLUMNS, 1 << POSITIONS_HISTORY_ROWS);
 		positions->history_rows =
 			nulls[POSITIONS_HISTORY_ROWS] ? HISTORY_PENDING : DatumGetInt64(values[POSITIONS_HISTORY_ROWS]);
-		positions->initial = TextDatumGetCString(values[POSITIONS_INITIAL]);
-		positions->released = TextDatumGetCString(values[POSITIONS_RELEASED]);
+
+		/* Damage shows when a position is parsed, and so does not fail those who can do without it. */
+		positions->initial = nulls[POSITIONS_INITIAL] ? "" : TextDatumGetCString(values[POSITIONS_INITIAL]);
+		positions->released = nulls[POSITIONS_RELEASED] ? "" : TextDatumGetCString(values[POSITIONS_RELEASED]);
 	}
 	catalog_scan_end(&scan);
 	table_close(relation, NoLock);

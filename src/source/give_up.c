@@ -12,6 +12,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
+#include "capture/gap.h"
 #include "catalog/definition.h"
 #include "catalog/give_up.h"
 #include "runtime/wake.h"
@@ -100,7 +101,7 @@ table_sources_discard_log(int32 query)
 	{
 		CapturedTable *table = captured_table_by_number(((SourceEntry *) lfirst(cell))->capture);
 
-		if (table != NULL && get_rel_relkind(table->change_log) != '\0')
+		if (table != NULL && capture_log_is_sound(table))
 			done &= trim_change_log_without(table, query);
 	}
 	return done;

@@ -63,7 +63,6 @@ extern SourceOffset table_initial_offset(Source *self);
 extern SourceOffset table_latest_offset(Source *self, SourceOffset start);
 extern SourceOffset table_next_offset(Source *self, SourceOffset start, SourceOffset bound);
 extern bool table_covers(Source *self, SourceOffset offset, SourceOffset goal);
-extern SourceBacklog table_backlog(Source *self, const SourceOffset *committed);
 
 /* backlog.c */
 extern SourceBacklog table_measure_backlog(Source *self, const SourceOffset *committed);

@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/budget.h"
+#include "capture/restore.h"
 #include "catalog/definition.h"
 #include "runtime/attempt.h"
 #include "runtime/query_lock.h"
@@ -188,14 +189,15 @@ run_step(void (*step)(void *), void *argument)
 	commit_transaction(context);
 }
 
+/* A half-restored database may have chunks, and not yet the logs that say they were read. */
 static List *
-list_if_installed(List *(*list)(void) )
+list_if_ready(List *(*list)(void) )
 {
 	MemoryContext context = CurrentMemoryContext;
 	List *items;
 
 	begin_transaction(context);
-	items = definitions_exist() ? list() : NIL;
+	items = definitions_exist() && !restore_is_announced() ? list() : NIL;
 	commit_transaction(context);
 	return items;
 }
@@ -205,12 +207,12 @@ backlog_enforce_limits(void)
 {
 	ListCell *cell;
 
-	foreach(cell, list_if_installed(backlog_limits))
+	foreach(cell, list_if_ready(backlog_limits))
 	{
 		if (budget_is_overdrawn(*(BacklogLimit *) lfirst(cell)))
 			run_step(enforce_limit, lfirst(cell));
 	}
-	foreach(cell, list_if_installed(give_up_list))
+	foreach(cell, list_if_ready(give_up_list))
 		run_step(discard_rows, &lfirst_int(cell));
 }
 
