@@ -154,6 +154,14 @@ retry_may_cure(int sqlstate)
 	}
 }
 
+/* The server has no code for a quota or a limit on a file's size.  Its errno is stale unless the message shows it. */
+static bool
+is_file_limit(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_INTERNAL_ERROR && (error->saved_errno == EDQUOT || error->saved_errno == EFBIG) &&
+		   error->message_id != NULL && strstr(error->message_id, "%m") != NULL;
+}
+
 /* Cleans up after the error that was just caught, and returns a copy of it.  Exits if it only enforces an eviction. */
 static ErrorData *
 absorb_error(const Worker *worker)
@@ -169,6 +177,11 @@ absorb_error(const Worker *worker)
 		if (worker->recovered)
 			handover_save(worker);
 		worker_yield();
+	}
+	if (is_file_limit(error))
+	{
+		error->sqlerrcode = ERRCODE_DISK_FULL;
+		errcode(ERRCODE_DISK_FULL); /* for the log and the slot too */
 	}
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION && error->hint == NULL)
 		error->hint = pstrdup("The query keeps its own copy of new rows, so changing them in the source does not help. "

@@ -103,10 +103,56 @@ subtest 'settings that are meant for sessions' => sub {
 subtest 'an error that cannot be recorded' => sub {
 	$node->sql('ALTER TABLE streaming.query_runs DROP CONSTRAINT query_runs_pkey');
 	$node->sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'streaming worker'");
-	$node->wait_until("sqlstate = '55000' FROM streaming.worker_error(1)");
-	like($node->sql('SELECT message FROM streaming.worker_error(1)'), qr/query_runs/, 'is shown all the same');
+	$node->wait_for_status('totals', "state = 'retrying' AND error_sqlstate = '55000'");
+	like($node->status('totals', 'error_message'), qr/query_runs/, 'is shown all the same');
 	$node->sql("ALTER TABLE streaming.query_runs ADD PRIMARY KEY (query); $add_row");
 	keeps_up('totals', 'and retried');
+};
+
+subtest 'a limit on the size of files' => sub {
+	my $offset = -s $node->logfile;
+
+	plan skip_all => 'prlimit is missing' unless run_log([ 'prlimit', '--version' ]);
+	$node->sql('CREATE TABLE bulk (n int)');
+	$node->create_query('wide', "SELECT n, repeat('x', 1000) FROM bulk");
+	$node->call('process_all_available', 'wide');
+
+	# Above the size of a WAL file, where a failed write would stop the server.
+	system_or_bail('prlimit', '--pid', $node->status('wide', 'pid'), '--fsize=17408000:');
+	$node->sql('INSERT INTO bulk SELECT generate_series(1, 18000)');
+	$node->wait_for_status('wide', 'total_input_rows = 18000');
+	like(slurp_file($node->logfile, $offset), qr/could not extend file.*"wide".* will be retried/s, 'is retried like a full disk');
+	$node->call('drop_query', 'wide');
+};
+
+subtest 'a cleanup that fails each time' => sub {
+	my $offset = -s $node->logfile;
+
+	plan skip_all => 'the build has no fault points' unless $node->fault_points;
+	$node->arm('cleanup_logs', '53100', repeat => 1);
+	$node->sql($add_row);
+	$node->wait_for_log(qr/(?:will be retried.*?){5}/s, $offset);
+	$node->disarm('cleanup_logs');
+
+	# Only a lower bound, which a slow machine cannot break: the fourth pause is 600 ms or more.
+	my @times = slurp_file($node->logfile, $offset) =~ /^(\S+ \S+) .*will be retried/mg;
+	is($node->sql("SELECT timestamp '$times[4]' - '$times[3]' >= '600 ms'"), 't', 'backs off, although each look succeeds');
+	keeps_up('totals', 'and recovers');
+};
+
+subtest 'a damaged definition' => sub {
+	$node->create_query('damaged', $totals);
+	$node->sql(<<~'END');
+		ALTER TABLE streaming.query_definitions ALTER fingerprint DROP NOT NULL;
+		UPDATE streaming.query_definitions SET fingerprint = NULL WHERE name = 'damaged';
+		END
+	$node->restart;
+	$node->wait_until("count(*) = 1 FROM streaming.query_runs WHERE ended AND error_sqlstate = 'XX001'");
+	$node->sql($add_row);
+	$node->wait_until('(SELECT sum(count) FROM totals) = (SELECT count(*) FROM numbers)');
+	$node->sql("UPDATE streaming.query_definitions SET fingerprint = '' WHERE name = 'damaged'");
+	is($node->sql('SELECT name, state FROM streaming.queries ORDER BY 1'), "damaged|failed\ntotals|active", 'fails just its own query');
+	$node->call('drop_query', 'damaged');
 };
 
 subtest 'a synchronous standby that is down' => sub {
