@@ -43,12 +43,6 @@ typedef struct Store
 
 static Store stores[lengthof(variants)];
 
-/* In place of the table: piece_write() has sealed the piece where it lies. */
-void
-state_pieces_insert(const PieceOwner *owner, PieceId id, bytea *data)
-{
-}
-
 static void
 put(void *arg, const StateEntries *entries)
 {

@@ -1,0 +1,26 @@
+/*
+ * Stands in for the extension's tables, which the fuzzers' database lacks.
+ */
+#include "postgres.h"
+
+#include "catalog/renames.h"
+#include "catalog/state_pieces.h"
+
+/* piece_write() has sealed the piece where it lies. */
+void
+state_pieces_insert(const PieceOwner *owner, PieceId id, bytea *data)
+{
+}
+
+int64
+generation_current(void)
+{
+	return 1;
+}
+
+/* Nothing has been renamed. */
+bool
+rename_follow(Oid type, int64 generation, uint32 member, NameData *name)
+{
+	return true;
+}
