@@ -98,27 +98,33 @@ SELECT outcome('TABLE streaming.state_pieces');
 RESET ROLE;
 ALTER TABLE notes DISABLE ROW LEVEL SECURITY;
 
--- An owner cannot change what its views mean, even after moving them to a schema of its own.
+-- An owner cannot change what its views mean, even in a schema of its own, and with the settings of a restore.
 GRANT SELECT, TRIGGER ON notes TO regress_rival;
 SET ROLE regress_rival;
 SELECT streaming.create_query('rival', 'SELECT note FROM notes') IS NOT NULL;
 CREATE TABLE its_views AS
 SELECT c.oid::regclass AS id, relname, attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
 WHERE relnamespace = 'streaming'::regnamespace AND relowner = 'regress_rival'::regrole;
-SELECT left(outcome(format('CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO %s DO INSTEAD SELECT other AS %I FROM notes', id, attname)), 24)
-FROM its_views;
-SELECT left(outcome(format('ALTER VIEW %s SET SCHEMA roles_private; CREATE OR REPLACE VIEW %s AS SELECT other AS %I FROM notes',
-                           id, relname, attname)), 24)
-FROM its_views;
+SET check_function_bodies = off;
+SELECT set_config('search_path', '', false);
+SELECT left(roles_private.outcome(format('CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO %s DO INSTEAD %s', id, swapped)), 24),
+       left(roles_private.outcome(format('ALTER VIEW %s SET SCHEMA roles_private; CREATE OR REPLACE VIEW roles_private.%s AS %s',
+                                         id, relname, swapped)), 24)
+FROM roles_private.its_views, format('SELECT other AS %I FROM roles_private.notes', attname) swapped;
+RESET check_function_bodies;
+SET search_path = roles_private;
 SELECT outcome('CREATE VIEW mine AS SELECT 1; CREATE OR REPLACE VIEW mine AS SELECT 2; CREATE RULE r AS ON INSERT TO mine DO INSTEAD NOTHING');
 
--- The capture function puts no row of another table in a stream, and none twice.
+-- Our trigger functions put no row of another table in a stream, and none twice; nor do they feign a restore.
 CREATE TABLE forged (note text, other text);
 SELECT tgname FROM pg_trigger WHERE tgrelid = 'notes'::regclass \gset
 CREATE TRIGGER :tgname AFTER INSERT ON forged FOR EACH ROW EXECUTE FUNCTION streaming.capture();
 CREATE TRIGGER again AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION streaming.capture();
+SELECT 'streaming_restoring_' || id::oid AS stand_in FROM its_views WHERE relname ~ '^source' \gset
+CREATE TRIGGER :stand_in AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION streaming.stand_in();
 INSERT INTO forged VALUES ('forged');
 SET ROLE regress_owner;
+SELECT streaming.start_query('counted') IS NOT NULL;
 INSERT INTO notes VALUES ('true');
 SELECT streaming.process_all_available('counted');
 SELECT left(note, 12), count FROM counted ORDER BY 1;

@@ -65,12 +65,8 @@ owner_become(Oid owner)
 	static bool was_superuser = true;
 	bool is_superuser = superuser_arg(owner);
 
-	if (GetSessionUserId() == owner && is_superuser == was_superuser && !OidIsValid(GetCurrentRoleId()))
-		return;
-
-	/* The database's settings may have named a role. */
-	SetCurrentRoleId(InvalidOid, false);
-	SetSessionAuthorization(owner, is_superuser);
+	if (GetSessionUserId() != owner || is_superuser != was_superuser)
+		SetSessionAuthorization(owner, is_superuser);
 	was_superuser = is_superuser;
 }
 

@@ -49,6 +49,21 @@ like($node->error_of("SELECT streaming.process_all_available('totals')"), qr/425
 $node->sql("GRANT SELECT ON numbers TO analyst; SET ROLE analyst; SELECT streaming.start_query('totals')");
 $node->catches_up('totals', $expected, 'granted again, nothing is lost');
 
+# The worker has checked its source, and waits for another table to finish its first plan.
+$node->sql(<<'END');
+SET ROLE analyst;
+CREATE TABLE factors AS SELECT 2 AS factor;
+SELECT streaming.create_query('doubled', 'SELECT n * factor FROM numbers, factors', ARRAY[streaming.source('numbers')], start => false);
+END
+my $holder = $node->session;
+$holder->query_safe('BEGIN; LOCK TABLE factors');
+$node->call('start_query', 'doubled');
+$node->wait_until_held('doubled');
+$node->sql('REVOKE TRIGGER ON numbers FROM analyst');
+$holder->quit;
+like($node->error_of("SELECT streaming.process_all_available('doubled')"), qr/42501: .*numbers/, 'a right that is revoked during planning is not missed');
+$node->sql("GRANT TRIGGER ON numbers TO analyst; SELECT streaming.drop_query('doubled')");
+
 $node->restart;
 $node->sql('INSERT INTO numbers VALUES (13)');
 $node->catches_up('totals', $expected, 'after a restart it still runs as its owner');
