@@ -18,7 +18,6 @@
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -32,7 +31,6 @@
 #include "catalog/table.h"
 #include "runtime/compat.h"
 
-#define CAPTURE_FUNCTION "capture"
 #define CAPTURE_TRIGGER_TYPE (TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT)
 
 /* The capture trigger of a table or partition. */
@@ -331,12 +329,9 @@ capture_check_seals(const CapturedTable *table)
 static void
 put_trigger(Oid relid, char *name, const char *function, int16 type)
 {
-	CreateTrigStmt *trigger = makeNode(CreateTrigStmt);
+	CreateTrigStmt *trigger = capture_trigger_statement(relid, name, function);
 
 	trigger->replace = true;
-	trigger->trigname = name;
-	trigger->relation = makeRangeVar(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid), -1);
-	trigger->funcname = list_make2(makeString(get_namespace_name(catalog_schema())), makeString(pstrdup(function)));
 	trigger->row = TRIGGER_FOR_ROW(type);
 	trigger->timing = (int16) (type & TRIGGER_TYPE_TIMING_MASK);
 	trigger->events = (int16) (type & TRIGGER_TYPE_EVENT_MASK);

@@ -8,8 +8,9 @@
 
 #include "utils/lsyscache.h"
 
+#include "capture/capture.h"
 #include "capture/gap.h"
-#include "catalog/dependents.h"
+#include "catalog/view.h"
 #include "source/repair.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
@@ -43,20 +44,16 @@ table_sources_find_gap(int32 query, List *sources)
 }
 
 void
-table_source_repair_capture(const CapturedTable *table)
+table_source_repair_capture(CapturedTable *table)
 {
 	ListCell *cell;
 
 	if (!capture_has_gap(table))
 		return;
-	if (!capture_log_is_sound(table))
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("the change log of table \"%s\" has been dropped or altered", get_rel_name(table->relid)),
-				 errhint("Drop %s first; the next query on the table gets a new log.",
-						 queries_named(queries_of_capture(table->capture)))));
-
 	foreach(cell, source_entries_of_capture(table->capture))
 		give_up_for_gap(((SourceEntry *) lfirst(cell))->query, table);
-	capture_arm(table);
+	if (!capture_log_is_sound(table))
+		relation_drop_if_exists(table->change_log);
+	if (!capture_create_missing(table))
+		capture_arm(table);
 }

@@ -10,9 +10,9 @@
 extern bool table_sources_find_gap(int32 query, List *sources);
 
 /*
- * If a capture has a gap, gives up all its queries and puts its triggers right.
- * The caller has locked out the table's writers.
+ * If a capture has a gap, gives up all its queries and puts its triggers and
+ * its log right.  The caller has locked out the table's writers.
  */
-extern void table_source_repair_capture(const CapturedTable *table);
+extern void table_source_repair_capture(CapturedTable *table);
 
 #endif

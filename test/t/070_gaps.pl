@@ -92,6 +92,15 @@ check_gap(
 		$node->start;
 	});
 
+# Writers go on without a log.  A worker may miss it before it looks for gaps.
+for my $ruin ('DROP TABLE :log CASCADE', 'ALTER TABLE :log NOT OF; ALTER TABLE :log ADD more int NOT NULL DEFAULT 0')
+{
+	run(unguarded("$ruin; $insert"));
+	like($node->error_of("SELECT streaming.process_all_available('running')"), qr/change log/, "a query fails after $ruin");
+	reset_query($_) for qw(running paused);
+	$node->catches_up($_, $select, "and a reset of $_ makes the log anew") for qw(running paused);
+}
+
 # None of this leaves a gap.
 run(<<"END" . unguarded('CREATE TABLE events_3 PARTITION OF events FOR VALUES IN (3); INSERT INTO events VALUES (3);'));
 BEGIN; ALTER TABLE events DISABLE TRIGGER ALL; $insert ALTER TABLE events_1 ENABLE TRIGGER ALL; COMMIT;
