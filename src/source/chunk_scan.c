@@ -21,7 +21,7 @@ chunk_scan_log(Oid change_log, IdSet ids, Snapshot snapshot, LOCKMODE lockmode)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_TABLE),
 				 errmsg("the change log of a source no longer exists"),
-				 errhint("Drop the streaming query and create it again.")));
+				 errhint("Start the query over with streaming.alter_query(name, reset => true).")));
 	return (ChunkScan){.relation = relation, .ids = ids, .snapshot = snapshot};
 }
 
