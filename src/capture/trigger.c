@@ -11,12 +11,14 @@
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
+#include "replication/logicalworker.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "capture/apply.h"
 #include "capture/buffer.h"
 #include "capture/capture.h"
 #include "capture/gap.h"
@@ -204,6 +206,8 @@ streaming_capture(PG_FUNCTION_ARGS)
 				 errmsg("streaming.capture() must be fired after insert, for each row"),
 				 errhint("streaming.create_query() creates the trigger that it needs.")));
 
+	if (call->tg_relation->rd_rel->relispartition && IsLogicalWorker())
+		apply_release_partition(fcinfo);
 	if (unlikely(session_is_restoring()) && restore_is_loading(fcinfo))
 		return PointerGetDatum(NULL);
 

@@ -1,0 +1,55 @@
+/*
+ * Some releases of PostgreSQL open a partition once more to fire an AFTER trigger
+ * for a row that an apply worker has routed to it, and never close it.  The commit
+ * then warns once for each row, and a parallel apply worker hangs when the warnings
+ * fill its queue to the leader.  Our trigger brings that about, so we close it.
+ *
+ * Once a message has been applied, the worker has no table open on purpose.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/resowner.h"
+
+#include "capture/apply.h"
+
+#define MESSAGE_CONTEXT "ApplyMessageContext"
+
+/* We hold a reference of our own to it until the message ends. */
+static Relation partition;
+static ResourceOwner owner;
+static TransactionId transaction;
+
+static void
+release_references(void *arg)
+{
+	Relation relation = partition;
+
+	partition = NULL;
+
+	/* After an error, the abort releases them. */
+	if (!IsTransactionState() || GetCurrentTransactionIdIfAny() != transaction || CurrentResourceOwner != owner)
+		return;
+	if (relation->rd_refcnt > 1)
+		RelationDecrementReferenceCount(relation);
+	RelationClose(relation);
+}
+
+void
+apply_release_partition(FunctionCallInfo trigger_call)
+{
+	static MemoryContextCallback callback = {.func = release_references};
+	MemoryContext context = trigger_call->flinfo->fn_mcxt;
+
+	/* Not in the initial copy, nor in a statement that another trigger runs. */
+	if (partition != NULL || context == NULL || strcmp(context->name, MESSAGE_CONTEXT) != 0)
+		return;
+	partition = ((TriggerData *) trigger_call->context)->tg_relation;
+	owner = CurrentResourceOwner;
+	transaction = GetCurrentTransactionId();
+	RelationIncrementReferenceCount(partition);
+	MemoryContextRegisterResetCallback(context, &callback);
+}
