@@ -7,10 +7,10 @@ CREATE TABLE streaming.query_definitions (
     format      integer NOT NULL,
     name        text NOT NULL UNIQUE,
     id          uuid NOT NULL,
-    definition  regclass NOT NULL,   -- a view, whose owner owns the query
-    sources     regclass[] NOT NULL,
-    sink        regclass NOT NULL,
-    sink_view   regclass NOT NULL,   -- selects the sink's columns in the query's order
+    definition  streaming.relation NOT NULL,   -- a view, whose owner owns the query
+    sources     streaming.relation[] NOT NULL,
+    sink        streaming.relation NOT NULL,
+    sink_view   streaming.relation NOT NULL,   -- selects the sink's columns in the query's order
     output_mode text NOT NULL,
     trigger     text NOT NULL,
     options     jsonb NOT NULL,
@@ -18,7 +18,7 @@ CREATE TABLE streaming.query_definitions (
     time_zone   text,                -- in which event times are local; NULL for timestamptz
     vectorize   boolean NOT NULL,
     fingerprint text NOT NULL,
-    row_secured regclass[] NOT NULL, -- the tables under whose policies it was created
+    row_secured streaming.relation[] NOT NULL, -- the tables under whose policies it was created
     created_at  timestamptz NOT NULL
 );
 

@@ -15,16 +15,16 @@ CREATE SEQUENCE streaming.capture_numbers AS integer;
 -- Writers read this table and the next without a snapshot, so their rows are never updated.
 CREATE TABLE streaming.captured_tables (
     capture    integer PRIMARY KEY,
-    relation   regclass NOT NULL,
-    change_log regclass NOT NULL,
-    chunk_ids  regclass NOT NULL
+    relation   streaming.relation NOT NULL,
+    change_log streaming.relation NOT NULL,
+    chunk_ids  streaming.relation NOT NULL
 );
 
 CREATE TABLE streaming.query_sources (
     query              integer,
     source             integer,
     capture            integer NOT NULL,
-    definition         regclass NOT NULL,   -- a view: the captured columns, then any event time
+    definition         streaming.relation NOT NULL,   -- a view: the captured columns, then any event time
     column_ids         smallint[] NOT NULL, -- what chunks call those columns
     delay              interval,
     max_future         interval,

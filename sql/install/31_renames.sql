@@ -10,7 +10,7 @@ COMMENT ON TABLE streaming.generation IS 'internal: tells stored values of this 
 
 CREATE TABLE streaming.renames (
     renamed_at timestamptz,
-    type       regtype,
+    type       streaming.data_type,
     member     bigint,
     generation timestamptz NOT NULL,
     old_name   text NOT NULL,

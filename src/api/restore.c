@@ -56,26 +56,40 @@ enable_always(Oid relid, const char *trigger_name)
 	SPI_finish();
 }
 
-/* --disable-triggers turns ours off, and then leaves it to fire on origin only. */
+/* The guard looks after a capture trigger only once its rows in our tables are loaded. */
+static bool
+must_fire_always(Oid relid, const char *trigger_name)
+{
+	if (get_rel_namespace(relid) == catalog_schema())
+		return strcmp(trigger_name, VET_TRIGGER) == 0;
+	return capture_number_of_trigger(trigger_name) != 0 && capture_of_trigger(relid, trigger_name) == NULL;
+}
+
+/* --disable-triggers turns ours off, and then leaves them to fire on origin only. */
 static void
 follow_alter_table(const AlterTableStmt *statement)
 {
 	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
-	bool is_off = false;
+	char kind = get_rel_relkind(relid);
+	char *mended = NULL;
 	Relation relation;
 
-	if (get_rel_relkind(relid) != RELKIND_RELATION || get_rel_namespace(relid) != catalog_schema())
+	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
+		(get_rel_namespace(relid) != catalog_schema() && !restore_is_mine()))
 		return;
 	relation = relation_open(relid, AccessShareLock);
 	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
 	{
 		const Trigger *trigger = &relation->trigdesc->triggers[i];
 
-		is_off |= strcmp(trigger->tgname, VET_TRIGGER) == 0 && trigger->tgenabled != TRIGGER_FIRES_ALWAYS;
+		if (trigger->tgenabled != TRIGGER_FIRES_ALWAYS && must_fire_always(relid, trigger->tgname))
+			mended = pstrdup(trigger->tgname);
 	}
 	relation_close(relation, NoLock);
-	if (is_off)
-		enable_always(relid, VET_TRIGGER);
+
+	/* That comes here again, for any other. */
+	if (mended != NULL)
+		enable_always(relid, mended);
 }
 
 static void

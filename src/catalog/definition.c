@@ -60,6 +60,12 @@ definition_next_number(void)
 	return number;
 }
 
+static Oid
+relation_type(void)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("relation"), ObjectIdGetDatum(catalog_schema()));
+}
+
 static Datum
 array_of_relations(List *relids)
 {
@@ -67,7 +73,7 @@ array_of_relations(List *relids)
 
 	for (int i = 0; i < list_length(relids); i++)
 		items[i] = ObjectIdGetDatum(list_nth_oid(relids, i));
-	return PointerGetDatum(construct_array(items, list_length(relids), REGCLASSOID, sizeof(Oid), true, TYPALIGN_INT));
+	return PointerGetDatum(construct_array(items, list_length(relids), relation_type(), sizeof(Oid), true, TYPALIGN_INT));
 }
 
 static List *
@@ -77,7 +83,7 @@ array_get_relations(Datum array)
 	Datum *items;
 	int count;
 
-	deconstruct_array(DatumGetArrayTypeP(array), REGCLASSOID, sizeof(Oid), true, TYPALIGN_INT, &items, NULL, &count);
+	deconstruct_array(DatumGetArrayTypeP(array), relation_type(), sizeof(Oid), true, TYPALIGN_INT, &items, NULL, &count);
 	for (int i = 0; i < count; i++)
 		relids = lappend_oid(relids, DatumGetObjectId(items[i]));
 	return relids;

@@ -6,6 +6,8 @@ use warnings;
 use parent 'StreamingNode';
 
 use File::Basename qw(dirname);
+use File::Spec;
+use List::Util qw(first);
 
 sub new
 {
@@ -13,6 +15,23 @@ sub new
 
 	$params{install_path} = dirname($ENV{OLD_BINDIR}) if $ENV{OLD_BINDIR};
 	return $class->SUPER::new($name, %params);
+}
+
+# Where the programs of the major under test are.
+sub new_bindir
+{
+	return first { -x "$_/pg_upgrade" } File::Spec->path;
+}
+
+# PostgreSQL 15.20 gives columns an option that earlier releases of later majors reject,
+# so that they can restore or upgrade none of its tables.  For those, this removes it.
+sub drop_unknown_options
+{
+	my ($self, @databases) = @_;
+
+	return if !$ENV{OLD_BINDIR} || PostgreSQL::Test::Utils::slurp_file(new_bindir() . '/pg_dump') =~ /pg_attver/;
+	$self->safe_psql($_, q{UPDATE pg_attribute SET attoptions = NULL WHERE attoptions::text ~ '^\{pg_attver=\d+\}$'}) for @databases;
+	return;
 }
 
 1;

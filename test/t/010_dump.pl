@@ -13,6 +13,7 @@ my $target = StreamingNode->launch('target');
 my $dump = $target->basedir . '/dump';
 
 create_sample($origin, 'sample');
+$origin->drop_unknown_options('sample');
 my $before = identities($origin);
 
 sub dump_origin

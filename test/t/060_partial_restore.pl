@@ -71,7 +71,7 @@ subtest 'a restore in sections' => sub {
 	$node->sql($part{$_}) for qw(pre-data data);
 	is($node->sql('SELECT DISTINCT state, pid FROM streaming.queries'), 'stopped|', 'no query runs');
 	like($node->error_of("SELECT streaming.$_"), qr/ERROR:  55000: .* only half restored/, "it refuses $_")
-	  for "start_query('total')", "create_query('other', 'TABLE numbers')";
+	  for "start_query('total')", "create_query('other', 'TABLE numbers')", "alter_query('total', reset => true)";
 	$node->sql($add_rows);
 	$node->sql($part{'post-data'});
 	is($node->sql("SELECT count(*) FROM pg_trigger WHERE tgname ~ 'restoring'"), 0, 'no stand-in is left');

@@ -3,8 +3,6 @@
 use strict;
 use warnings;
 
-use File::Spec;
-use List::Util qw(first);
 use OldNode;
 use SampleDatabase qw(create_sample resume_all check_sinks drop_everything);
 use StreamingNode;
@@ -12,7 +10,7 @@ use Test::More;
 
 # pg_upgrade wants both clusters to agree on checksums, whose default differs.
 my @initdb = (extra => ['--data-checksums']);
-my $bindir = first { -x "$_/pg_upgrade" } File::Spec->path;
+my $bindir = OldNode::new_bindir();
 my $old = OldNode->launch('old', @initdb);
 my $running = "SELECT string_agg(name, ' ' ORDER BY name) FROM streaming.queries WHERE state <> 'stopped'";
 
@@ -25,6 +23,8 @@ my $by_note = 'SELECT note, ts::date AS day, count(*) FROM notes GROUP BY 1, 2';
 my $add_notes = q{INSERT INTO notes SELECT string_agg(md5(i::text), ''), '2024-01-01 23:00+00' FROM generate_series(1, 200) i};
 $old->sql("SET TimeZone = 'Asia/Tokyo'; SELECT streaming.create_query('by_note', '$by_note'); $add_notes");
 $old->call('process_all_available', 'by_note');
+
+$old->drop_unknown_options(qw(postgres sample));
 
 # One batch is cut short, and a writer leaves a hole in the ids.
 $old->database('sample');
@@ -54,6 +54,7 @@ for my $mode (qw(copy link))
 			'--old-port' => $old->port, '--new-port' => $new->port, '--socketdir' => $new->host
 		],
 		"pg_upgrade in $mode mode");
+	diag(PostgreSQL::Test::Utils::slurp_file($_) =~ /^(pg_restore: error.*)/ms) for glob $new->data_dir . '/pg_upgrade_output.d/*/log/*dump_*';
 	$new->append_conf('postgresql.conf', $preload) if $mode eq 'link';
 	$new->start;
 
