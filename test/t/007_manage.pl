@@ -135,7 +135,8 @@ subtest 'drop_query' => sub {
 	is($node->sql("SELECT to_regclass('totals'), to_regclass('brief')"), 'totals|', 'the sink goes only when asked');
 	is($node->sql($capture_triggers), 0, 'capture ends with the last query');
 
-	my @tables = split /\n/, $node->sql("SELECT tablename FROM pg_tables WHERE schemaname = 'streaming'");
+	# The one row of "generation" is the database's, not a query's.
+	my @tables = split /\n/, $node->sql("SELECT tablename FROM pg_tables WHERE schemaname = 'streaming' AND tablename <> 'generation'");
 	is($node->sql(join ' UNION ', map { "SELECT '$_' FROM streaming.$_" } @tables), '', 'no row is left behind');
 };
 
