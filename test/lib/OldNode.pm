@@ -25,12 +25,16 @@ sub new_bindir
 
 # PostgreSQL 15.20 gives columns an option that earlier releases of later majors reject,
 # so that they can restore or upgrade none of its tables.  For those, this removes it.
+# Composite types keep it: their values refer to it, and those releases do not dump it.
 sub drop_unknown_options
 {
 	my ($self, @databases) = @_;
 
 	return if !$ENV{OLD_BINDIR} || PostgreSQL::Test::Utils::slurp_file(new_bindir() . '/pg_dump') =~ /pg_attver/;
-	$self->safe_psql($_, q{UPDATE pg_attribute SET attoptions = NULL WHERE attoptions::text ~ '^\{pg_attver=\d+\}$'}) for @databases;
+	$self->safe_psql($_, <<~'END') for @databases;
+		UPDATE pg_attribute SET attoptions = NULL FROM pg_class c
+		WHERE c.oid = attrelid AND relkind <> 'c' AND attoptions::text ~ '^\{pg_attver=\d+\}$'
+		END
 	return;
 }
 
