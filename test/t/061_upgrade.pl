@@ -24,6 +24,34 @@ my $add_notes = q{INSERT INTO notes SELECT string_agg(md5(i::text), ''), '2024-0
 $old->sql("SET TimeZone = 'Asia/Tokyo'; SELECT streaming.create_query('by_note', '$by_note'); $add_notes");
 $old->call('process_all_available', 'by_note');
 
+# Another major parses each of these again, and must find that it means the same.
+$old->sql(<<'END');
+CREATE TABLE t (id int, name varchar(9), code char(2), ts timestamptz, day date, doc jsonb, list int[], price money, ratio real);
+CREATE TABLE u (LIKE t);
+CREATE FUNCTION create_shape(name text, query text) RETURNS uuid RETURN streaming.create_query(name, query, start => false,
+	sources => ARRAY[streaming.source('t', 'ts', '0')] || ARRAY(SELECT streaming.source('u', 'ts', '0') WHERE query ~ ' u '));
+SELECT create_shape('key_' || n, format('SELECT %s AS key, count(*) FROM t GROUP BY 1', key))
+FROM unnest(ARRAY[
+	$$name IN ('a', 'b') OR (code NOT IN ('c', name) OR id BETWEEN SYMMETRIC -1 AND 2e3)$$,
+	$$CASE id WHEN 1 THEN name ELSE coalesce(nullif(code, ''), 'x') END COLLATE "C"$$,
+	$$extract(hour FROM ts AT TIME ZONE 'UTC') + greatest(ratio, 0.5) + (current_date - day) + (day - '1969-01-01')$$,
+	$$trim(BOTH 'x' FROM substring(name FROM 2 FOR 3)) || overlay(name PLACING 'a' FROM 1) || position('a' IN name) || current_user$$,
+	$$name SIMILAR TO 'a%' AND name LIKE 'a!%' ESCAPE '!' AND (ts, ts) OVERLAPS (day, interval '1 day') AND name IS NORMALIZED$$,
+	$$jsonb_build_object('a', doc['a'], 'b', doc #>> '{a,b}', 'c', list[1:2], 'd', json_object('{a,b}'), 'e', to_jsonb(t))$$,
+	$$(id, name) < (1, 'a') AND (id, name) IS DISTINCT FROM (2, 'b') AND id = ANY (list) AND (price > '1') IS NOT TRUE$$,
+	$$date_trunc('week', ts) + '1 month'$$]) WITH ORDINALITY keys (key, n);
+SELECT create_shape('shape_' || n, query)
+FROM unnest(ARRAY[
+	$$SELECT id + 1 AS id, name, grouping(name), count(*) FROM t GROUP BY ROLLUP (id + 1, name)$$,
+	$$SELECT id, max(t.name) FROM t FULL JOIN u USING (id, ts) GROUP BY id$$,
+	$$SELECT DISTINCT t.id, coalesce(u.id, 0) FROM t LEFT JOIN u ON t.ts = u.ts AND t.name = u.name$$,
+	$$SELECT n, percentile_cont(0.5) WITHIN GROUP (ORDER BY ratio), string_agg(DISTINCT name, ',' ORDER BY name),
+	         json_agg(id) FILTER (WHERE id > 0)::text FROM t, unnest(list) n GROUP BY n$$,
+	$$WITH w AS (SELECT window_end, lower(name), count(*) FROM t, streaming.tumble(ts, '1 day', start_offset => '-9 hours') GROUP BY 1, 2)
+	  SELECT window_end, max(count) FROM w GROUP BY 1$$,
+	$$SELECT id FROM t UNION SELECT id + 1 FROM u WHERE id > 0$$]) WITH ORDINALITY shapes (query, n);
+END
+
 $old->drop_unknown_options(qw(postgres sample));
 
 # One batch is cut short, and a writer leaves a hole in the ids.
@@ -68,6 +96,7 @@ for my $mode (qw(copy link))
 	drop_everything($new);
 
 	$new->database('postgres');
+	is($new->sql('SELECT count(DISTINCT name) FROM streaming.queries, streaming.explain(name)'), 15, 'every fingerprint still fits');
 	$new->sql($add_notes);
 	$new->call('process_all_available', 'by_note');
 	is($new->sql('SELECT day, count FROM by_note'), '2024-01-02|2', 'a hashed key is found again, in the same time zone');
