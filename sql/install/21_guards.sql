@@ -35,7 +35,7 @@ COMMENT ON FUNCTION streaming.guard_queries() IS 'internal: refuses DDL that wou
 REVOKE ALL ON FUNCTION streaming.guard_queries() FROM PUBLIC;
 
 CREATE EVENT TRIGGER streaming_guard_queries_early ON ddl_command_start
-    WHEN TAG IN ('DROP INDEX', 'CREATE VIEW', 'CREATE RULE', 'DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
+    WHEN TAG IN ('DROP INDEX', 'DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
     EXECUTE FUNCTION streaming.guard_queries();
 ALTER EVENT TRIGGER streaming_guard_queries_early ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_guard_queries_early IS 'refuses DDL that would break a streaming query';
@@ -46,3 +46,13 @@ CREATE EVENT TRIGGER streaming_guard_queries ON ddl_command_end
 ALTER EVENT TRIGGER streaming_guard_queries ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_guard_queries IS 'refuses DDL that has broken a streaming query';
 
+CREATE FUNCTION streaming.guard_views() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_guard_views';
+COMMENT ON FUNCTION streaming.guard_views() IS 'internal: keeps queries'' views from being replaced';
+REVOKE ALL ON FUNCTION streaming.guard_views() FROM PUBLIC;
+
+CREATE EVENT TRIGGER streaming_guard_views ON ddl_command_end
+    WHEN TAG IN ('CREATE VIEW', 'CREATE RULE')
+    EXECUTE FUNCTION streaming.guard_views();
+ALTER EVENT TRIGGER streaming_guard_views ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER streaming_guard_views IS 'keeps the views of streaming queries from being replaced';

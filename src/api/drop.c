@@ -7,7 +7,6 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
-#include "commands/event_trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -19,6 +18,7 @@
 #include "api/arguments.h"
 #include "api/ddl.h"
 #include "api/refusal.h"
+#include "capture/restore.h"
 #include "catalog/batch_log.h"
 #include "catalog/capture.h"
 #include "catalog/dependents.h"
@@ -26,8 +26,8 @@
 #include "catalog/table.h"
 #include "catalog/view.h"
 #include "runtime/compat.h"
+#include "runtime/event.h"
 #include "runtime/query_lock.h"
-#include "runtime/restoring.h"
 #include "source/table_lock.h"
 #include "source/table_source.h"
 #include "state/store.h"
@@ -192,25 +192,20 @@ behavior_of(const Node *statement)
 Datum
 streaming_drop_broken_queries(PG_FUNCTION_ARGS)
 {
-	const Node *statement;
+	const Node *statement = event_of_call(fcinfo)->parsetree;
+	List *definitions = definitions_exist() ? definition_list() : NIL;
 	bool piecemeal;
-	List *definitions;
 	List *lost_source;
 	ListCell *cell;
 
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR,
-				errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function was not called by an event trigger"));
+	if (definitions == NIL)
+		PG_RETURN_VOID();
 
 	/* pg_restore --clean drops each of a query's objects by name, and the extension last. */
-	statement = ((EventTriggerData *) fcinfo->context)->parsetree;
-	piecemeal = session_is_restoring() && IsA(statement, DropStmt) && behavior_of(statement) == DROP_RESTRICT;
-
-	definitions = definitions_exist() ? definition_list() : NIL;
-	if (definitions != NIL && !piecemeal)
+	piecemeal = restore_is_mine() && IsA(statement, DropStmt) && behavior_of(statement) == DROP_RESTRICT;
+	if (!piecemeal)
 		guard_change_logs(behavior_of(statement));
-	lost_source = definitions != NIL ? table_source_broken_queries() : NIL;
+	lost_source = table_source_broken_queries();
 	foreach(cell, definitions)
 	{
 		Definition *definition = lfirst(cell);

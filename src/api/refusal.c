@@ -87,7 +87,7 @@ reword_line(char *line, List *aliases, List **queries)
 		if (at == NULL)
 			continue;
 		*queries = list_append_unique_ptr(*queries, alias->query);
-		line = psprintf("%.*s%s%s", (int) (at - line), line, queries_named(list_make1(alias->query)),
+		line = psprintf("%.*s%s%s", (int) (at - line), line, query_named(alias->query),
 						at + strlen(alias->description));
 	}
 	return line;

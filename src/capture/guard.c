@@ -14,7 +14,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
-#include "commands/event_trigger.h"
 #include "commands/trigger.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -22,10 +21,11 @@
 
 #include "capture/capture.h"
 #include "capture/gap.h"
+#include "capture/restore.h"
 #include "catalog/dependents.h"
 #include "catalog/table.h"
 #include "runtime/compat.h"
-#include "runtime/restoring.h"
+#include "runtime/event.h"
 
 SQL_FUNCTION(streaming_guard_capture);
 SQL_FUNCTION(streaming_guard_capture_early);
@@ -50,47 +50,54 @@ refuse_if_capture_trigger(const RangeVar *relation, const char *trigger_name)
 				 errhint("Pause a query with streaming.stop_query(). The trigger goes when streaming.drop_query() drops the table's last one.")));
 }
 
-/* InvalidOid for a table that inherits from none; the first, if from several. */
-static Oid
-parent_of(Oid relid)
+static List *
+parents_of(Oid relid)
 {
 	Relation inherits = table_open(InheritsRelationId, AccessShareLock);
+	List *parents = NIL;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
-	Oid parent;
 
 	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
 	scan = systable_beginscan(inherits, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
-	tuple = systable_getnext(scan);
-	parent = tuple != NULL ? ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent : InvalidOid;
+	while ((tuple = systable_getnext(scan)) != NULL)
+		parents = lappend_oid(parents, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent);
 	systable_endscan(scan);
 	table_close(inherits, AccessShareLock);
-	return parent;
+	return parents;
 }
 
 /* Unlike the server's lookup, it bears with a partition that is being detached or dropped. */
+static List *
+ancestors_of(Oid relid)
+{
+	List *ancestors = parents_of(relid);
+
+	for (int i = 0; i < list_length(ancestors); i++)
+		ancestors = list_concat_unique_oid(ancestors, parents_of(list_nth_oid(ancestors, i)));
+	return ancestors;
+}
+
 static bool
 is_under(Oid relid, Oid top)
 {
-	while (OidIsValid(relid) && relid != top)
-		relid = parent_of(relid);
-	return OidIsValid(relid);
+	return relid == top || list_member_oid(ancestors_of(relid), top);
 }
 
 static void
-refuse_unseen_children(const CapturedTable *table, Oid parent)
+refuse_unseen_child(const CapturedTable *table, Oid child)
 {
 	ListCell *cell;
 
-	if (get_rel_relkind(parent) == RELKIND_RELATION && find_inheritance_children(parent, NoLock) != NIL)
+	if (get_rel_relkind(table->relid) == RELKIND_RELATION)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot inherit from table \"%s\" (%s)", get_rel_name(parent), readers_of(table)),
+				 errmsg("cannot inherit from table \"%s\" (%s)", get_rel_name(table->relid), readers_of(table)),
 				 errdetail("It is the source of a streaming query, which would miss the rows of its children."),
 				 errhint("Use a partitioned table as the source.")));
 
-	foreach(cell, find_all_inheritors(parent, NoLock, NULL))
+	foreach(cell, find_all_inheritors(child, NoLock, NULL))
 	{
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
 			ereport(ERROR,
@@ -102,32 +109,31 @@ refuse_unseen_children(const CapturedTable *table, Oid parent)
 	}
 }
 
+/* It goes by the child, which may now hide its parent's name, and looks at none of its siblings. */
 static void
-guard_new_child(const RangeVar *parent_name)
+guard_new_child(const RangeVar *name)
 {
-	Oid parent = RangeVarGetRelid(parent_name, NoLock, true);
+	Oid child = RangeVarGetRelid(name, NoLock, true);
 	ListCell *cell;
 
-	foreach(cell, captured_tables())
+	foreach(cell, ancestors_of(child))
 	{
-		const CapturedTable *table = lfirst(cell);
+		const CapturedTable *table = captured_table_by_relid(lfirst_oid(cell));
 
-		if (!is_under(parent, table->relid))
+		if (table == NULL)
 			continue;
-		refuse_unseen_children(table, parent);
-		capture_seal_new_triggers(table, parent);
+		refuse_unseen_child(table, child);
+		capture_seal_new_triggers(table, child);
 	}
 }
 
 static void
 guard_create_table(const Node *statement)
 {
-	ListCell *cell;
+	const CreateStmt *create = (const CreateStmt *) statement;
 
-	if (!IsA(statement, CreateStmt) && !IsA(statement, CreateForeignTableStmt))
-		return;
-	foreach(cell, ((const CreateStmt *) statement)->inhRelations)
-		guard_new_child(lfirst(cell));
+	if ((IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt)) && create->inhRelations != NIL)
+		guard_new_child(create->relation);
 }
 
 /* Makes a table's capture triggers fire always; returns whether one had been turned off. */
@@ -219,9 +225,9 @@ guard_alter_table(const AlterTableStmt *statement)
 		const AlterTableCmd *command = lfirst(cell);
 
 		if (command->subtype == AT_AddInherit)
-			guard_new_child((RangeVar *) command->def);
-		else if (command->subtype == AT_AttachPartition)
 			guard_new_child(statement->relation);
+		else if (command->subtype == AT_AttachPartition)
+			guard_new_child(castNode(PartitionCmd, command->def)->name);
 		else if (command->subtype == AT_DisableTrig || command->subtype == AT_EnableReplicaTrig)
 			refuse_if_capture_trigger(statement->relation, command->name);
 	}
@@ -243,20 +249,10 @@ guard_drop_trigger(const DropStmt *statement)
 	}
 }
 
-static Node *
-guarded_statement(FunctionCallInfo fcinfo)
-{
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR,
-				(errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				 errmsg("function was not called by an event trigger")));
-	return ((EventTriggerData *) fcinfo->context)->parsetree;
-}
-
 Datum
 streaming_guard_capture(PG_FUNCTION_ARGS)
 {
-	Node *statement = guarded_statement(fcinfo);
+	Node *statement = event_of_call(fcinfo)->parsetree;
 	ListCell *cell;
 
 	switch (nodeTag(statement))
@@ -279,7 +275,7 @@ streaming_guard_capture(PG_FUNCTION_ARGS)
 			break;
 		case T_DropStmt:
 			/* pg_restore --clean goes on to drop the queries.  Any that it leaves have a gap. */
-			if (((DropStmt *) statement)->removeType == OBJECT_TRIGGER && !session_is_restoring())
+			if (((DropStmt *) statement)->removeType == OBJECT_TRIGGER && !restore_is_mine())
 				guard_drop_trigger((DropStmt *) statement);
 			break;
 		default:
@@ -360,7 +356,7 @@ guard_alter_table_early(const AlterTableStmt *statement)
 Datum
 streaming_guard_capture_early(PG_FUNCTION_ARGS)
 {
-	Node *statement = guarded_statement(fcinfo);
+	Node *statement = event_of_call(fcinfo)->parsetree;
 
 	if (IsA(statement, AlterTableStmt))
 		guard_alter_table_early((AlterTableStmt *) statement);

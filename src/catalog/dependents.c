@@ -3,11 +3,23 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_rewrite.h"
+#include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/dependents.h"
 #include "catalog/source.h"
+#include "catalog/table.h"
 
 /* A message only counts the rest. */
 #define MAX_NAMED 10
@@ -59,6 +71,86 @@ queries_of_capture(int32 capture)
 			queries = lappend(queries, definition);
 	}
 	return queries;
+}
+
+Oid
+relation_of_rule(Oid rule)
+{
+	Relation rules = table_open(RewriteRelationId, AccessShareLock);
+	HeapTuple tuple = get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, rule);
+
+	table_close(rules, AccessShareLock);
+	return tuple != NULL ? ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class : InvalidOid;
+}
+
+static bool
+can_pass_on_a_type(Oid class)
+{
+	return class == RelationRelationId || class == RewriteRelationId || class == TypeRelationId ||
+		   class == ProcedureRelationId || class == OperatorRelationId;
+}
+
+static void
+add_with_dependents(HTAB *objects, Relation dependencies, Oid class, Oid id)
+{
+	ObjectAddress object = {class, id, 0};
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool known;
+
+	check_stack_depth();
+	hash_search(objects, &object, HASH_ENTER, &known);
+	if (known)
+		return;
+
+	/* These two depend on what they make up. */
+	if (class == RewriteRelationId)
+		add_with_dependents(objects, dependencies, RelationRelationId, relation_of_rule(id));
+	if (class == RelationRelationId && get_rel_relkind(id) == RELKIND_COMPOSITE_TYPE)
+		add_with_dependents(objects, dependencies, TypeRelationId, get_rel_type_id(id));
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(class));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(id));
+	scan = systable_beginscan(dependencies, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend dependent = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if (can_pass_on_a_type(dependent->classid))
+			add_with_dependents(objects, dependencies, dependent->classid, dependent->objid);
+	}
+	systable_endscan(scan);
+}
+
+List *
+queries_resting_on(List *relids)
+{
+	HASHCTL control = {.keysize = sizeof(ObjectAddress), .entrysize = sizeof(ObjectAddress), .hcxt = CurrentMemoryContext};
+	HTAB *objects = hash_create("streaming dependents", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	Relation dependencies = table_open(DependRelationId, AccessShareLock);
+	List *queries = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+		add_with_dependents(objects, dependencies, RelationRelationId, lfirst_oid(cell));
+	table_close(dependencies, AccessShareLock);
+
+	foreach(cell, definition_list())
+	{
+		ObjectAddress view = {RelationRelationId, ((Definition *) lfirst(cell))->view, 0};
+
+		if (hash_search(objects, &view, HASH_FIND, NULL) != NULL)
+			queries = lappend(queries, lfirst(cell));
+	}
+	hash_destroy(objects);
+	return queries;
+}
+
+char *
+query_named(const Definition *query)
+{
+	return queries_named(list_make1(unconstify(Definition *, query)));
 }
 
 char *
