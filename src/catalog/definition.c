@@ -179,7 +179,19 @@ definition_read(int32 query)
 	return definition_from_row(values, nulls);
 }
 
-/* With a NULL name, all of them. */
+static bool
+is_sound(const Datum *values, const bool *nulls)
+{
+	for (int i = 0; i < COLUMNS; i++)
+	{
+		if (nulls[i] && i != COLUMN_TIME_ZONE)
+			return false;
+	}
+	return !array_contains_nulls(DatumGetArrayTypeP(values[COLUMN_SOURCES])) &&
+		   !array_contains_nulls(DatumGetArrayTypeP(values[COLUMN_ROW_SECURED]));
+}
+
+/* With a NULL name, all that are sound: anybody's DDL lists them, and must not fail for a damaged one. */
 static List *
 scan_definitions(const char *name)
 {
@@ -195,7 +207,7 @@ scan_definitions(const char *name)
 		bool nulls[COLUMNS];
 
 		heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
-		if (name == NULL || (!nulls[COLUMN_NAME] && strcmp(name, TextDatumGetCString(values[COLUMN_NAME])) == 0))
+		if (name == NULL ? is_sound(values, nulls) : !nulls[COLUMN_NAME] && strcmp(name, TextDatumGetCString(values[COLUMN_NAME])) == 0)
 			definitions = lappend(definitions, definition_from_row(values, nulls));
 	}
 	catalog_scan_end(&scan);

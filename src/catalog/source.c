@@ -100,6 +100,22 @@ compare_entries(const ListCell *a, const ListCell *b)
 	return left->source - right->source;
 }
 
+static bool
+is_sound(HeapTuple tuple, TupleDesc desc)
+{
+	Datum values[ENTRY_COLUMNS];
+	bool nulls[ENTRY_COLUMNS];
+
+	heap_deform_tuple(tuple, desc, values, nulls);
+	for (int i = 0; i < ENTRY_COLUMNS; i++)
+	{
+		if (nulls[i] && i != ENTRY_DELAY && i != ENTRY_MAX_FUTURE)
+			return false;
+	}
+	return !array_contains_nulls(DatumGetArrayTypeP(values[ENTRY_COLUMN_IDS]));
+}
+
+/* Without keys, all that are sound: anybody's DDL lists them, and must not fail for a damaged one. */
 static List *
 find_entries(ScanKey keys, int nkeys)
 {
@@ -109,7 +125,10 @@ find_entries(ScanKey keys, int nkeys)
 	HeapTuple tuple;
 
 	while ((tuple = systable_getnext(scan)) != NULL)
-		entries = lappend(entries, entry_from_tuple(tuple, RelationGetDescr(relation)));
+	{
+		if (nkeys > 0 || is_sound(tuple, RelationGetDescr(relation)))
+			entries = lappend(entries, entry_from_tuple(tuple, RelationGetDescr(relation)));
+	}
 	systable_endscan(scan);
 	table_close(relation, AccessShareLock);
 	list_sort(entries, compare_entries);
