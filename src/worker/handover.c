@@ -87,7 +87,7 @@ handover_restore(Worker *worker)
 	ListCell *cell;
 
 	slot->handover_size = 0;
-	if (!worker->resumed || in.len == 0)
+	if (in.len == 0)
 		return;
 
 	worker->previous_trigger = pq_getmsgint64(&in);

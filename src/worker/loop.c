@@ -101,8 +101,7 @@ begin_turn(Worker *worker, Schedule *schedule)
 	slot->turn.started_at = GetCurrentTimestamp();
 	slot->turn.asked_at = 0;
 	slot->turn.state_bytes = bytes;
-	if (!worker->resumed)
-		slot->rest = (Rest){.interval = worker->trigger.kind == BATCH_ON_INTERVAL ? worker->trigger.interval : 0};
+	slot->rest.interval = worker->trigger.kind == BATCH_ON_INTERVAL ? worker->trigger.interval : 0;
 	schedule->next_look = slot->rest.due_at;
 	slots_unlock();
 }

@@ -200,6 +200,17 @@ log_event(const char *event)
 	ereport(LOG, errmsg("%s %s", description, event), errhidecontext(true), errhidestmt(true));
 }
 
+/* This process may be evicted before it has recovered, and the next must not take over from an earlier run. */
+static void
+note_run_begun(Slot *slot)
+{
+	slots_lock(LW_EXCLUSIVE);
+	slot->run_begun = true;
+	slot->rest = (Rest){0};
+	slot->handover_size = 0;
+	slots_unlock();
+}
+
 static void
 run_query(Worker *worker)
 {
@@ -214,9 +225,11 @@ run_query(Worker *worker)
 	definition = begin_run(worker);
 	if (definition == NULL)
 		worker_retire();
-	slot->run_begun = true;
 	if (!worker->resumed)
+	{
+		note_run_begun(slot);
 		log_event("started");
+	}
 
 	prepare(worker, definition);
 	worker_loop(worker);

@@ -161,6 +161,22 @@ subtest 'a worker that waits for a lock' => sub {
 	is($node->status('first', 'state, run_id'), "active|$run_id", 'in the same run');
 };
 
+subtest 'a new run whose first process is lost to a lock' => sub {
+	create_totals('altered', trigger => "'365 days'");
+	keeps_up('altered', 'follows one with a long interval');
+	put_to_rest('altered');
+
+	my $holder = $node->session;
+	$holder->query_safe('BEGIN; LOCK altered_in');
+	$node->sql("SELECT streaming.alter_query('altered', trigger => '100 ms')");
+	$node->wait_until_held('altered');
+	$node->call('process_all_available', 'other');
+	$holder->query_safe('INSERT INTO altered_in VALUES (2); COMMIT');
+	$holder->quit;
+	keeps_up('altered', 'and does not inherit its schedule');
+	$node->call('drop_query', 'altered');
+};
+
 subtest 'queries that always have rows' => sub {
 	$node->sql(<<~'END');
 		CREATE FUNCTION feed() RETURNS trigger LANGUAGE plpgsql AS $$
