@@ -12,6 +12,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
+#include "capture/budget.h"
 #include "capture/gap.h"
 #include "catalog/definition.h"
 #include "catalog/give_up.h"
@@ -128,6 +129,10 @@ table_sources_limit_backlog(int32 query, int64 bytes)
 		return;
 	backlog_limit_write(query, bytes);
 	tell_writers(query);
-	if (bytes != NO_BACKLOG_LIMIT)
-		request_scout_at_commit();
+	if (bytes == NO_BACKLOG_LIMIT)
+		return;
+
+	/* A budget may be left from an earlier time with the same limit. */
+	budget_revoke((BacklogLimit){query, bytes});
+	request_scout_at_commit();
 }

@@ -171,6 +171,14 @@ $db->query(rows('raised', 400));
 $db->query("SELECT streaming.start_query('raised')");
 is_right('raised', 'a limit can be raised');
 
+# Its budget in shared memory is from before the limit was lifted.
+create_limited('lifted');
+is_right('lifted', 'a query has measured an empty backlog');
+$db->query("SELECT streaming.stop_query('lifted'), streaming.alter_query('lifted', options => '{\"max_backlog_bytes\": null}')");
+$db->query(rows('lifted', 200));
+$db->query("SELECT streaming.alter_query('lifted', options => '{\"max_backlog_bytes\": \"100kB\"}')");
+gives_up('lifted', 'a limit that comes back applies at once');
+
 $db->query(<<~'END');
 	CREATE TABLE left_in (body text); CREATE TABLE right_in (body text);
 	SELECT streaming.create_query('united', 'TABLE left_in UNION ALL TABLE right_in',
