@@ -16,6 +16,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
@@ -56,6 +57,22 @@ sink_table_is_empty(Oid relid)
 	return true;
 }
 
+static bool
+has_rule_or_delete_trigger(Oid relid)
+{
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), NoLock);
+
+		found |= table->rd_rules != NULL || (table->trigdesc != NULL && table->trigdesc->trig_delete_before_row);
+		table_close(table, NoLock);
+	}
+	return found;
+}
+
 void
 sink_table_empty(Oid relid)
 {
@@ -74,11 +91,16 @@ sink_table_empty(Oid relid)
 		elog(ERROR, "could not empty table %s", name);
 	SPI_finish();
 
-	/* A policy skips rows in silence, and they would be written twice. */
+	/* A policy, a rule or a trigger skips rows in silence, and they would be written twice. */
 	CommandCounterIncrement();
 	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED && !sink_table_is_empty(relid))
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("row security keeps sink \"%s\" from being emptied", get_rel_name(relid)),
 				errhint("Add a policy for DELETE that covers all its rows, or empty it first."));
+	if (has_rule_or_delete_trigger(relid) && !sink_table_is_empty(relid))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("a rule or trigger keeps sink \"%s\" from being emptied", get_rel_name(relid)),
+				errhint("Disable it, or truncate the table first."));
 }

@@ -119,6 +119,18 @@ $db->query("GRANT DELETE ON appended TO appender; SELECT streaming.alter_query('
 $node->catches_up('appended', 'SELECT n FROM numbers', 'also if it is partitioned');
 is($db->query("SELECT count(*) FROM pg_class WHERE relkind = 'v' AND relowner = 'appender'::regrole"), 3, 'the owner keeps its views');
 
+$db->query('CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$');
+my %keepers = (
+	'TRIGGER keep ON appended_all' => 'TRIGGER keep BEFORE DELETE ON appended_all FOR EACH ROW EXECUTE FUNCTION keep()',
+	'RULE keep ON appended' => 'RULE keep AS ON DELETE TO appended DO INSTEAD NOTHING');
+for my $keeper (sort keys %keepers)
+{
+	like($node->error_of("CREATE $keepers{$keeper}; SELECT streaming.alter_query('appended', reset => true)"),
+		qr/55000: a rule or trigger keeps sink/, "rows that survive the DELETE would be written twice: $keeper");
+	$db->query("DROP $keeper");
+}
+$node->catches_up('appended', 'SELECT n FROM numbers', 'the refused resets have changed nothing');
+
 # At any time one of them has most of a second to go.
 @writers = start_writers(3, "$add_rows; PERFORM pg_sleep(1.2)");
 $db->wait_until("count(*) = 3 FROM pg_locks WHERE relation = 'numbers'::regclass AND mode = 'RowExclusiveLock'");
