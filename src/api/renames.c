@@ -7,7 +7,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_enum.h"
-#include "commands/event_trigger.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
 #include "utils/lsyscache.h"
@@ -16,6 +15,7 @@
 #include "catalog/capture.h"
 #include "catalog/renames.h"
 #include "runtime/compat.h"
+#include "runtime/event.h"
 
 SQL_FUNCTION(streaming_record_renames);
 
@@ -57,12 +57,7 @@ record_drops(const AlterTableStmt *statement)
 Datum
 streaming_record_renames(PG_FUNCTION_ARGS)
 {
-	EventTriggerData *event = (EventTriggerData *) fcinfo->context;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR,
-				errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function was not called by an event trigger"));
+	const EventTriggerData *event = event_of_call(fcinfo);
 
 	if (strcmp(event->event, "ddl_command_start") == 0)
 	{

@@ -9,7 +9,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_trigger.h"
-#include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
@@ -22,27 +21,19 @@
 #include "capture/log_table.h"
 #include "capture/restore.h"
 #include "capture/stand_in.h"
+#include "catalog/definition.h"
 #include "catalog/depends.h"
 #include "catalog/own_views.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
 #include "runtime/compat.h"
+#include "runtime/event.h"
 
 SQL_FUNCTION(streaming_follow_restore);
 SQL_FUNCTION(streaming_claim_views);
 
 /* A session that has created the views loads all data before it creates a trigger. */
 static bool restores_in_order;
-
-static Node *
-statement_of(FunctionCallInfo fcinfo)
-{
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR,
-				errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function was not called by an event trigger"));
-	return ((EventTriggerData *) fcinfo->context)->parsetree;
-}
 
 static void
 enable_always(Oid relid, const char *trigger_name)
@@ -102,7 +93,9 @@ follow_create_view(const ViewStmt *statement)
 		return;
 	relation_revoke_all(view);
 	source = own_view_source_table(view);
-	if (!OidIsValid(source))
+
+	/* Beside live queries the dump's will be refused, and the rows that it loads are new ones. */
+	if (!OidIsValid(source) || definition_list() != NIL)
 		return;
 	restore_announce();
 	restores_in_order = true;
@@ -138,7 +131,7 @@ follow_create_trigger(const CreateTrigStmt *statement)
 Datum
 streaming_follow_restore(PG_FUNCTION_ARGS)
 {
-	Node *statement = statement_of(fcinfo);
+	Node *statement = event_of_call(fcinfo)->parsetree;
 
 	if (IsBinaryUpgrade)
 		PG_RETURN_VOID();
@@ -160,7 +153,7 @@ streaming_claim_views(PG_FUNCTION_ARGS)
 	ObjectAddress extension;
 	ListCell *cell;
 
-	(void) statement_of(fcinfo);
+	(void) event_of_call(fcinfo);
 	if (!has_privs_of_role(GetUserId(), catalog_owner()))
 		PG_RETURN_VOID();
 	ObjectAddressSet(extension, ExtensionRelationId, get_extension_oid("streaming", false));

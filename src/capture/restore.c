@@ -127,6 +127,9 @@ restore_require_finished(void)
 				errdetail("Table \"%s\" does not have its capture trigger yet.", get_rel_name(linitial_oid(waiting))),
 				errhint("Restore the rest of the dump, with its post-data section. "
 						"If its queries are not wanted, call streaming.remove_leftovers()."));
+
+	/* No dump starts a query, so what this session inserts from now on is new, whatever its settings. */
+	restore_withdraw();
 }
 
 /* The answer holds for the statement. */

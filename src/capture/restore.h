@@ -23,7 +23,7 @@ extern bool restore_is_announced(void);
 /* Raises an error if another session has. */
 extern void restore_refuse_others(void);
 
-/* Raises an error if the database is half restored. */
+/* Raises an error if the database is half restored.  Otherwise ends any restore of this session. */
 extern void restore_require_finished(void);
 
 /* Is the row that fires a capture trigger part of a dump that also has its captured copy? */

@@ -44,11 +44,17 @@ typedef struct Duty
 	Trigger disguise; /* has the name of the capture trigger */
 } Duty;
 
+static char *
+stand_in_name(Oid view)
+{
+	return psprintf(TRIGGER_PREFIX "%u", view);
+}
+
 void
 stand_in_create(Oid view, Oid relid)
 {
 	List *condition = list_make2(makeString(get_namespace_name(catalog_schema())), makeString("is_restoring"));
-	char *name = psprintf(TRIGGER_PREFIX "%u", view);
+	char *name = stand_in_name(view);
 	CreateTrigStmt *statement = capture_trigger_statement(relid, name, FUNCTION);
 	ObjectAddress trigger;
 	ObjectAddress owner;
@@ -93,6 +99,8 @@ view_of_stand_in(Oid relid, const char *trigger_name)
 	if (strncmp(trigger_name, TRIGGER_PREFIX, strlen(TRIGGER_PREFIX)) != 0)
 		return InvalidOid;
 	view = atooid(trigger_name + strlen(TRIGGER_PREFIX));
+	if (strcmp(trigger_name, stand_in_name(view)) != 0)
+		return InvalidOid;
 	return capture_covers(own_view_source_table(view), relid) ? view : InvalidOid;
 }
 

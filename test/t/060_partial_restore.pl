@@ -72,6 +72,10 @@ subtest 'a restore in sections' => sub {
 	is($node->sql('SELECT DISTINCT state, pid FROM streaming.queries'), 'stopped|', 'no query runs');
 	like($node->error_of("SELECT streaming.$_"), qr/ERROR:  55000: .* only half restored/, "it refuses $_")
 	  for "start_query('total')", "create_query('other', 'TABLE numbers')", "alter_query('total', reset => true)";
+	$node->sql(<<~'END');
+		SELECT 'streaming_restoring_0' || 'streaming.source_3_0'::regclass::oid AS alias \gset
+		CREATE TRIGGER :alias AFTER INSERT ON zoo.words FOR EACH ROW EXECUTE FUNCTION streaming.stand_in();
+		END
 	$node->sql($add_rows);
 	$node->sql($part{'post-data'});
 	is($node->sql("SELECT count(*) FROM pg_trigger WHERE tgname ~ 'restoring'"), 0, 'no stand-in is left');
@@ -127,6 +131,41 @@ subtest 'data over live queries' => sub {
 	like($errors, qr/cannot restore streaming queries into a database that has some/, 'ours is refused');
 	$node->sql(script('--data-only', '--table=numbers_0', '--schema=public'));
 	check_queries('that of a source is new rows');
+};
+
+subtest 'a whole dump over queries that it does not have' => sub {
+	$node->new_database('newer');
+	$node->sql(<<~"END");
+		CREATE EXTENSION streaming;
+		SELECT setval('streaming.query_numbers', 10), setval('streaming.capture_numbers', 10);
+		CREATE SCHEMA zoo CREATE TABLE words (word text);
+		END
+	$node->create_query('live', $select{words});
+
+	my (undef, undef, $errors) = $node->psql($node->database, script(), on_error_stop => 0);
+
+	like($errors, qr/cannot restore streaming queries into a database that has some/, 'its queries are refused');
+	$node->catches_up('live', $select{words}, 'and its rows are new ones');
+};
+
+subtest 'a session that goes on with the settings of a dump' => sub {
+	my $seed = $add_rows =~ s/INTO numbers/INTO public.numbers/r;
+
+	$node->new_database('seeded');
+	$node->sql($schema . script('--data-only') . "SELECT streaming.start_query(name) FROM streaming.queries; $seed");
+	$node->call('stop_query', @queries);
+	check_queries('its rows are captured once it has started a query');
+
+	$node->new_database('migrated');
+	$node->sql(<<~"END");
+		$part{'pre-data'}
+		SELECT streaming.remove_leftovers();
+		SELECT streaming.create_query('live', '$select{words}', sink => 'public.words');
+		SELECT streaming.process_all_available('live');
+		$seed
+		SELECT streaming.process_all_available('live');
+		END
+	$node->same_rows('TABLE public.words', $select{words}, 'or has created one');
 };
 
 subtest 'a schema without data' => sub {
