@@ -5,7 +5,10 @@ SET search_path = keys;
 SET client_min_messages = error;
 
 CREATE EXTENSION citext;
-CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+\getenv source_dir PG_ABS_SRCDIR
+\set ECHO none
+\i :source_dir/sql/include/caseless.sql
+\set ECHO all
 CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad');
 CREATE TYPE reading AS (mood mood, amount numeric);
 CREATE DOMAIN amount AS numeric;
@@ -29,7 +32,7 @@ SELECT i AS id,
        (n || repeat(' ', s))::bpchar AS a_bpchar,
        CASE s % 2 WHEN 0 THEN n * interval '1 day' ELSE n * interval '24 hours' END AS a_interval,
        (word || n)::citext AS a_citext,
-       (word || n) COLLATE any_case AS a_collated,
+       (CASE WHEN word = 'key' COLLATE caseless THEN word ELSE 'key' END || n) COLLATE caseless AS a_collated,
        jsonb_build_object('a', round(n, s)) AS a_jsonb,
        ARRAY[round(n, s), NULL] AS a_array,
        numrange(round(n, s), 99) AS a_range,
