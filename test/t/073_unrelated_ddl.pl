@@ -64,5 +64,19 @@ like(outcome("SET SESSION AUTHORIZATION migrator; $like_a_dump DROP TRIGGER stre
 $db->query('INSERT INTO events VALUES (1), (1)');
 $node->catches_up('whole', $select{whole}, 'capture goes on');
 
+$db->query('SELECT streaming.stop_query(name) FROM streaming.queries');
+for my $damage (
+	'ALTER TABLE streaming.query_definitions ALTER options DROP NOT NULL; UPDATE streaming.query_definitions SET options = NULL',
+	"UPDATE streaming.query_definitions SET sources = '{NULL}'",
+	"UPDATE streaming.query_sources SET column_ids = '{NULL}'")
+{
+	is(outcome(<<~"END"), 'ok', "DDL goes on after $damage");
+		$damage WHERE query = 1;
+		ALTER TABLE unused ADD c int, DROP a;
+		CREATE OR REPLACE VIEW boxed AS TABLE boxes;
+		DROP TABLE unused
+		END
+}
+
 $node->finish;
 done_testing();
