@@ -157,24 +157,33 @@ keys_hold_row_type(const Definition *query, const QueryPlan *plan, const void *a
 	return have_common_member(row_types, altered) ? drop_first_hint(query) : NULL;
 }
 
+List *
+queries_keyed_by(List *relids)
+{
+	List *queries = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids != NIL ? queries_resting_on(relids) : NIL)
+	{
+		if (check_plan(lfirst(cell), keys_hold_row_type, relids) != NULL)
+			queries = lappend(queries, lfirst(cell));
+	}
+	return queries;
+}
+
 /* Keys that differed only in the attribute would become the same, and one's state would be lost. */
 static void
 guard_row_types(List *altered, const char *attribute)
 {
-	ListCell *cell;
+	List *queries = queries_keyed_by(altered);
 
-	foreach(cell, queries_resting_on(altered))
-	{
-		char *hint = check_plan(lfirst(cell), keys_hold_row_type, altered);
-
-		if (hint != NULL)
-			ereport(ERROR,
-					errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-					errmsg("cannot drop or retype attribute \"%s\" of type \"%s\" (%s)",
-						   attribute, get_rel_name(linitial_oid(altered)), query_named(lfirst(cell))),
-					errdetail("The keys of the query's state hold values of that type."),
-					errhint("%s", hint));
-	}
+	if (queries != NIL)
+		ereport(ERROR,
+				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop or retype attribute \"%s\" of type \"%s\" (%s)",
+					   attribute, get_rel_name(linitial_oid(altered)), query_named(linitial(queries))),
+				errdetail("The keys of the query's state hold values of that type."),
+				errhint("%s", drop_first_hint(linitial(queries))));
 }
 
 /* A query has one owner, or dropping what the former one owns would take it along. */

@@ -133,6 +133,49 @@ drop_views(const Definition *definition)
 	}
 }
 
+static void
+cascade_to(const Definition *definition)
+{
+	ereport(NOTICE, errmsg("drop cascades to streaming query \"%s\"", definition->name));
+	drop_views(definition);
+	remove_query(definition);
+}
+
+static List *
+relations_that_lost_columns(void)
+{
+	const char *sql = "SELECT objid FROM pg_catalog.pg_event_trigger_dropped_objects() WHERE objsubid OPERATOR(pg_catalog.>) 0";
+	MemoryContext caller = CurrentMemoryContext;
+	List *relids = NIL;
+	bool isnull;
+
+	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute(sql, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list the dropped objects");
+	MemoryContextSwitchTo(caller);
+	for (uint64 i = 0; i < SPI_processed; i++)
+		relids = lappend_oid(relids, DatumGetObjectId(SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull)));
+	SPI_finish();
+	return relids;
+}
+
+/* No view depends on the attributes of a key's row type, and without one of them its keys would merge. */
+static void
+cascade_through_keys(void)
+{
+	ListCell *cell;
+
+	foreach(cell, queries_keyed_by(relations_that_lost_columns()))
+	{
+		const Definition *definition = lfirst(cell);
+
+		query_lock_acquire(definition->query);
+		if (definition_read(definition->query) == NULL)
+			continue;
+		control_halt(definition, NO_DEADLINE);
+		cascade_to(definition);
+	}
+}
+
 static bool
 was_just_dropped(Oid relid)
 {
@@ -220,12 +263,11 @@ streaming_drop_broken_queries(PG_FUNCTION_ARGS)
 			continue;
 
 		control_halt(definition, NO_DEADLINE);
-		if (piecemeal)
-			continue;
-		ereport(NOTICE, errmsg("drop cascades to streaming query \"%s\"", definition->name));
-		drop_views(definition);
-		remove_query(definition);
+		if (!piecemeal)
+			cascade_to(definition);
 	}
+	if (behavior_of(statement) == DROP_CASCADE)
+		cascade_through_keys();
 	PG_RETURN_VOID();
 }
 

@@ -30,9 +30,11 @@ GRANT ALL ON SCHEMA public TO migrator;
 CREATE TABLE events (k int);
 ALTER TABLE events OWNER TO migrator;
 CREATE TABLE dim (k int, a int);
-CREATE TABLE carried (k int, a int);
 CREATE TABLE shape (a int, b int);
-CREATE TABLE content (a int, b int);
+CREATE DOMAIN part AS int;
+CREATE DOMAIN spare AS int;
+CREATE TABLE carried (k int, a spare);
+CREATE TABLE content (a int, b part);
 CREATE TYPE wrapper AS (inside content);
 CREATE TABLE boxes (k int, box wrapper);
 CREATE VIEW boxed AS TABLE boxes;
@@ -45,6 +47,8 @@ $db->query("SELECT streaming.create_query('$_', '$select{$_}', ARRAY[streaming.s
 like(outcome("ALTER TABLE $_->[0] DROP a"), qr/^2BP01: .*streaming query "$_->[1]"/, "the row type of $_->[0] is a key")
   for [qw(dim by_row)], [qw(shape by_cast)], [qw(content by_column)];
 is(outcome('ALTER TABLE carried DROP a'), 'ok', 'one that is not can lose a column');
+is($db->query('BEGIN; DROP DOMAIN part, spare CASCADE; SELECT name FROM streaming.query_definitions ORDER BY 1; ROLLBACK'),
+	"by_cast\nby_row\nlabels\nwhole", 'a CASCADE that reaches into a key drops its query, and no other');
 
 my $holder = $node->connection;
 $holder->query('BEGIN; LOCK events');
