@@ -83,5 +83,15 @@ BEGIN READ ONLY;
 SELECT outcome($$SELECT streaming.stop_query('first')$$);
 ROLLBACK;
 
+-- A query that would repeat what an earlier one wrote says so.
+SET client_min_messages = warning;
+CREATE TABLE repeated (v int);
+CREATE TABLE repeated_out AS SELECT 1 AS v;
+SELECT streaming.create_query('repeats', 'TABLE repeated', output_mode => 'append', sink => 'repeated_out', start => false) IS NOT NULL AS created;
+SELECT streaming.drop_query('repeats');
+SELECT streaming.create_query('repeats', 'TABLE repeated', ARRAY[streaming.source('repeated', start_from => 'latest')], 'append', 'repeated_out', start => false) IS NOT NULL AS created;
+SELECT streaming.drop_query('repeats', drop_sink => true);
+SET client_min_messages = error;
+
 DROP SCHEMA api_create CASCADE;
 SELECT count(*) FROM streaming.queries;

@@ -108,6 +108,7 @@ store_query(Definition *definition, const PlanRequest *request, const QueryPlan 
 
 	definition->view = view_create(psprintf("query_%d", definition->query), request->query);
 	destination_create(definition, sink, &plan->sink);
+	destination_warn_of_repeats(definition, request);
 	definition->row_secured = rights_row_secured_tables(definition, request);
 	rights_check(definition, request);
 	table_sources_register(definition->query, request->sources, plan->source_columns, request->nsources);

@@ -21,6 +21,7 @@ extern char *source_specs_time_zone(const SourceSpec *specs, int count);
 
 /* destination.c: sets the definition's sink and sink_view.  "sink" may be NULL. */
 extern void destination_create(Definition *definition, const char *sink, const SinkSpec *spec);
+extern void destination_warn_of_repeats(const Definition *definition, const PlanRequest *request);
 
 /* Can a row be in both tables? */
 extern bool tables_overlap(Oid a, Oid b);

@@ -19,6 +19,7 @@
 #include "catalog/table.h"
 #include "catalog/view.h"
 #include "runtime/compat.h"
+#include "sink/empty.h"
 #include "worker/options.h"
 
 static RangeVar *
@@ -97,6 +98,21 @@ destination_create(Definition *definition, const char *sink, const SinkSpec *spe
 	appendStringInfo(&text, " FROM %s",
 					 quote_qualified_identifier(get_namespace_name(get_rel_namespace(definition->sink)), get_rel_name(definition->sink)));
 	definition->sink_view = view_create(psprintf("query_%d_sink", definition->query), select_parse(text.data));
+}
+
+void
+destination_warn_of_repeats(const Definition *definition, const PlanRequest *request)
+{
+	bool reads_history = false;
+
+	for (int i = 0; i < request->nsources; i++)
+		reads_history |= request->sources[i].with_history;
+	if (!reads_history || output_mode_parse(definition->output_mode) != OUTPUT_APPEND || sink_table_is_empty(definition->sink))
+		return;
+	ereport(WARNING,
+			errmsg("sink \"%s\" already has rows", get_rel_name(definition->sink)),
+			errdetail("The query adds its results for the rows that its sources hold now, even if an earlier query wrote them."),
+			errhint("To avoid repeats, empty the sink first, or give the sources start_from => 'latest'."));
 }
 
 static bool

@@ -80,10 +80,12 @@ check_row_security(Relation relation)
 
 		if (check_enable_rls(table, InvalidOid, true) != RLS_ENABLED)
 			continue;
-		refuse(relation, ERRCODE_INSUFFICIENT_PRIVILEGE,
-			   psprintf("%s applies to the query's owner, and captured rows are not filtered by it.",
-						table == relid ? "Its row security" : psprintf("The row security of its partition \"%s\"", get_rel_name(table))),
-			   "Give the query to a role that bypasses row security on the table.");
+		ereport(ERROR,
+				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot use \"%s\" as a source under row security", RelationGetRelationName(relation)),
+				errdetail("The policies of table \"%s\" apply to the query's owner, and captured rows are not filtered by them.",
+						  get_rel_name(table)),
+				errhint("Give the query to a role that bypasses row security on the table."));
 	}
 }
 

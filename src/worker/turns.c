@@ -19,6 +19,9 @@
 /* Of a worker with a backlog.  Those that keep up share this much time between them. */
 #define TURN_MS 200
 
+/* However long the line, or changes of process would take all of a small server. */
+#define SHORTEST_TURN_MS 40
+
 /* A rough rate of loading state. */
 #define STATE_BYTES_PER_MS (200 * 1024)
 
@@ -59,7 +62,7 @@ end_of_turn(const Slot *slot, const Demand *demand, int nrunning, int64 cheapest
 	if (slot->status == STATUS_AWAITING_COMMIT)
 		return start;
 	if (!slot->turn.behind)
-		turn_ms = demand->urgent ? 0 : TURN_MS * nrunning / (nrunning + demand->wanted);
+		turn_ms = demand->urgent ? 0 : Max(TURN_MS * nrunning / (nrunning + demand->wanted), SHORTEST_TURN_MS);
 	return Max(TimestampTzPlusMilliseconds(start, turn_ms + load_ms(slot) * TURN_PER_LOAD),
 			   TimestampTzPlusMilliseconds(Max(start, demand->since), patience_ms));
 }
