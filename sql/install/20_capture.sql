@@ -93,7 +93,7 @@ REVOKE ALL ON FUNCTION streaming.guard_capture() FROM PUBLIC;
 
 CREATE EVENT TRIGGER streaming_guard_capture ON ddl_command_end
     WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'CREATE TABLE', 'CREATE FOREIGN TABLE',
-                 'CREATE SCHEMA', 'CREATE TRIGGER', 'ALTER TRIGGER', 'DROP TRIGGER')
+                 'CREATE SCHEMA', 'CREATE TRIGGER', 'ALTER TRIGGER')
     EXECUTE FUNCTION streaming.guard_capture();
 ALTER EVENT TRIGGER streaming_guard_capture ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_guard_capture IS 'keeps DDL from hiding rows from streaming queries';

@@ -24,10 +24,17 @@ COMMENT ON FUNCTION streaming.guard_capture_early() IS 'internal: keeps DDL from
 REVOKE ALL ON FUNCTION streaming.guard_capture_early() FROM PUBLIC;
 
 CREATE EVENT TRIGGER streaming_guard_capture_early ON ddl_command_start
-    WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER SEQUENCE', 'ALTER TYPE', 'CREATE INDEX')
+    WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER SEQUENCE', 'ALTER TYPE', 'CREATE INDEX', 'DROP TRIGGER')
     EXECUTE FUNCTION streaming.guard_capture_early();
 ALTER EVENT TRIGGER streaming_guard_capture_early ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_guard_capture_early IS 'keeps DDL from harming change logs or hiding a gap';
+
+-- Unlike ddl_command_end, this does not fire if there was no such trigger.
+CREATE EVENT TRIGGER streaming_guard_capture_drop ON sql_drop
+    WHEN TAG IN ('DROP TRIGGER')
+    EXECUTE FUNCTION streaming.guard_capture();
+ALTER EVENT TRIGGER streaming_guard_capture_drop ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER streaming_guard_capture_drop IS 'keeps capture triggers from being dropped';
 
 CREATE FUNCTION streaming.guard_queries() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_guard_queries';

@@ -330,31 +330,37 @@ static void
 put_trigger(Oid relid, char *name, const char *function, int16 type)
 {
 	CreateTrigStmt *trigger = capture_trigger_statement(relid, name, function);
+	Oid user;
+	int security;
 
 	trigger->replace = true;
 	trigger->row = TRIGGER_FOR_ROW(type);
 	trigger->timing = (int16) (type & TRIGGER_TYPE_TIMING_MASK);
 	trigger->events = (int16) (type & TRIGGER_TYPE_EVENT_MASK);
+
+	/* An abort restores the user. */
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	CreateTriggerFiringOn(trigger, NULL, relid, InvalidOid, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
 						  NULL, false, false, TRIGGER_FIRES_ALWAYS);
+	SetUserIdAndSecContext(user, security);
 	CommandCounterIncrement();
+}
+
+void
+capture_put_trigger_back(const CapturedTable *table)
+{
+	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, CAPTURE_TRIGGER_TYPE);
+	capture_renew_seals(table, table->relid);
 }
 
 void
 capture_arm(const CapturedTable *table)
 {
-	Oid user;
-	int security;
-
 	lock_gap(table, ExclusiveLock);
-
-	/* An abort restores the user. */
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(catalog_owner(), security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, CAPTURE_TRIGGER_TYPE);
 	if (!OidIsValid(get_trigger_oid(table->change_log, "note_gap", true)))
 		put_trigger(table->change_log, "note_gap", "note_gap", TRIGGER_TYPE_AFTER | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE);
-	SetUserIdAndSecContext(user, security);
 
 	seals_delete(table->capture);
 	capture_seal_new_triggers(table, table->relid);

@@ -12,13 +12,16 @@
  */
 extern void capture_arm(const CapturedTable *table);
 
+/* Comes after DDL that has dropped the capture trigger, and keeps any gap on record. */
+extern void capture_put_trigger_back(const CapturedTable *table);
+
 /* Can writers put chunks in the change log, and will those stay?  Takes no lock. */
 extern bool capture_log_is_sound(const CapturedTable *table);
 
 /* Once a transaction that was told so has committed, the answer stays until capture_arm(). */
 extern bool capture_has_gap(const CapturedTable *table);
 
-/* Comes before DDL that switches triggers, which could otherwise cover up a gap. */
+/* Comes before DDL that switches or drops triggers, which could otherwise cover up a gap. */
 extern void capture_check_seals(const CapturedTable *table);
 
 /* These come after DDL that has added partitions under a table, or has switched its triggers. */

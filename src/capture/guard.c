@@ -37,17 +37,24 @@ readers_of(const CapturedTable *table)
 }
 
 static void
+refuse_trigger_change(const CapturedTable *table, Oid relid)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			 errmsg("cannot change trigger \"%s\" on table \"%s\" (%s)",
+					capture_trigger_name(table->capture), get_rel_name(relid), readers_of(table)),
+			 errdetail("Streaming queries get the new rows of \"%s\" from it.", get_rel_name(table->relid)),
+			 errhint("Pause a query with streaming.stop_query(). The trigger goes when streaming.drop_query() drops the table's last one.")));
+}
+
+static void
 refuse_if_capture_trigger(const RangeVar *relation, const char *trigger_name)
 {
 	Oid relid = RangeVarGetRelid(relation, NoLock, true);
 	CapturedTable *table = OidIsValid(relid) ? capture_of_trigger(relid, trigger_name) : NULL;
 
 	if (table != NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-				 errmsg("cannot change trigger \"%s\" on table \"%s\" (%s)", trigger_name, get_rel_name(relid), readers_of(table)),
-				 errdetail("Streaming queries get the new rows of \"%s\" from it.", get_rel_name(table->relid)),
-				 errhint("Pause a query with streaming.stop_query(). The trigger goes when streaming.drop_query() drops the table's last one.")));
+		refuse_trigger_change(table, relid);
 }
 
 static List *
@@ -235,18 +242,30 @@ guard_alter_table(const AlterTableStmt *statement)
 		mend_table_and_partitions(statement->relation);
 }
 
+/* The statement takes only one trigger. */
+static CapturedTable *
+capture_of_drop(const DropStmt *statement)
+{
+	List *names = linitial(statement->objects);
+	RangeVar *relation = makeRangeVarFromNameList(list_truncate(list_copy(names), list_length(names) - 1));
+
+	return capture_of_trigger(RangeVarGetRelid(relation, NoLock, true), strVal(llast(names)));
+}
+
+/*
+ * pg_restore --clean is not refused, since it goes on to drop the table and its
+ * queries.  But if the dump has only the table, they stay, and need the trigger.
+ */
 static void
 guard_drop_trigger(const DropStmt *statement)
 {
-	ListCell *cell;
+	CapturedTable *table = capture_of_drop(statement);
 
-	foreach(cell, statement->objects)
-	{
-		List *names = lfirst(cell);
-		List *table = list_truncate(list_copy(names), list_length(names) - 1);
-
-		refuse_if_capture_trigger(makeRangeVarFromNameList(table), strVal(llast(names)));
-	}
+	if (table == NULL)
+		return;
+	if (!restore_is_mine())
+		refuse_trigger_change(table, table->relid);
+	capture_put_trigger_back(table);
 }
 
 Datum
@@ -274,8 +293,7 @@ streaming_guard_capture(PG_FUNCTION_ARGS)
 				refuse_if_capture_trigger(((RenameStmt *) statement)->relation, ((RenameStmt *) statement)->subname);
 			break;
 		case T_DropStmt:
-			/* pg_restore --clean goes on to drop the queries.  Any that it leaves have a gap. */
-			if (((DropStmt *) statement)->removeType == OBJECT_TRIGGER && !restore_is_mine())
+			if (((DropStmt *) statement)->removeType == OBJECT_TRIGGER)
 				guard_drop_trigger((DropStmt *) statement);
 			break;
 		default:
@@ -362,6 +380,13 @@ streaming_guard_capture_early(PG_FUNCTION_ARGS)
 		guard_alter_table_early((AlterTableStmt *) statement);
 	else if (IsA(statement, IndexStmt))
 		refuse_if_change_log(((IndexStmt *) statement)->relation);
+	else if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TRIGGER)
+	{
+		CapturedTable *table = restore_is_mine() ? capture_of_drop((DropStmt *) statement) : NULL;
+
+		if (table != NULL)
+			capture_check_seals(table);
+	}
 	else if (IsA(statement, AlterSeqStmt))
 	{
 		ListCell *cell;

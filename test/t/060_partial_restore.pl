@@ -168,6 +168,22 @@ subtest 'a session that goes on with the settings of a dump' => sub {
 	$node->same_rows('TABLE public.words', $select{words}, 'or has created one');
 };
 
+subtest '--clean with only the sources' => sub {
+	my @restore = ('pg_restore', '--clean', '--dbname=cleaned', "$dump.sources");
+
+	$node->new_database('cleaned');
+	$node->sql(script());
+	check_queries('the queries run');
+	$node->command_ok([ 'pg_dump', '--no-sync', '--format=custom', '--table=zoo.words', '--table=numbers*', "--file=$dump.sources", 'cleaned' ],
+		'pg_dump');
+	$node->command_fails_like([ @restore, '--exit-on-error' ], qr/cannot drop table .*streaming query "words"/, 'a table is not dropped');
+	check_queries('and is still captured');
+
+	$node->sql("UPDATE pg_trigger SET tgenabled = 'A' WHERE tgrelid = 'zoo.words'::regclass");
+	$node->command_fails([ @restore, '--exit-on-error' ], 'the same after a gap');
+	needs_reset('words', 'may have been missed');
+};
+
 subtest 'a schema without data' => sub {
 	$node->new_database('bare');
 	$node->sql($schema);
