@@ -21,6 +21,7 @@
 #include "sink/empty.h"
 #include "source/table_source.h"
 #include "worker/control.h"
+#include "worker/execution.h"
 #include "worker/options.h"
 #include "worker/rights.h"
 
@@ -65,15 +66,7 @@ merge_options(Definition *definition, Jsonb *given, bool reset)
 static QueryPlan *
 plan_anew(Definition *definition, SourceSpec *specs)
 {
-	PlanRequest request = {
-		.name = definition->name,
-		.query = view_read(definition->view),
-		.nsources = list_length(definition->sources),
-		.sources = specs,
-		.mode = output_mode_parse(definition->output_mode),
-		.vectorize = definition->vectorize,
-		.native_aggregates = definition->vectorize,
-		.dedup_within_watermark = options_parse(definition->options).dedup_within_watermark};
+	PlanRequest request = definition_plan_request(definition, specs, list_length(definition->sources), definition->vectorize);
 	QueryPlan *plan;
 
 	for (int i = 0; i < request.nsources; i++)

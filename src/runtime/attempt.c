@@ -18,21 +18,19 @@ concerns_the_caller(const ErrorData *error)
 }
 
 ErrorData *
-attempt_step(void (*step)(void *), void *argument, int lock_timeout_ms, AttemptEnd end)
+attempt_subtransaction(void (*step)(void *), void *argument, AttemptEnd end)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
-	int configured_timeout = LockTimeout;
 	ErrorData *volatile error = NULL;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
 	PG_TRY();
 	{
-		LockTimeout = lock_timeout_ms;
 		step(argument);
 
-		/* The timeout can expire just as a lock is granted. */
+		/* A timeout can expire just as a lock is granted. */
 		CHECK_FOR_INTERRUPTS();
 	}
 	PG_CATCH();
@@ -43,13 +41,32 @@ attempt_step(void (*step)(void *), void *argument, int lock_timeout_ms, AttemptE
 	}
 	PG_END_TRY();
 
-	LockTimeout = configured_timeout;
 	if (error == NULL && end == ATTEMPT_KEEP)
 		ReleaseCurrentSubTransaction();
 	else
 		RollbackAndReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
+	return error;
+}
+
+ErrorData *
+attempt_step(void (*step)(void *), void *argument, int lock_timeout_ms, AttemptEnd end)
+{
+	int configured_timeout = LockTimeout;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		LockTimeout = lock_timeout_ms;
+		error = attempt_subtransaction(step, argument, end);
+	}
+	PG_FINALLY();
+	{
+		LockTimeout = configured_timeout;
+	}
+	PG_END_TRY();
+
 	if (error != NULL && concerns_the_caller(error))
 		ReThrowError(error);
 	return error;

@@ -6,7 +6,9 @@
 #ifndef STREAMING_COMPAT_H
 #define STREAMING_COMPAT_H
 
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "fmgr.h"
 #include "optimizer/optimizer.h"
@@ -30,6 +32,9 @@
 #define query_copy_permissions(to, from) ((to)->rteperminfos = copyObject((from)->rteperminfos))
 #define query_check_permissions(query) ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
 #define function_aclcheck(function, role, mode) object_aclcheck(ProcedureRelationId, function, role, mode)
+#define schema_aclcheck(schema, role, mode) object_aclcheck(NamespaceRelationId, schema, role, mode)
+#define type_aclcheck(type, role, mode) object_aclcheck(TypeRelationId, type, role, mode)
+#define relation_ownercheck(relid, role) object_ownercheck(RelationRelationId, relid, role)
 
 /* The aggregate inside JSON_ARRAYAGG or JSON_OBJECTAGG; NULL for any other node. */
 #define json_constructor_aggregate(node) (IsA(node, JsonConstructorExpr) ? (Node *) ((JsonConstructorExpr *) (node))->func : NULL)
@@ -39,6 +44,9 @@
 #define query_copy_permissions(to, from) ((void) 0)
 #define query_check_permissions(query) ExecCheckRTPerms((query)->rtable, true)
 #define function_aclcheck(function, role, mode) pg_proc_aclcheck(function, role, mode)
+#define schema_aclcheck(schema, role, mode) pg_namespace_aclcheck(schema, role, mode)
+#define type_aclcheck(type, role, mode) pg_type_aclcheck(type, role, mode)
+#define relation_ownercheck(relid, role) pg_class_ownercheck(relid, role)
 #define json_constructor_aggregate(node) ((Node *) NULL)
 
 #define flatten_join_alias_vars(root, query, node) flatten_join_alias_vars(query, node)

@@ -3,10 +3,9 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "utils/builtins.h"
-#include "utils/resowner.h"
 
+#include "runtime/attempt.h"
 #include "runtime/damage.h"
 
 #define DAMAGE_HINT "Restore the database from a backup, or start the query over with streaming.alter_query(%s, reset => true)."
@@ -48,27 +47,7 @@ damage_check_nulls(const char *table, const bool *nulls, int count, uint64 nulla
 bool
 damage_try(void (*function)(void *arg), void *arg)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		function(arg);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	ErrorData *error = attempt_subtransaction(function, arg, ATTEMPT_KEEP);
 
 	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED)
 		ReThrowError(error);

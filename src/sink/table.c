@@ -17,6 +17,7 @@
 #include "utils/ruleutils.h"
 
 #include "catalog/table.h"
+#include "runtime/compat.h"
 #include "sink/key_index.h"
 #include "sink/statement.h"
 
@@ -139,13 +140,7 @@ may_create_index(Oid relid)
 {
 	Oid schema = get_rel_namespace(relid);
 
-#if PG_VERSION_NUM >= 160000
-	return object_ownercheck(RelationRelationId, relid, GetUserId()) &&
-		   object_aclcheck(NamespaceRelationId, schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK;
-#else
-	return pg_class_ownercheck(relid, GetUserId()) &&
-		   pg_namespace_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK;
-#endif
+	return relation_ownercheck(relid, GetUserId()) && schema_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK;
 }
 
 /* The index is not unique: the table's rows and partitioning may not allow that. */

@@ -19,12 +19,12 @@
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 #include "utils/syscache.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "runtime/attempt.h"
 #include "source/table_lock.h"
 
 #define FIRST_TRY_MS 50
@@ -95,8 +95,9 @@ lock_with_partitions(LockTry *attempt, Oid relid)
 }
 
 static void
-lock_all(LockTry *attempt)
+lock_all(void *argument)
 {
+	LockTry *attempt = argument;
 	int lock_timeout = LockTimeout;
 	int deadlock_timeout = DeadlockTimeout;
 
@@ -117,33 +118,6 @@ lock_all(LockTry *attempt)
 		DeadlockTimeout = deadlock_timeout;
 	}
 	PG_END_TRY();
-}
-
-/* Returns the error that ended the try, or NULL. */
-static ErrorData *
-try_to_lock(LockTry *attempt)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		lock_all(attempt);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return error;
 }
 
 static bool
@@ -225,7 +199,7 @@ lock_tables_in_tries(List *relids, LOCKMODE lockmode)
 
 		attempt.deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), try_ms);
 		attempt.deadline = Min(attempt.deadline, given_up_at);
-		error = try_to_lock(&attempt);
+		error = attempt_subtransaction(lock_all, &attempt, ATTEMPT_KEEP);
 		if (error == NULL)
 			return;
 		if (!another_try_may_succeed(&attempt, error, started_at))

@@ -32,6 +32,20 @@
 static const int watched_caches[] = {PROCOID, AGGFNOID, OPEROID, TYPEOID, ENUMOID, CONSTROID,
 									 COLLOID, AUTHOID, AUTHMEMROLEMEM, NAMESPACEOID, DATABASEOID};
 
+PlanRequest
+definition_plan_request(const Definition *definition, SourceSpec *specs, int nsources, bool vectorize)
+{
+	return (PlanRequest){
+		.name = definition->name,
+		.query = view_read(definition->view),
+		.nsources = nsources,
+		.sources = specs,
+		.mode = output_mode_parse(definition->output_mode),
+		.vectorize = vectorize,
+		.native_aggregates = definition->vectorize,
+		.dedup_within_watermark = options_parse(definition->options).dedup_within_watermark};
+}
+
 static PlanRequest
 plan_request(const Definition *definition, List *sources, bool vectorize)
 {
@@ -39,15 +53,7 @@ plan_request(const Definition *definition, List *sources, bool vectorize)
 
 	for (int i = 0; i < list_length(sources); i++)
 		specs[i] = ((Source *) list_nth(sources, i))->spec;
-	return (PlanRequest){
-		.name = definition->name,
-		.query = view_read(definition->view),
-		.nsources = list_length(sources),
-		.sources = specs,
-		.mode = output_mode_parse(definition->output_mode),
-		.vectorize = vectorize,
-		.native_aggregates = definition->vectorize,
-		.dedup_within_watermark = options_parse(definition->options).dedup_within_watermark};
+	return definition_plan_request(definition, specs, list_length(sources), vectorize);
 }
 
 QueryPlan *

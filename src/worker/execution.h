@@ -39,6 +39,8 @@ extern QueryPlan *definition_plan(const Definition *definition, List *sources, b
 /* The same without those checks, only to be looked at. */
 extern QueryPlan *definition_plan_unchecked(const Definition *definition, List *sources);
 
+extern PlanRequest definition_plan_request(const Definition *definition, SourceSpec *specs, int nsources, bool vectorize);
+
 /* The columns of the sink to which the query's go. */
 extern AttrNumber *definition_sink_attnums(const Definition *definition, int ncolumns);
 

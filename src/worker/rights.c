@@ -20,17 +20,12 @@
 #include "runtime/compat.h"
 #include "worker/rights.h"
 
-#if PG_VERSION_NUM >= 160000
-#define pg_namespace_aclcheck(schema, role, mode) object_aclcheck(NamespaceRelationId, schema, role, mode)
-#define pg_type_aclcheck(type, role, mode) object_aclcheck(TypeRelationId, type, role, mode)
-#endif
-
 /* USAGE on our own schema is the right to create and manage queries. */
 static void
 check_schema(Oid schema)
 {
 	if (OidIsValid(schema) && schema != PG_CATALOG_NAMESPACE && schema != catalog_schema() &&
-		pg_namespace_aclcheck(schema, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
+		schema_aclcheck(schema, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_SCHEMA, get_namespace_name(schema));
 }
 
@@ -74,7 +69,7 @@ check_column_types(const Query *query)
 		const TargetEntry *entry = lfirst(cell);
 		Oid type = exprType((Node *) entry->expr);
 
-		if (!entry->resjunk && pg_type_aclcheck(type, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
+		if (!entry->resjunk && type_aclcheck(type, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
 			aclcheck_error_type(ACLCHECK_NO_PRIV, type);
 	}
 }

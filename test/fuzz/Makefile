@@ -8,7 +8,7 @@ sources := $(call find,test/fuzz/*.c test/fuzz/targets/*.c \
 	src/state/arena.c src/state/changes.c src/state/expiry_queue.c src/state/map.c src/state/number_column.c \
 	src/state/piece.c src/state/prefix_tree.c src/state/slot_table.c \
 	src/operator/aggregate_set.c src/operator/aggregates/*.c \
-	src/source/id_set.c src/source/position.c src/runtime/damage.c)
+	src/source/id_set.c src/source/position.c src/runtime/attempt.c src/runtime/damage.c)
 objects := $(sources:.c=.o)
 
 # The first three are the server's own, and its code depends on them.
