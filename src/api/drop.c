@@ -56,13 +56,7 @@ remove_query(const Definition *definition)
 static void
 check_may_drop_table(Oid relid)
 {
-#if PG_VERSION_NUM >= 160000
-	bool owns = object_ownercheck(RelationRelationId, relid, GetUserId());
-#else
-	bool owns = pg_class_ownercheck(relid, GetUserId());
-#endif
-
-	if (!owns)
+	if (!relation_ownercheck(relid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
 }
 

@@ -62,4 +62,4 @@ permutation first_query old_snapshot insert earliest done pass process show
 permutation begin insert old_snapshot impatient earliest(*) done commit
 
 # Of a deadlock, the creator is the victim.
-permutation begin insert old_snapshot earliest(*) lock_other(*, earliest) done commit
+permutation begin insert old_snapshot earliest(*) lock_other(*, earliest) commit done
