@@ -229,6 +229,8 @@ finish_batch(Sink *self)
 		sink->applier->finish(sink->applier);
 	}
 	sink->writer->flush(sink->writer);
+	if (!sink->target->direct_writes || !sink->target->direct_reads)
+		sink_target_check_name(sink->target);
 	FreeExprContext(sink->expression_context, true);
 	leave(&call);
 

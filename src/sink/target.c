@@ -173,3 +173,14 @@ sink_target_position(const SinkTarget *target, AttrNumber attnum)
 			return i;
 	return -1;
 }
+
+void
+sink_target_check_name(const SinkTarget *target)
+{
+	char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(target->relid)), get_rel_name(target->relid));
+
+	if (strcmp(name, target->name) != 0)
+		ereport(ERROR,
+				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("schema of sink %s was renamed during a batch", name));
+}

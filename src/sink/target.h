@@ -27,6 +27,12 @@ extern SinkTarget *sink_target_create(Relation table, const SinkSpec *spec, cons
 /* Raises an error unless the current user may do all that the method needs. */
 extern void sink_target_check_rights(const SinkTarget *target);
 
+/*
+ * Statements name the table, and no lock keeps its schema from being renamed.
+ * After them, this raises an error that is retried if they may have met another.
+ */
+extern void sink_target_check_name(const SinkTarget *target);
+
 /* The quoted name of a column of the spec. */
 extern const char *sink_target_column(const SinkTarget *target, int column);
 

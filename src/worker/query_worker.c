@@ -154,6 +154,14 @@ retry_may_cure(int sqlstate)
 	}
 }
 
+/* DDL that takes no lock, as on a schema, can change what a name means in mid-batch.  A new plan will tell. */
+static bool
+met_outdated_plan(const Execution *execution, int sqlstate)
+{
+	return execution != NULL && execution->plan != NULL && execution->stale &&
+		   (ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION || sqlstate == ERRCODE_UNDEFINED_SCHEMA);
+}
+
 /* The server has no code for a quota or a limit on a file's size.  Its errno is stale unless the message shows it. */
 static bool
 is_file_limit(const ErrorData *error)
@@ -265,7 +273,7 @@ streaming_worker_main(Datum arg)
 	}
 	PG_END_TRY();
 
-	if (error != NULL && retry_may_cure(error->sqlerrcode))
+	if (error != NULL && (retry_may_cure(error->sqlerrcode) || met_outdated_plan(worker->execution, error->sqlerrcode)))
 	{
 		record_run(worker, RUN_WANTED, error);
 		log_event("will be retried");

@@ -9,18 +9,26 @@ use File::Basename qw(dirname);
 use File::Spec;
 use List::Util qw(first);
 
+# Where the programs of the major under test are.
+sub new_bindir
+{
+	return first { -x "$_/pg_upgrade" } File::Spec->path;
+}
+
+# State is compressed with lz4 where the server has it, and pg_upgrade then needs that of the new one.
+sub can_be_upgraded
+{
+	my ($configure) = PostgreSQL::Test::Utils::run_command([ new_bindir() . '/pg_config', '--configure' ]);
+
+	return scalar $configure =~ /--with-lz4/;
+}
+
 sub new
 {
 	my ($class, $name, %params) = @_;
 
 	$params{install_path} = dirname($ENV{OLD_BINDIR}) if $ENV{OLD_BINDIR};
 	return $class->SUPER::new($name, %params);
-}
-
-# Where the programs of the major under test are.
-sub new_bindir
-{
-	return first { -x "$_/pg_upgrade" } File::Spec->path;
 }
 
 # PostgreSQL 15.20 gives columns an option that earlier releases of later majors reject,

@@ -8,6 +8,12 @@ use SampleDatabase qw(create_sample resume_all check_sinks drop_everything);
 use StreamingNode;
 use Test::More;
 
+if ($ENV{OLD_BINDIR} && !OldNode::can_be_upgraded())
+{
+	diag 'this server lacks lz4, so the upgrade is within its major';
+	delete $ENV{OLD_BINDIR};
+}
+
 # pg_upgrade wants both clusters to agree on checksums, whose default differs.
 my @initdb = (extra => ['--data-checksums']);
 my $bindir = OldNode::new_bindir();
