@@ -198,6 +198,14 @@ add_node(Node *node, void *context)
 		add_operator(fingerprint, ((OpExpr *) node)->opno);
 	else if (IsA(node, NullTest))
 		fingerprint_add(fingerprint, "null test %d", ((NullTest *) node)->nulltesttype);
+	else if (IsA(node, BooleanTest))
+		fingerprint_add(fingerprint, "boolean test %d", ((BooleanTest *) node)->booltesttype);
+	else if (IsA(node, MinMaxExpr))
+		fingerprint_add(fingerprint, "%s", ((MinMaxExpr *) node)->op == IS_GREATEST ? "greatest" : "least");
+	else if (IsA(node, CoalesceExpr))
+		fingerprint_add(fingerprint, "coalesce");
+	else if (IsA(node, NullIfExpr))
+		fingerprint_add(fingerprint, "nullif");
 	else if (IsA(node, BoolExpr))
 		add_connective(fingerprint, (BoolExpr *) node);
 	else if (IsA(node, Aggref))

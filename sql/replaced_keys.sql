@@ -1,0 +1,24 @@
+-- A view that computes a key in another way, from the same columns, must not take over the state.
+\pset format unaligned
+\pset tuples_only on
+SET client_min_messages = error;
+CREATE SCHEMA replaced_keys;
+SET search_path = replaced_keys;
+CREATE TABLE t (a boolean, b boolean);
+
+CREATE FUNCTION outcome_of_change(before text, after text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE VIEW v AS SELECT %s AS k FROM t', before);
+    PERFORM streaming.create_query('q', 'SELECT k, count(*) FROM v GROUP BY k', start => false);
+    EXECUTE format('CREATE OR REPLACE VIEW v AS SELECT %s AS k FROM t', after);
+    PERFORM streaming.explain('q');
+    RAISE 'fits';
+EXCEPTION WHEN OTHERS THEN
+    RETURN SQLERRM;
+END $$;
+
+SELECT before, after, outcome_of_change(before, after)
+FROM (VALUES ('greatest(a, b)', 'GREATEST(t.a, t.b)'), ('greatest(a, b)', 'least(a, b)'), ('least(a, b)', 'coalesce(a, b)'),
+             ('coalesce(a, b)', 'nullif(a, b)'), ('nullif(a, b)', 'a AND b'), ('a IS TRUE', 'a IS FALSE')) change (before, after);
+
+DROP SCHEMA replaced_keys CASCADE;
