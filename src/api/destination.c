@@ -96,7 +96,7 @@ destination_create(Definition *definition, const char *sink, const SinkSpec *spe
 	for (int i = 0; i < spec->columns->natts; i++)
 		appendStringInfo(&text, "%s %s", i > 0 ? "," : "", quote_identifier(NameStr(TupleDescAttr(spec->columns, i)->attname)));
 	appendStringInfo(&text, " FROM %s",
-					 quote_qualified_identifier(get_namespace_name(get_rel_namespace(definition->sink)), get_rel_name(definition->sink)));
+					 relation_qualified_name(definition->sink));
 	definition->sink_view = view_create(psprintf("query_%d_sink", definition->query), select_parse(text.data));
 }
 

@@ -13,6 +13,7 @@
 #include "api/publication.h"
 #include "catalog/capture.h"
 #include "catalog/table.h"
+#include "catalog/view.h"
 
 /* The publications that hold a table of this transaction without having been asked to. */
 static List *
@@ -46,7 +47,7 @@ publication_warn_of_new_tables(const Definition *definition)
 	{
 		Oid relid = lfirst_oid(cell);
 		List *publications = publications_of_new_table(relid);
-		char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
+		char *name = relation_qualified_name(relid);
 
 		if (publications == NIL)
 			continue;

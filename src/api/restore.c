@@ -39,7 +39,7 @@ static void
 enable_always(Oid relid, const char *trigger_name)
 {
 	char *command = psprintf("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
-							 quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid)),
+							 relation_qualified_name(relid),
 							 quote_identifier(trigger_name));
 
 	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute(command, false, 0) != SPI_OK_UTILITY)

@@ -176,3 +176,9 @@ relation_drop_if_exists(Oid relid)
 	performDeletion(&relation, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
 }
+
+char *
+relation_qualified_name(Oid relid)
+{
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
+}

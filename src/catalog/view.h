@@ -22,4 +22,7 @@ extern void relation_revoke_all(Oid relid);
 /* Drops a relation of ours whoever owns it, if it is still there. */
 extern void relation_drop_if_exists(Oid relid);
 
+/* With its schema, and quoted for SQL. */
+extern char *relation_qualified_name(Oid relid);
+
 #endif

@@ -8,6 +8,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/view.h"
 #include "plan/planner.h"
 
 /* Gives a source's rows to each of its references. */
@@ -73,7 +74,7 @@ source_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	const SourceSpec *spec = &planner->request->sources[index];
 
 	planner->source_consumers[index] = lappend(planner->source_consumers[index], output);
-	node_add_line(node, "Source %s", quote_qualified_identifier(get_namespace_name(get_rel_namespace(spec->relid)), get_rel_name(spec->relid)));
+	node_add_line(node, "Source %s", relation_qualified_name(spec->relid));
 	if (spec->event_time != NULL)
 		node_add_line(node, "Watermark: greatest %s - '%s'", expr_text((Node *) spec->event_time, column_names(node->columns)),
 					  DatumGetCString(DirectFunctionCall1(interval_out, IntervalPGetDatum(spec->delay))));

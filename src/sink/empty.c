@@ -20,6 +20,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/view.h"
 #include "sink/empty.h"
 
 static bool
@@ -76,7 +77,7 @@ has_rule_or_delete_trigger(Oid relid)
 void
 sink_table_empty(Oid relid)
 {
-	char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
+	char *name = relation_qualified_name(relid);
 	SPIPlanPtr plan;
 
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_DELETE) != ACLCHECK_OK)

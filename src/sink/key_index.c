@@ -25,6 +25,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "catalog/view.h"
 #include "sink/key_index.h"
 #include "sink/statement.h"
 
@@ -256,7 +257,7 @@ sink_key_index_overflows(const SinkKeyIndex *index, const SinkRow *row)
 void
 sink_key_index_replace(const SinkTarget *target, const SinkKeyIndex *index)
 {
-	char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(index->oid)), get_rel_name(index->oid));
+	char *name = relation_qualified_name(index->oid);
 
 	ereport(LOG,
 			errmsg("replacing index %s by one on a hash of the key", name),

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "catalog/view.h"
 #include "sink/target.h"
 
 static void
@@ -91,7 +92,7 @@ sink_target_create(Relation table, const SinkSpec *spec, const AttrNumber *attnu
 	target->context = CurrentMemoryContext;
 	target->spec = spec;
 	target->relid = RelationGetRelid(table);
-	target->name = quote_qualified_identifier(get_namespace_name(class->relnamespace), NameStr(class->relname));
+	target->name = relation_qualified_name(target->relid);
 	target->attnums = attnums;
 	target->desc = CreateTemplateTupleDesc(ncolumns);
 	target->casts = palloc(ncolumns * sizeof(Expr *));
@@ -177,7 +178,7 @@ sink_target_position(const SinkTarget *target, AttrNumber attnum)
 void
 sink_target_check_name(const SinkTarget *target)
 {
-	char *name = quote_qualified_identifier(get_namespace_name(get_rel_namespace(target->relid)), get_rel_name(target->relid));
+	char *name = relation_qualified_name(target->relid);
 
 	if (strcmp(name, target->name) != 0)
 		ereport(ERROR,

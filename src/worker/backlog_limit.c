@@ -22,7 +22,7 @@
 #include "runtime/wake.h"
 #include "source/table_source.h"
 #include "worker/backlog_limit.h"
-#include "worker/checkpoint.h"
+#include "worker/worker.h"
 
 /* Other databases wait for the scout. */
 #define LOCK_TIMEOUT_MS 100
@@ -154,16 +154,6 @@ discard_rows(void *argument)
 }
 
 static void
-begin_transaction(MemoryContext context)
-{
-	SetCurrentStatementStartTimestamp();
-	StartTransactionCommand();
-	PushActiveSnapshot(GetTransactionSnapshot());
-	if (context != NULL)
-		MemoryContextSwitchTo(context);
-}
-
-static void
 commit_transaction(MemoryContext context)
 {
 	PopActiveSnapshot();
@@ -178,7 +168,7 @@ run_step(void (*step)(void *), void *argument)
 	MemoryContext context = CurrentMemoryContext;
 	ErrorData *error;
 
-	begin_transaction(NULL);
+	begin_own_transaction(NULL);
 	error = attempt_step(step, argument, LOCK_TIMEOUT_MS, ATTEMPT_KEEP);
 	if (error != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
 		slots_request_scout();
@@ -196,7 +186,7 @@ list_if_ready(List *(*list)(void) )
 	MemoryContext context = CurrentMemoryContext;
 	List *items;
 
-	begin_transaction(context);
+	begin_own_transaction(context);
 	items = definitions_exist() && !restore_is_announced() ? list() : NIL;
 	commit_transaction(context);
 	return items;
@@ -226,7 +216,7 @@ backlog_enforce_own_limit(int32 query, int64 bytes)
 	if (bytes == NO_BACKLOG_LIMIT || !budget_is_low(limit))
 		return;
 
-	begin_transaction(NULL);
+	begin_own_transaction(NULL);
 	past = is_past_limit(limit);
 	if (past)
 		give_up(limit);
@@ -234,7 +224,7 @@ backlog_enforce_own_limit(int32 query, int64 bytes)
 
 	if (past)
 	{
-		begin_transaction(NULL);
+		begin_own_transaction(NULL);
 		give_up_check(query);
 		commit_transaction(context);
 	}

@@ -62,22 +62,13 @@ await_commit(Worker *worker)
 	}
 }
 
-static void
-begin_own_transaction(void)
-{
-	SetCurrentStatementStartTimestamp();
-	StartTransactionCommand();
-	PushActiveSnapshot(GetTransactionSnapshot());
-	MemoryContextSwitchTo(TopMemoryContext);
-}
-
 /* Returns NULL if the query should not run. */
 static Definition *
 begin_run(Worker *worker)
 {
 	Definition *definition;
 
-	begin_own_transaction();
+	begin_own_transaction(TopMemoryContext);
 	if (definitions_exist())
 		worker->run = run_read(worker->query);
 	definition = worker->run.state == RUN_WANTED ? definition_read(worker->query) : NULL;
@@ -100,7 +91,7 @@ begin_run(Worker *worker)
 static void
 prepare(Worker *worker, const Definition *definition)
 {
-	begin_own_transaction();
+	begin_own_transaction(TopMemoryContext);
 	owner_settings_adopt(definition->settings);
 	pgstat_report_appname(definition->name);
 	worker->trigger = batch_trigger_parse(definition->trigger);
@@ -116,7 +107,7 @@ record_run(Worker *worker, RunState state, ErrorData *error)
 {
 	bool current = false;
 
-	begin_own_transaction();
+	begin_own_transaction(TopMemoryContext);
 	if (definitions_exist())
 	{
 		Run stored = run_read(worker->query);

@@ -8,6 +8,16 @@
 
 #include "worker/worker.h"
 
+void
+begin_own_transaction(MemoryContext context)
+{
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (context != NULL)
+		MemoryContextSwitchTo(context);
+}
+
 OwnerScope
 worker_begin(Worker *worker, WorkerTask task)
 {

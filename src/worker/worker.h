@@ -81,6 +81,9 @@ extern OwnerScope worker_begin(Worker *worker, WorkerTask task);
 extern void worker_commit(Worker *worker, WorkerTask task, const OwnerScope *scope);
 extern void commit_without_flush(void);
 
+/* One that is not the owner's and takes no lock, with a snapshot, in "context" unless that is NULL. */
+extern void begin_own_transaction(MemoryContext context);
+
 /* offsets.c: looks at the sources, and logs the next batch if there is one. */
 extern Choice batch_choose(Worker *worker, Batch *batch);
 
