@@ -119,7 +119,7 @@ watched_definition(int32 query)
 	return query_is_accessible(request.definition, ACCESS_WATCH) ? request.definition : NULL;
 }
 
-static Datum
+Datum
 result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count)
 {
 	TupleDesc desc;

@@ -1,8 +1,10 @@
 /*
- * What a query has still to do.
+ * What the functions behind the views share.
  */
 #ifndef STREAMING_WATCH_H
 #define STREAMING_WATCH_H
+
+#include "fmgr.h"
 
 #include "catalog/definition.h"
 #include "source/source.h"
@@ -15,5 +17,8 @@ typedef struct Remainder
 
 /* Under the active snapshot.  Returns false if the query has been dropped. */
 extern bool query_remainder(const Definition *definition, Remainder *remainder);
+
+/* The result of a function that has this many OUT arguments. */
+extern Datum result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count);
 
 #endif

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
+#include "api/watch.h"
 #include "runtime/compat.h"
 #include "runtime/slot.h"
 
@@ -51,16 +52,6 @@ read_accessible_slot(int32 query, Access access, Slot *slot)
 	Definition *definition = slot_read(query, slot) ? definition_read(query) : NULL;
 
 	return definition != NULL && query_is_accessible(definition, access);
-}
-
-static Datum
-result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls, int count)
-{
-	TupleDesc desc;
-
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE || desc->natts != count)
-		elog(ERROR, "unexpected result type");
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
 }
 
 Datum

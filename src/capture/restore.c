@@ -47,11 +47,7 @@ announced_here(void)
 {
 	LOCKTAG tag = restore_tag();
 
-#if PG_VERSION_NUM >= 170000
 	return LockHeldByMe(&tag, ANNOUNCED, false);
-#else
-	return LockHeldByMe(&tag, ANNOUNCED);
-#endif
 }
 
 static bool

@@ -14,6 +14,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "storage/lock.h"
 #include "utils/acl.h"
 #include "utils/regproc.h"
 #include "utils/relcache.h"
@@ -57,6 +58,7 @@
 #define IsBackgroundWorker AmBackgroundWorkerProcess()
 #else
 #define INTERVAL_NOT_FINITE(interval) false
+#define LockHeldByMe(tag, mode, or_stronger) LockHeldByMe(tag, mode)
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
 #endif
 

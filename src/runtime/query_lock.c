@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "storage/lock.h"
 
+#include "runtime/compat.h"
 #include "runtime/query_lock.h"
 
 #define ADVISORY_KIND 0x5354
@@ -58,11 +59,7 @@ query_lock_is_mine(int32 query)
 {
 	LOCKTAG tag = lock_tag(MyDatabaseId, SUBJECT_QUERY, query);
 
-#if PG_VERSION_NUM >= 170000
 	return LockHeldByMe(&tag, ExclusiveLock, false);
-#else
-	return LockHeldByMe(&tag, ExclusiveLock);
-#endif
 }
 
 static bool
