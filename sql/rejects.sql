@@ -109,4 +109,24 @@ SELECT id, jsonb_populate_record(NULL::wide, data)::text = wide::text AS by_data
 FROM bad JOIN wide ON id = (data->'id')::int ORDER BY id;
 
 SELECT streaming.drop_query('w');
+
+-- The hint offers on_error for each class of error that it gets past, and not where it is of no use.
+CREATE FUNCTION raise_state(state text) RETURNS int LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'refused' USING ERRCODE = state;
+END $$;
+CREATE TABLE states (state text);
+CREATE TABLE refusing (batch_id bigint CHECK (batch_id < 0), reason text, error_message text, data jsonb);
+CREATE PROCEDURE fail_with(state text, options jsonb DEFAULT '{}') LANGUAGE plpgsql AS $$
+BEGIN
+    TRUNCATE states;
+    INSERT INTO states VALUES (state);
+    PERFORM streaming.create_query('h', 'SELECT raise_state(state) FROM states', options => options);
+    COMMIT;
+    PERFORM outcome('SELECT streaming.process_all_available(''h'')');
+    RAISE INFO '%', (SELECT concat_ws(' ', error_sqlstate, error_message, substring(error_hint FROM 'on_error|Mend the rejects table')) FROM streaming.queries);
+    PERFORM streaming.drop_query('h', drop_sink => true);
+END $$;
+SELECT format('CALL fail_with(%L)', state) FROM unnest('{21000,22012,23514,44000,P0001,42501}'::text[]) state \gexec
+CALL fail_with('22012', '{"on_error": "skip", "rejects": "refusing"}');
 DROP SCHEMA rejects CASCADE;

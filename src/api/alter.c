@@ -162,7 +162,7 @@ empty_sink(const Definition *definition)
 	if (!OidIsValid(definition->sink) || sink_table_is_empty(definition->sink))
 		return;
 	refuse_shared_sink(definition);
-	sink_table_empty(definition->sink);
+	sink_table_empty(definition->sink, "sink");
 }
 
 static void

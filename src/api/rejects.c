@@ -86,7 +86,7 @@ adopt_table(Oid relid)
 					errmsg("table \"%s\" of option \"rejects\" has no column \"%s\"", get_rel_name(relid), name),
 					errhint("It needs batch_id bigint, reason text, error_message text and data jsonb. Or name a table that does not exist yet."));
 	}
-	sink_table_adopt(relid, &(SinkSpec){.method = SINK_APPEND, .columns = rejects_some_columns(columns, count)});
+	sink_table_adopt(relid, &(SinkSpec){.method = SINK_APPEND, .takes_rejects = true, .columns = rejects_some_columns(columns, count)});
 }
 
 static Oid
@@ -122,7 +122,7 @@ find_or_create_table(const Definition *definition, RangeVar *name)
 	refuse_other_role(definition, relid);
 	error_context_stack = &context;
 	if (!OidIsValid(relid))
-		relid = sink_table_create(name, &(SinkSpec){.method = SINK_APPEND, .columns = rejects_columns()});
+		relid = sink_table_create(name, &(SinkSpec){.method = SINK_APPEND, .takes_rejects = true, .columns = rejects_columns()});
 	else if (relid != definition->rejects)
 		adopt_table(relid);
 	error_context_stack = context.previous;
@@ -202,7 +202,7 @@ rejects_table_empty(const Definition *definition)
 		sink_run_command(psprintf("DELETE FROM %s WHERE %s::pg_catalog.text OPERATOR(pg_catalog.=) %s", relation_qualified_name(definition->rejects),
 								  quote_identifier(get_attname(definition->rejects, name_column, false)), quote_literal_cstr(definition->name)));
 	else if (!has_other_writer(definition))
-		sink_table_empty(definition->rejects);
+		sink_table_empty(definition->rejects, "rejects table");
 	else
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_IN_USE),

@@ -21,6 +21,7 @@
 #include "utils/typcache.h"
 
 #include "reject/row_json.h"
+#include "runtime/attempt.h"
 
 static JsonbValue value_json(Datum value, Oid type, bool *is_exact);
 
@@ -62,35 +63,13 @@ number_json(char *text)
 	return (JsonbValue){.type = jbvNumeric, .val.numeric = DatumGetNumeric(number)};
 }
 
-/* NULL for what only json can hold, such as \u0000. */
-static Jsonb *
-try_jsonb(const char *text)
-{
-	MemoryContext context = CurrentMemoryContext;
-	Jsonb *volatile parsed = NULL;
-
-	/* jsonb_in() holds nothing that an abort would have to release. */
-	PG_TRY();
-	{
-		parsed = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-			PG_RE_THROW();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	return parsed;
-}
-
 static JsonbValue
 document_json(Datum value, Oid type, bool *is_exact)
 {
 	char *spelling = type == JSONOID ? TextDatumGetCString(value) : NULL;
-	Jsonb *document = spelling != NULL ? try_jsonb(spelling) : DatumGetJsonbP(value);
+	Jsonb *document = spelling != NULL ? attempt_input(jsonb_in, spelling) : DatumGetJsonbP(value);
 
+	/* Some values only json can hold, such as \u0000. */
 	if (spelling != NULL && document == NULL)
 	{
 		*is_exact = false;

@@ -71,3 +71,24 @@ attempt_step(void (*step)(void *), void *argument, int lock_timeout_ms, AttemptE
 		ReThrowError(error);
 	return error;
 }
+
+void *
+attempt_input(PGFunction input, const char *text)
+{
+	MemoryContext context = CurrentMemoryContext;
+	void *volatile value = NULL;
+
+	PG_TRY();
+	{
+		value = DatumGetPointer(DirectFunctionCall3(input, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	return value;
+}

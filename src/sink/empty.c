@@ -75,7 +75,7 @@ has_rule_or_delete_trigger(Oid relid)
 }
 
 void
-sink_table_empty(Oid relid)
+sink_table_empty(Oid relid, const char *noun)
 {
 	char *name = relation_qualified_name(relid);
 	SPIPlanPtr plan;
@@ -83,7 +83,7 @@ sink_table_empty(Oid relid)
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_DELETE) != ACLCHECK_OK)
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied to empty sink \"%s\"", get_rel_name(relid)),
+				errmsg("permission denied to empty %s \"%s\"", noun, get_rel_name(relid)),
 				errhint("Grant DELETE on the table to role \"%s\", or empty it first.", GetUserNameFromId(GetUserId(), false)));
 
 	SPI_connect();
@@ -97,11 +97,11 @@ sink_table_empty(Oid relid)
 	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED && !sink_table_is_empty(relid))
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("row security keeps sink \"%s\" from being emptied", get_rel_name(relid)),
+				errmsg("row security keeps %s \"%s\" from being emptied", noun, get_rel_name(relid)),
 				errhint("Add a policy for DELETE that covers all its rows, or empty it first."));
 	if (has_rule_or_delete_trigger(relid) && !sink_table_is_empty(relid))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("a rule or trigger keeps sink \"%s\" from being emptied", get_rel_name(relid)),
+				errmsg("a rule or trigger keeps %s \"%s\" from being emptied", noun, get_rel_name(relid)),
 				errhint("Disable it, or truncate the table first."));
 }

@@ -8,7 +8,7 @@
 /* Needs no right. */
 extern bool sink_table_is_empty(Oid relid);
 
-/* Deletes the rows as the current user. */
-extern void sink_table_empty(Oid relid);
+/* Deletes the rows as the current user.  "noun" is what errors call the table. */
+extern void sink_table_empty(Oid relid, const char *noun);
 
 #endif

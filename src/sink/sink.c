@@ -88,7 +88,7 @@ name_sink_in_error(void *argument)
 	TableSink *sink = argument;
 
 	if (sink->target != NULL)
-		errcontext("writing to sink %s", sink->target->name);
+		errcontext("writing to %s %s", sink_noun(&sink->spec), sink->target->name);
 }
 
 static void
@@ -118,7 +118,7 @@ describe_table(TableSink *sink)
 	if (table == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("the query's sink has been dropped"),
+				errmsg("the query's %s has been dropped", sink_noun(&sink->spec)),
 				errhint("Drop the query and create it again."));
 
 	sink->is_current = true;

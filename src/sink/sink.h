@@ -33,8 +33,16 @@ typedef struct SinkSpec
 	int *keys;			  /* positions in "columns", from 0 */
 	bool one_row_per_key; /* a batch writes at most one row for a key */
 
-	bool careful; /* rows that the table refuses are set aside: see worker/careful.h */
+	bool careful;		/* rows that the table refuses are set aside: see worker/careful.h */
+	bool takes_rejects; /* it is the table of that option */
 } SinkSpec;
+
+/* What messages call the table. */
+static inline const char *
+sink_noun(const SinkSpec *spec)
+{
+	return spec->takes_rejects ? "rejects table" : "sink";
+}
 
 typedef struct Sink Sink;
 

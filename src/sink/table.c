@@ -25,24 +25,24 @@
 #define KEYED_FILLFACTOR 50
 
 static void
-check_schema(Oid schema, const char *name)
+check_schema(Oid schema, const char *name, const char *noun)
 {
 	if (isAnyTempNamespace(schema))
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot use temporary table \"%s\" as a sink", name),
+				errmsg("cannot use temporary table \"%s\" as a %s", name, noun),
 				errdetail("A streaming query runs in a process of its own, which cannot reach a session's temporary tables."),
 				errhint("Use a permanent table."));
 
 	if (IsCatalogNamespace(schema) || IsToastNamespace(schema) || schema == catalog_schema())
 		ereport(ERROR,
 				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("cannot use table \"%s\" in schema \"%s\" as a sink", name, get_namespace_name(schema)),
-				errhint("Name a sink in a schema of your own."));
+				errmsg("cannot use table \"%s\" in schema \"%s\" as a %s", name, get_namespace_name(schema), noun),
+				errhint("Name a %s in a schema of your own.", noun));
 }
 
 static void
-check_kind(Relation relation)
+check_kind(Relation relation, const char *noun)
 {
 	const char *name = RelationGetRelationName(relation);
 	char kind = relation->rd_rel->relkind;
@@ -50,11 +50,11 @@ check_kind(Relation relation)
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
 		ereport(ERROR,
 				errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot use relation \"%s\" as a sink", name),
+				errmsg("cannot use relation \"%s\" as a %s", name, noun),
 				errdetail_relkind_not_supported(kind),
 				errhint("Name a table, or one that does not exist yet."));
 
-	check_schema(RelationGetNamespace(relation), name);
+	check_schema(RelationGetNamespace(relation), name, noun);
 }
 
 char *
@@ -84,7 +84,7 @@ describe_table(Oid relid, const SinkSpec *spec)
 	AttrNumber *attnums = palloc(spec->columns->natts * sizeof(AttrNumber));
 	SinkTarget *target;
 
-	check_kind(relation);
+	check_kind(relation, sink_noun(spec));
 	for (int i = 0; i < spec->columns->natts; i++)
 		attnums[i] = get_attnum(relid, NameStr(TupleDescAttr(spec->columns, i)->attname));
 	target = sink_target_create(relation, spec, attnums);
@@ -100,7 +100,7 @@ sink_table_create(RangeVar *name, const SinkSpec *spec)
 	StringInfoData sql;
 	Oid relid;
 
-	check_schema(schema, name->relname);
+	check_schema(schema, name->relname, sink_noun(spec));
 	if (OidIsValid(get_relname_relid(name->relname, schema)))
 		ereport(ERROR,
 				errcode(ERRCODE_DUPLICATE_TABLE),
@@ -185,10 +185,11 @@ check_further_columns(const SinkTarget *target)
 		if (sink_target_position(target, attnum) < 0 && sink_column_needs_value(table, attnum))
 			ereport(ERROR,
 					errcode(ERRCODE_NOT_NULL_VIOLATION),
-					errmsg("column \"%s\" of sink \"%s\" is NOT NULL and has no default",
-						   get_attname(target->relid, attnum, false), RelationGetRelationName(table)),
+					errmsg("column \"%s\" of %s \"%s\" is NOT NULL and has no default",
+						   get_attname(target->relid, attnum, false), sink_noun(target->spec), RelationGetRelationName(table)),
 					errdetail("The query has no column of that name, and so could not add rows."),
-					errhint("Name one of the query's columns so with AS, give the column a default, or fill it in a trigger."));
+					errhint("%s the column a default, or fill it in a trigger.",
+							target->spec->takes_rejects ? "Give" : "Name one of the query's columns so with AS, give"));
 	}
 	relation_close(table, NoLock);
 }
@@ -206,6 +207,6 @@ sink_table_adopt(Oid relid, const SinkSpec *spec)
 
 	if (get_rel_persistence(relid) == RELPERSISTENCE_UNLOGGED)
 		ereport(WARNING,
-				errmsg("sink \"%s\" is unlogged", get_rel_name(relid)),
+				errmsg("%s \"%s\" is unlogged", sink_noun(spec), get_rel_name(relid)),
 				errdetail("A crash empties it, and the query does not write its rows again."));
 }

@@ -20,20 +20,20 @@
 #include "sink/target.h"
 
 static void
-check_column_is_writable(Relation table, Form_pg_attribute column)
+check_column_is_writable(Relation table, const SinkSpec *spec, Form_pg_attribute column)
 {
 	if (column->attgenerated || column->attidentity == ATTRIBUTE_IDENTITY_ALWAYS)
 		ereport(ERROR,
 				errcode(ERRCODE_GENERATED_ALWAYS),
-				errmsg("cannot write to column \"%s\" of sink \"%s\"",
-					   NameStr(column->attname), RelationGetRelationName(table)),
+				errmsg("cannot write to column \"%s\" of %s \"%s\"",
+					   NameStr(column->attname), sink_noun(spec), RelationGetRelationName(table)),
 				errdetail("The column is defined as GENERATED ALWAYS."),
-				errhint("Leave the column out of the query, or give it another name there."));
+				errhint("%s", spec->takes_rejects ? "Make it an ordinary column, or name another table." : "Leave the column out of the query, or give it another name there."));
 }
 
 /* The cast that an INSERT would apply, or NULL if none is needed. */
 static Expr *
-build_cast(Relation table, Form_pg_attribute from, Form_pg_attribute to)
+build_cast(Relation table, const SinkSpec *spec, Form_pg_attribute from, Form_pg_attribute to)
 {
 	CaseTestExpr *value;
 	Node *cast;
@@ -50,10 +50,10 @@ build_cast(Relation table, Form_pg_attribute from, Form_pg_attribute to)
 	if (cast == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("column \"%s\" of sink \"%s\" is of type %s, but the query gives %s",
-					   NameStr(to->attname), RelationGetRelationName(table),
+				errmsg("column \"%s\" of %s \"%s\" is of type %s, but the query gives %s",
+					   NameStr(to->attname), sink_noun(spec), RelationGetRelationName(table),
 					   format_type_be(to->atttypid), format_type_be(from->atttypid)),
-				errhint("Cast the column in the query, or change its type in the table."));
+				errhint("%s", spec->takes_rejects ? "Change its type, or name another table." : "Cast the column in the query, or change its type in the table."));
 	assign_expr_collations(NULL, cast);
 	return expression_planner((Expr *) cast);
 }
@@ -109,15 +109,15 @@ sink_target_create(Relation table, const SinkSpec *spec, const AttrNumber *attnu
 			TupleDescAttr(table_desc, attnums[i] - 1)->attisdropped)
 			ereport(ERROR,
 					errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("sink \"%s\" has no column \"%s\"", NameStr(class->relname), NameStr(from->attname)),
+					errmsg("%s \"%s\" has no column \"%s\"", sink_noun(spec), NameStr(class->relname), NameStr(from->attname)),
 					errdetail("The query's columns, and its grouping keys, are matched to the table's by name."),
 					errhint("Add a column of type %s to the table, or rename the query's column with AS.",
 							format_type_with_typemod(from->atttypid, from->atttypmod)));
 
 		to = TupleDescAttr(table_desc, attnums[i] - 1);
-		check_column_is_writable(table, to);
+		check_column_is_writable(table, spec, to);
 		TupleDescCopyEntry(target->desc, i + 1, table_desc, attnums[i]);
-		target->casts[i] = build_cast(table, from, to);
+		target->casts[i] = build_cast(table, spec, from, to);
 	}
 
 	if (spec->method == SINK_BY_KEY)
@@ -183,7 +183,7 @@ sink_target_check_rights(const SinkTarget *target)
 
 	ereport(ERROR,
 			errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("permission denied for sink \"%s\"", get_rel_name(target->relid)),
+			errmsg("permission denied for %s \"%s\"", sink_noun(target->spec), get_rel_name(target->relid)),
 			errhint("Grant %s on the table to role \"%s\".",
 					appends ? "INSERT" : "SELECT, INSERT, UPDATE and DELETE",
 					GetUserNameFromId(GetUserId(), false)));
@@ -212,5 +212,5 @@ sink_target_check_name(const SinkTarget *target)
 	if (strcmp(name, target->name) != 0)
 		ereport(ERROR,
 				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("schema of sink %s was renamed during a batch", name));
+				errmsg("schema of %s %s was renamed during a batch", sink_noun(target->spec), name));
 }

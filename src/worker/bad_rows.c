@@ -16,6 +16,7 @@
 #include "source/sieve.h"
 #include "source/table_source.h"
 #include "worker/bad_rows.h"
+#include "worker/rejects.h"
 
 #define MAX_SHOWN_BYTES 200
 
@@ -157,4 +158,17 @@ bad_rows_identify(Worker *worker, ErrorData *error)
 		return;
 	error->detail = error->detail != NULL ? psprintf("%s\n%s", error->detail, search->found) : search->found;
 	ereport(LOG, errmsg("the error was raised by a source row"), errdetail_internal("%s", search->found), errhidestmt(true));
+}
+
+char *
+bad_rows_hint(const Worker *worker)
+{
+	bool skips = worker->execution != NULL && worker->execution->options.skip_errors;
+
+	if (batch_rejects_failed())
+		return pstrdup("Mend the rejects table, or name another in option \"rejects\", and call streaming.start_query().");
+	return psprintf("The query keeps its own copy of new rows, so changing them in the source does not help. "
+					"%s with a new SELECT, or mend a view, function or table that it uses, "
+					"and call streaming.start_query(). Or start over with streaming.alter_query(name, reset => true).",
+					skips ? "This error cannot be skipped. Filter such rows out" : "Set such rows aside with streaming.alter_query(name, options => '{\"on_error\": \"skip\"}'), filter them out");
 }

@@ -15,4 +15,7 @@ extern void bad_rows_guard_sources(Execution *execution);
  */
 extern void bad_rows_identify(Worker *worker, ErrorData *error);
 
+/* What to do about a data error that has failed the query. */
+extern char *bad_rows_hint(const Worker *worker);
+
 #endif

@@ -51,6 +51,7 @@ definition_plan_request(const Definition *definition, SourceSpec *specs, int nso
 		.partial_groups = definition->partial_groups,
 		.dedup_within_watermark = options.dedup_within_watermark,
 		.screened = options.skip_errors || options.rejects != NULL,
+		.keeps_rejects = options.rejects != NULL,
 		.skip_errors = options.skip_errors,
 		.state_ttl = options.state_ttl,
 		.refill = options.foreach_batch != NULL};

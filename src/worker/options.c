@@ -9,6 +9,7 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
+#include "runtime/attempt.h"
 #include "worker/options.h"
 
 #define DEFAULT_RETAIN_BATCHES 100
@@ -50,30 +51,6 @@ interval_microseconds(const Interval *interval)
 	if (pg_mul_s64_overflow(days, USECS_PER_DAY, &total) || pg_add_s64_overflow(total, interval->time, &total))
 		return days < 0 ? PG_INT64_MIN : PG_INT64_MAX;
 	return total;
-}
-
-/* NULL if the text is no interval. */
-static Interval *
-try_interval(const char *text)
-{
-	MemoryContext context = CurrentMemoryContext;
-	Interval *volatile interval = NULL;
-
-	/* interval_in() holds nothing that an abort would have to release. */
-	PG_TRY();
-	{
-		interval = DatumGetIntervalP(DirectFunctionCall3(interval_in, CStringGetDatum(text),
-														 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-			PG_RE_THROW();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	return interval;
 }
 
 static void
@@ -155,7 +132,7 @@ read_state_provider(QueryOptions *options, const char *name, const char *value)
 static void
 read_state_ttl(QueryOptions *options, const char *name, const char *value)
 {
-	Interval *interval = try_interval(trimmed(value));
+	Interval *interval = attempt_input(interval_in, trimmed(value));
 
 	options->state_ttl = interval != NULL ? interval_microseconds(interval) : 0;
 	if (options->state_ttl <= 0 || options->state_ttl > MAX_TTL_YEARS * USECS_PER_DAY * MONTHS_PER_YEAR * 31)
@@ -414,7 +391,7 @@ batch_trigger_parse(const char *text)
 	if (keyword_matches(text, "once"))
 		return (BatchTrigger){BATCH_ONCE, 0};
 
-	interval = try_interval(trimmed(text));
+	interval = attempt_input(interval_in, trimmed(text));
 	if (interval == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),

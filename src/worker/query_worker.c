@@ -17,6 +17,7 @@
 
 #include "runtime/damage.h"
 #include "runtime/query_lock.h"
+#include "runtime/skipped.h"
 #include "state/allowance.h"
 #include "worker/announce.h"
 #include "worker/bad_rows.h"
@@ -202,11 +203,8 @@ absorb_error(const Worker *worker)
 		error->sqlerrcode = ERRCODE_DISK_FULL;
 		errcode(ERRCODE_DISK_FULL); /* for the log and the slot too */
 	}
-	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION && error->hint == NULL)
-		error->hint = pstrdup("The query keeps its own copy of new rows, so changing them in the source does not help. "
-							  "Set such rows aside with streaming.alter_query(name, options => '{\"on_error\": \"skip\"}'), filter them out with a new SELECT, "
-							  "or mend a view, function or table that it uses, "
-							  "and call streaming.start_query(). Or start over with streaming.alter_query(name, reset => true).");
+	if (is_data_error(error) && error->hint == NULL)
+		error->hint = bad_rows_hint(worker);
 	EmitErrorReport();
 	AbortOutOfAnyTransaction();
 	FlushErrorState();

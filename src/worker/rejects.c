@@ -25,6 +25,8 @@ typedef struct Narrowing
 	AttrNumber attnums[REJECTS_COLUMNS];
 } Narrowing;
 
+static bool is_writing;
+
 /* The view follows renames, and a restore, which may renumber columns. */
 AttrNumber *
 definition_rejects_attnums(const Definition *definition)
@@ -65,7 +67,7 @@ write_pending(const Definition *definition)
 {
 	AttrNumber *attnums = definition_rejects_attnums(definition);
 	Narrowing narrowing = {.input.push = narrowing_push};
-	SinkSpec spec = {.method = SINK_APPEND};
+	SinkSpec spec = {.method = SINK_APPEND, .takes_rejects = true};
 
 	for (int i = 0; i < REJECTS_COLUMNS; i++)
 	{
@@ -79,6 +81,12 @@ write_pending(const Definition *definition)
 	narrowing.sink->begin(narrowing.sink);
 	rejects_end(&narrowing.input);
 	(void) narrowing.sink->finish(narrowing.sink);
+}
+
+bool
+batch_rejects_failed(void)
+{
+	return is_writing;
 }
 
 static void
@@ -101,7 +109,9 @@ batch_rejects_write(const Definition *definition)
 	MemoryContext outer = MemoryContextSwitchTo(context);
 
 	error_context_stack = &error_context;
+	is_writing = true;
 	write_pending(definition);
+	is_writing = false;
 	error_context_stack = error_context.previous;
 	MemoryContextSwitchTo(outer);
 }
