@@ -11,6 +11,7 @@
 
 #include "miscadmin.h"
 
+#include "operator/aggregate_check.h"
 #include "operator/distinct_inputs.h"
 #include "operator/group_table.h"
 #include "operator/late.h"
@@ -34,6 +35,8 @@ typedef struct Aggregate
 	Vector set_number;
 	DistinctInputs *distinct;
 	GroupOutput output;
+	InputCheck check;
+	AggregateCheck *trial_groups;
 } Aggregate;
 
 static void
@@ -73,16 +76,55 @@ mask_keys(Aggregate *aggregate, int set_number, int count)
 	aggregate->set_rows.count = count;
 }
 
+static const Rows *
+rows_of_set(Aggregate *aggregate, int set_number, const Rows *rows)
+{
+	CHECK_FOR_INTERRUPTS();
+	memcpy(aggregate->set_rows.columns, rows->columns, aggregate->spec.input->natts * sizeof(Vector));
+	mask_keys(aggregate, set_number, rows->count);
+	return &aggregate->set_rows;
+}
+
 static void
 add_to_grouping_sets(Aggregate *aggregate, const Rows *rows)
 {
 	for (int i = 0; i < list_length(aggregate->spec.grouping_sets); i++)
+		add_to_groups(aggregate, rows_of_set(aggregate, i, rows));
+}
+
+static ErrorData *
+check_try_rows(InputCheck *self, const Rows *input)
+{
+	Aggregate *aggregate = (Aggregate *) ((char *) self - offsetof(Aggregate, check));
+	int nsets = list_length(aggregate->spec.grouping_sets);
+	ErrorData *error = NULL;
+
+	group_table_write_back(aggregate->groups);
+	for (int i = 0; i < Max(nsets, 1) && error == NULL; i++)
 	{
-		CHECK_FOR_INTERRUPTS();
-		memcpy(aggregate->set_rows.columns, rows->columns, aggregate->spec.input->natts * sizeof(Vector));
-		mask_keys(aggregate, i, rows->count);
-		add_to_groups(aggregate, &aggregate->set_rows);
+		const Rows *rows = without_late_rows(&aggregate->spec.expiry, aggregate->late_watermark,
+											 nsets > 0 ? rows_of_set(aggregate, i, input) : input, &aggregate->timely);
+
+		if (rows->count > 0)
+			error = aggregate_check_rows(aggregate->trial_groups, aggregate->base.state->stores[0], rows);
 	}
+	return error;
+}
+
+static ErrorData *
+check_end(InputCheck *self, bool passed)
+{
+	return aggregate_check_end(((Aggregate *) ((char *) self - offsetof(Aggregate, check)))->trial_groups, passed);
+}
+
+InputCheck *
+aggregate_input_check(Operator *self)
+{
+	Aggregate *aggregate = (Aggregate *) self;
+
+	aggregate->check = (InputCheck){check_try_rows, check_end};
+	aggregate->trial_groups = aggregate_check_create(&aggregate->output, aggregate->key_type);
+	return &aggregate->check;
 }
 
 /* A vector of pairs of a pane and one of its windows. */

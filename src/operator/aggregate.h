@@ -9,6 +9,7 @@
 
 #include "operator/aggregate_set.h"
 #include "operator/expiry.h"
+#include "operator/input_check.h"
 #include "operator/window_shape.h"
 
 /* When a group is output. */
@@ -27,6 +28,8 @@ typedef struct AggregateSpec
 	int naggregates;
 	Emission emission;
 	Expiry expiry;
+	bool is_checked;	/* see input_check.h; there are no panes then */
+	bool replays_early; /* with EMIT_FINAL: kept inputs must fail in the batch that brings them */
 
 	/*
 	 * With EMIT_CHANGED, or NULL: gets the key of each group that changes, for
@@ -54,6 +57,9 @@ typedef struct AggregateSpec
 
 extern Operator *aggregate_create(const AggregateSpec *spec, RowConsumer *output);
 
+/* For an operator that is checked. */
+extern InputCheck *aggregate_input_check(Operator *self);
+
 /* Gives each grouping by nothing its group in this batch, whether or not rows come. */
 extern void aggregate_add_empty_groups(Operator *self);
 
@@ -62,5 +68,8 @@ extern void aggregate_add_empty_groups(Operator *self);
  * row's own span in the input, and of its session in the output.
  */
 extern Operator *session_create(const AggregateSpec *spec, RowConsumer *output);
+
+/* It finds only the rows that fail in a session of their own.  "set" is a second one, like the operator's. */
+extern InputCheck *session_input_check(Operator *self, AggregateSet *set);
 
 #endif

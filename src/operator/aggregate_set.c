@@ -165,6 +165,12 @@ aggregate_set_tier(const AggregateSet *set, int index)
 	return set->members[index].aggregate->methods->tier;
 }
 
+bool
+aggregate_set_replay_can_fail(const AggregateSet *set, int index)
+{
+	return set->members[index].aggregate->replay_can_fail;
+}
+
 int
 aggregate_set_filter_column(const AggregateSet *set, int index)
 {

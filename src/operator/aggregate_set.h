@@ -78,6 +78,9 @@ extern void aggregate_set_reset(AggregateSet *set);
 /* How aggregate i keeps its state: "native state", "transition state" or "input values". */
 extern const char *aggregate_set_tier(const AggregateSet *set, int index);
 
+/* Does aggregate i keep its inputs, of which it may refuse one when it is finalized? */
+extern bool aggregate_set_replay_can_fail(const AggregateSet *set, int index);
+
 /* The input column that filters aggregate i, or -1. */
 extern int aggregate_set_filter_column(const AggregateSet *set, int index);
 

@@ -18,6 +18,9 @@ typedef struct GroupOutput
 extern void group_output_init(GroupOutput *output, const AggregateSpec *spec, RowConsumer *consumer);
 extern void group_output_live(GroupOutput *output, char **live, int count);
 
+/* Outputs nothing, but raises the errors that lie in kept inputs.  Store the states first. */
+extern void group_output_replay(GroupOutput *output, char **live, int count);
+
 /* Gives live states that belong to no group, valid until the next call. */
 extern void group_output_load(GroupOutput *output, const Bytes *stored, int count, char **live);
 

@@ -34,6 +34,7 @@ struct GroupTable
 	/* Of the pass that is under way. */
 	int level; /* 0 for the batch's own input */
 	bool is_closed;
+	bool has_partitions;
 	int64 closed_at_bytes;
 	Spool *partitions[PARTITIONS];
 
@@ -91,10 +92,9 @@ close_if_full(GroupTable *table, int more_keys)
 					   key_table_count(table->groups) > 0 && table->level < DEEPEST_LEVEL;
 }
 
-static pg_noinline void
-load_groups(GroupTable *table, const Records *keys, char **live, const uint16 *added, int count)
+pg_noinline void
+groups_load(AggregateSet *set, StateStore *store, const Records *keys, char **live, const uint16 *added, int count)
 {
-	StateStore *store = table->state->stores[0];
 	Bytes items[VECTOR_ROWS];
 	uint32 hashes[VECTOR_ROWS];
 	Records new_keys = {.items = items, .hashes = hashes};
@@ -105,7 +105,7 @@ load_groups(GroupTable *table, const Records *keys, char **live, const uint16 *a
 	for (int i = 0; i < count; i++)
 		new_live[i] = live[added[i]];
 	store->methods->get(store, &new_keys, stored);
-	aggregate_set_load(table->spec->set, new_live, stored, count);
+	aggregate_set_load(set, new_live, stored, count);
 }
 
 static void
@@ -114,13 +114,20 @@ admit(GroupTable *table, const Records *keys, Admission *admission)
 	admission->count = admission->nrefused = 0;
 	if (!table->is_closed)
 		close_if_full(table, keys->count);
+
+	/* A check could not see rows that were put off. */
+	if (unlikely(table->is_closed) && table->spec->is_checked && table->level == 0)
+	{
+		group_table_write_back(table);
+		table->is_closed = false;
+	}
 	if (!table->is_closed)
 	{
 		uint16 added[VECTOR_ROWS];
 		int nadded = scratch_add_keys(table->groups, keys, admission->live, added);
 
 		if (nadded > 0)
-			load_groups(table, keys, admission->live, added, nadded);
+			groups_load(table->spec->set, table->state->stores[0], keys, admission->live, added, nadded);
 		admission->count = keys->count;
 		return;
 	}
@@ -144,6 +151,7 @@ put_off(GroupTable *table, const Records *keys, int row, Bytes input)
 	Spool **partition = &table->partitions[(keys->hashes[row] >> (table->level * PARTITION_BITS)) % PARTITIONS];
 	bool is_row = input.data != NULL && table->panes == NULL;
 
+	table->has_partitions = true;
 	if (*partition == NULL)
 		*partition = spool_create(table->context);
 	spool_write(*partition, keys->hashes[row], is_row ? (Bytes){"", 0} : keys->items[row], input);
@@ -270,17 +278,10 @@ forget_groups(GroupTable *table)
 }
 
 void
-group_table_shed(GroupTable *table)
+group_table_write_back(GroupTable *table)
 {
 	int64 count = key_table_count(table->groups);
-	int64 allowed = allowed_bytes(table);
-	int64 held = held_bytes(table);
 	char *live[VECTOR_ROWS];
-
-	/* A group that is alone in its partition must fit. */
-	if (held <= Max(table->closed_at_bytes, allowed) + allowed / 4 || (count > 0 && !table->is_closed) ||
-		(count == 1 && table->level > 0))
-		return;
 
 	for (int64 first = 0; first < count; first += VECTOR_ROWS)
 	{
@@ -290,7 +291,25 @@ group_table_shed(GroupTable *table)
 		for (int row = 0; row < keys->count; row++)
 			put_off(table, keys, row, (Bytes){0});
 	}
-	forget_groups(table);
+	if (count > 0)
+		forget_groups(table);
+}
+
+void
+group_table_shed(GroupTable *table)
+{
+	int64 count = key_table_count(table->groups);
+	int64 allowed = allowed_bytes(table);
+	int64 held = held_bytes(table);
+
+	/* A group that is alone in its partition must fit. */
+	if (held <= Max(table->closed_at_bytes, allowed) + allowed / 4 || (count > 0 && !table->is_closed) ||
+		(count == 1 && table->level > 0))
+		return;
+	if (count > 0)
+		group_table_write_back(table);
+	else
+		forget_groups(table);
 }
 
 /* Takes spooled items from "first" on, while they are alike in having input, and returns where it stopped. */
@@ -353,6 +372,8 @@ output_groups(GroupTable *table)
 		group_output_supersede(table->output, keys->count);
 		if (table->spec->emission == EMIT_CHANGED)
 			group_output_live(table->output, live, keys->count);
+		else if (table->spec->replays_early)
+			group_output_replay(table->output, live, keys->count);
 	}
 	forget_groups(table);
 }
@@ -363,12 +384,13 @@ group_table_finish(GroupTable *table)
 	Spool *partitions[PARTITIONS];
 
 	output_groups(table);
-	if (!table->is_closed)
+	table->is_closed = false;
+	if (!table->has_partitions)
 		return;
 
 	memcpy(partitions, table->partitions, sizeof(partitions));
 	memset(table->partitions, 0, sizeof(partitions));
-	table->is_closed = false;
+	table->has_partitions = false;
 	table->level++;
 	for (int i = 0; i < PARTITIONS; i++)
 	{

@@ -28,6 +28,12 @@ extern void group_table_touch(GroupTable *table, const Vector *key_columns);
 /* Frees memory if it must, which voids the set's other live states. */
 extern void group_table_shed(GroupTable *table);
 
+/* For an aggregate that is checked: brings the store up to date.  If it was not, this voids the set's other live states. */
+extern void group_table_write_back(GroupTable *table);
+
+/* Sets the live states of the keys that are listed in "added" from the store. */
+extern void groups_load(AggregateSet *set, StateStore *store, const Records *keys, char **live, const uint16 *added, int count);
+
 /* Saves and outputs all groups, and empties the table. */
 extern void group_table_finish(GroupTable *table);
 

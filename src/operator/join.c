@@ -18,6 +18,7 @@
 
 #include "operator/first_matches.h"
 #include "operator/join.h"
+#include "operator/join_check.h"
 #include "operator/late.h"
 #include "operator/stateful.h"
 
@@ -206,18 +207,10 @@ apply_first_matches(void *arg, const uint16 *probers, StateEntries *entries, int
 	store->methods->put(store, entries);
 }
 
-static Timestamp
-time_of(const Side *side, const Rows *rows, int row)
-{
-	return side->spec->time_column < 0 ? 0 : DatumGetTimestamp(rows->columns[side->spec->time_column].values[row]);
-}
-
-/* Keys and time conditions are strict, so a NULL in either matches nothing. */
 static bool
 can_match(const Side *side, const Rows *rows, int row)
 {
-	return !vectors_have_null(rows->columns + side->nvalues, side->join->spec.key->natts, row) &&
-		   (side->spec->time_column < 0 || !vector_is_null(&rows->columns[side->spec->time_column], row));
+	return join_can_match(&side->join->spec, side->index, rows, row);
 }
 
 static void
@@ -225,8 +218,6 @@ scan_partners(Probe *probe, int count)
 {
 	const Side *side = probe->side;
 	StateStore *store = store_of(probe->other);
-	int64 after = side->spec->reach;
-	int64 before = probe->other->spec->reach;
 	Bytes items[VECTOR_ROWS];
 	uint32 hashes[VECTOR_ROWS];
 	Records prefixes = {.items = items, .hashes = hashes};
@@ -234,12 +225,7 @@ scan_partners(Probe *probe, int count)
 	int64 high[VECTOR_ROWS];
 
 	for (int i = 0; i < count; i++)
-	{
-		Timestamp time = time_of(side, probe->rows, probe->probers[i]);
-
-		low[i] = before == ANY_DISTANCE ? PG_INT64_MIN : time_plus(time, -before);
-		high[i] = after == ANY_DISTANCE ? PG_INT64_MAX : time_plus(time, after);
-	}
+		join_partner_times(&side->join->spec, side->index, probe->rows, probe->probers[i], &low[i], &high[i]);
 	records_select(probe->keys, probe->probers, count, &prefixes);
 	probe->npairs = probe->nwaiting = 0;
 	probe->last_prober = -1;
@@ -296,7 +282,7 @@ store_rows(Probe *probe, const uint16 *selected, int count)
 	{
 		int row = selected[i];
 
-		positions[i] = (StatePosition){time_of(side, probe->rows, row), next_minor(side, probe->matched[row])};
+		positions[i] = (StatePosition){join_time_of(side->spec, probe->rows, row), next_minor(side, probe->matched[row])};
 		values[i] = packed->items[row];
 		expiries[i] = expiry_of(&side->spec->expiry, probe->rows->columns, row);
 	}
@@ -436,6 +422,15 @@ join_create(const JoinSpec *spec, RowConsumer *output)
 	if (spec->type != JOIN_INNER)
 		join->first_matches = first_matches_create();
 	return &join->base;
+}
+
+void
+join_make_checks(Operator *self, InputCheck **checks)
+{
+	StreamJoin *join = (StreamJoin *) self;
+
+	if (join->spec.condition != NULL)
+		join_checks_create(&join->spec, self->state, &join->batch.late_watermark, checks);
 }
 
 RowConsumer *

@@ -8,6 +8,7 @@
 #define STREAMING_JOIN_H
 
 #include "operator/expiry.h"
+#include "operator/input_check.h"
 #include "vector/expression.h"
 
 #define LEFT_SIDE 0
@@ -43,7 +44,38 @@ join_preserves(JoinType type, int side)
 	return type == JOIN_FULL || (side == LEFT_SIDE ? type == JOIN_LEFT || type == JOIN_ANTI : type == JOIN_RIGHT);
 }
 
+static inline Timestamp
+join_time_of(const JoinSideSpec *side, const Rows *rows, int row)
+{
+	return side->time_column < 0 ? 0 : DatumGetTimestamp(rows->columns[side->time_column].values[row]);
+}
+
+/* Keys and time conditions are strict, so a NULL in either matches nothing. */
+static inline bool
+join_can_match(const JoinSpec *spec, int index, const Rows *rows, int row)
+{
+	const JoinSideSpec *side = &spec->sides[index];
+
+	return !vectors_have_null(rows->columns + side->values->natts, spec->key->natts, row) &&
+		   (side->time_column < 0 || !vector_is_null(&rows->columns[side->time_column], row));
+}
+
+/* The bounds of the times that a row's partners can have. */
+static inline void
+join_partner_times(const JoinSpec *spec, int index, const Rows *rows, int row, int64 *low, int64 *high)
+{
+	Timestamp time = join_time_of(&spec->sides[index], rows, row);
+	int64 after = spec->sides[index].reach;
+	int64 before = spec->sides[1 - index].reach;
+
+	*low = before == ANY_DISTANCE ? PG_INT64_MIN : time_plus(time, -before);
+	*high = after == ANY_DISTANCE ? PG_INT64_MAX : time_plus(time, after);
+}
+
 extern Operator *join_create(const JoinSpec *spec, RowConsumer *output);
 extern RowConsumer *join_input(Operator *join, int side);
+
+/* Fills in a check for each side, unless the join has no condition. */
+extern void join_make_checks(Operator *self, InputCheck **checks);
 
 #endif

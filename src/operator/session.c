@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "operator/aggregate_check.h"
 #include "operator/late.h"
 #include "operator/span_table.h"
 #include "operator/stateful.h"
@@ -38,6 +39,15 @@ typedef struct Session
 	Carry timely;
 	GroupOutput output;
 } Session;
+
+/* Its spec has a set of its own, whose memory can be freed in mid-batch. */
+typedef struct SessionCheck
+{
+	InputCheck base;
+	Session *session;
+	AggregateSpec spec;
+	GroupOutput output;
+} SessionCheck;
 
 /* A vector of spans, as the store sees them. */
 typedef struct SpanEntries
@@ -117,6 +127,33 @@ session_push(RowConsumer *self, const Rows *input)
 		return;
 	span_table_add(session->spans, rows, records_pack(session->key_type, rows->columns, rows->count));
 	session->base.state->metrics.updates_ms += stopwatch_ms(began);
+}
+
+static ErrorData *
+check_try_rows(InputCheck *self, const Rows *input)
+{
+	SessionCheck *check = (SessionCheck *) self;
+	Session *session = check->session;
+	const Rows *rows = without_late_rows(&session->spec.expiry, session->late_watermark, rows_with_spans(session, input), &session->timely);
+
+	return rows->count > 0 ? aggregate_check_rows_alone(&check->output, rows) : NULL;
+}
+
+static ErrorData *
+check_end(InputCheck *self, bool passed)
+{
+	return NULL;
+}
+
+InputCheck *
+session_input_check(Operator *self, AggregateSet *set)
+{
+	SessionCheck *check = palloc(sizeof(SessionCheck));
+
+	*check = (SessionCheck){{check_try_rows, check_end}, (Session *) self, ((Session *) self)->spec};
+	check->spec.set = set;
+	group_output_init(&check->output, &check->spec, NULL);
+	return &check->base;
 }
 
 static inline int
@@ -281,6 +318,8 @@ save_sessions(Session *session, const SpanList *list, const Records *keys)
 		store->methods->put(store, &(StateEntries){entries.keys, entries.positions, values, expiries});
 		if (session->spec.emission == EMIT_CHANGED)
 			group_output_live(&session->output, entries.live, entries.keys.count);
+		else if (session->spec.replays_early)
+			group_output_replay(&session->output, entries.live, entries.keys.count);
 	}
 	session->base.state->metrics.rows_updated += list->count;
 }

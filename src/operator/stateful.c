@@ -18,17 +18,22 @@ operator_state_create(const char *name, StateSchema schema)
 }
 
 const Rows *
-drop_late_rows(OperatorState *state, const Expiry *expiry, Timestamp late_watermark, const Rows *rows, Carry *carry)
+without_late_rows(const Expiry *expiry, Timestamp late_watermark, const Rows *rows, Carry *carry)
 {
 	uint16 selected[VECTOR_ROWS];
 
 	if (expiry->column < 0 || late_watermark == NO_WATERMARK)
 		return rows;
+	return carry_selected(carry, rows, selected, select_unexpired(expiry, rows, late_watermark, selected));
+}
 
-	int count = select_unexpired(expiry, rows, late_watermark, selected);
+const Rows *
+drop_late_rows(OperatorState *state, const Expiry *expiry, Timestamp late_watermark, const Rows *rows, Carry *carry)
+{
+	const Rows *timely = without_late_rows(expiry, late_watermark, rows, carry);
 
-	state->metrics.rows_dropped_by_watermark += rows->count - count;
-	return carry_selected(carry, rows, selected, count);
+	state->metrics.rows_dropped_by_watermark += rows->count - timely->count;
+	return timely;
 }
 
 void

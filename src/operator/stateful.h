@@ -38,4 +38,7 @@ stopwatch_ms(instr_time start)
 	return INSTR_TIME_GET_MILLISEC(now);
 }
 
+/* drop_late_rows(), without counting them. */
+extern const Rows *without_late_rows(const Expiry *expiry, Timestamp late_watermark, const Rows *rows, Carry *carry);
+
 #endif

@@ -55,6 +55,7 @@ struct Aggregate
 	bool skips_nulls;
 	bool can_merge;
 	bool suits_panes;
+	bool replay_can_fail;
 
 	/* Filled in by the set. */
 	Oid function;

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -398,6 +399,24 @@ counts_distinct_bytes(const Aggref *aggref)
 	}
 }
 
+/* The common aggregates that take any values. */
+static bool
+takes_any_input(const Aggref *aggref)
+{
+	switch (aggref->aggfnoid)
+	{
+		case F_ARRAY_AGG_ANYNONARRAY:
+		case F_COUNT_ANY:
+		case F_JSON_AGG:
+		case F_JSONB_AGG:
+		case F_STRING_AGG_BYTEA_BYTEA:
+		case F_STRING_AGG_TEXT_TEXT:
+			return true;
+		default:
+			return AGGKIND_IS_ORDERED_SET(aggref->aggkind) && aggref->aggfnoid < FirstGenbkiObjectId;
+	}
+}
+
 Aggregate *
 inputs_aggregate_create(SupportFunctions *support)
 {
@@ -407,6 +426,7 @@ inputs_aggregate_create(SupportFunctions *support)
 	self->base.methods = &inputs_methods;
 	self->base.skips_nulls = support_skips_nulls(support);
 	self->base.can_merge = true;
+	self->base.replay_can_fail = !takes_any_input(aggref);
 	self->support = support;
 	format_init(&self->arguments, aggref->args);
 	format_init(&self->direct, aggref->aggdirectargs);
