@@ -16,11 +16,39 @@ static TimestampTz next_log;
 static char first_message[256];
 static int first_sqlstate;
 
+/* SQLSTATEs that are about a value only where these files of the server raise them. */
+static const char *const value_parsers[] = {
+	"tsquery.c", "tsvector_parser.c", "jsonpath_scan.l", "jsonpath_gram.y", "hstore_io.c", "ltree_io.c", "ltxtquery_io.c", NULL};
+static const char *const size_checkers[] = {
+	"hio.c", "indextuple.c", "nbtutils.c", "hashinsert.c", "gist.c", "gistutil.c", "ginentrypage.c", "spgdoinsert.c",
+	"tsquery.c", "tsvector.c", "tsvector_op.c", "to_tsany.c", "oracle_compat.c", "ltree_io.c", "hstore_io.c", NULL};
+
+static bool
+is_raised_in(const ErrorData *error, const char *const *files)
+{
+	for (; error->filename != NULL && *files != NULL; files++)
+	{
+		if (strcmp(error->filename, *files) == 0)
+			return true;
+	}
+	return false;
+}
+
 bool
 is_data_error(const ErrorData *error)
 {
+	if (error->sqlerrcode == ERRCODE_SYNTAX_ERROR)
+		return is_raised_in(error, value_parsers);
+	if (error->sqlerrcode == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+		return is_raised_in(error, size_checkers);
+
+	/* Such as JSON that is nested too deeply. */
+	if (error->sqlerrcode == ERRCODE_STATEMENT_TOO_COMPLEX)
+		return true;
+
 	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
 	{
+		case ERRCODE_CASE_NOT_FOUND:
 		case ERRCODE_CARDINALITY_VIOLATION:
 		case ERRCODE_DATA_EXCEPTION:
 		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION:
