@@ -34,7 +34,13 @@ INSERT INTO cases VALUES
     ('join', '{a,b}', 'ts <= $1', 'SELECT a.id FROM a JOIN b USING (id, ts)'),
     ('self', '{a}', 'ts <= $1', $$SELECT x.id FROM a x JOIN a y ON x.id = y.id AND y.ts BETWEEN x.ts AND x.ts + '1 min'$$),
     ('chain', '{a}', 'ts <= $1',
-     $$SELECT window_start, count(*) FROM (SELECT DISTINCT ts, k FROM a) d, streaming.tumble(ts, '1 min') GROUP BY 1$$);
+     $$SELECT window_start, count(*) FROM (SELECT DISTINCT ts, k FROM a) d, streaming.tumble(ts, '1 min') GROUP BY 1$$),
+    ('limit', '{a}', $$date_trunc('minute', ts) + '1 min' <= $1 AND k > 0 AND id < 1300$$,
+     $$SELECT window_start, count(*) FROM (SELECT ts, k FROM a LIMIT 1300) l JOIN names USING (k), streaming.tumble(ts, '1 min') GROUP BY 1$$),
+    ('firsts', '{a}', $$date_trunc('minute', ts) + '1 min' <= $1$$,
+     $$SELECT window_start, count(*) FROM (SELECT DISTINCT ON (window_start, id) ts FROM a, streaming.tumble(ts, '1 hour')) d,
+              streaming.tumble(ts, '1 min') GROUP BY 1$$),
+    ('branches', '{a}', 'ts <= $1', $$SELECT x.id FROM (SELECT * FROM a LIMIT 1000) x JOIN a y USING (id, ts)$$);
 
 CREATE PROCEDURE check_case(this cases, options jsonb) LANGUAGE plpgsql AS $$
 DECLARE
@@ -73,9 +79,9 @@ SELECT format('CALL check_case(%L, ''{"on_error": "skip"}'')', cases) FROM cases
 RESET streaming.vectorize;
 \set ECHO all
 
--- What has passed a stateful operator is stored as it reached the next.
+-- What has passed another kind of stateful step is stored as it reached the next.
 TRUNCATE a;
-SELECT streaming.create_query('q', $$SELECT window_start, sum(id) FROM (SELECT ts, id FROM a LIMIT 10) l, streaming.tumble(ts, '1 min') GROUP BY 1$$,
+SELECT streaming.create_query('q', $$SELECT window_start, sum(id) FROM (SELECT ts, id FROM a OFFSET 1) l, streaming.tumble(ts, '1 min') GROUP BY 1$$,
                               ARRAY[streaming.source('a', 'ts', '0')], 'append', options => '{"rejects": "bad"}') AS id \gset
 INSERT INTO a VALUES ('2020-01-01 00:10', 1);
 SELECT streaming.process_all_available('q');

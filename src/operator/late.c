@@ -1,13 +1,21 @@
 /*
  * Telling option "rejects" of the rows that an operator drops as late.
  *
- * The screen finds their source rows.  What has passed an earlier stateful
- * operator has none, and is kept as it reached this one.
+ * The screen finds their source rows, if need be by way of late_trace.c.  Any other
+ * row that has passed an earlier stateful operator is kept as it reached this one.
  */
 #include "postgres.h"
 
 #include "operator/late.h"
 #include "operator/screen.h"
+
+typedef struct Watch
+{
+	const Rows *rows;
+	const LateRows *dropper;
+} Watch;
+
+static Watch watch;
 
 int
 late_rows_select_expired(const LateRows *self, const Rows *rows, uint16 *selected)
@@ -31,24 +39,20 @@ holds_late_row(void *arg, const Rows *rows)
 	return late->select(late, rows, selected) > 0;
 }
 
-static void
-reject_own_rows(const LateRows *late, const Rows *rows, const uint16 *selected, int count)
+void
+late_row_keep(TupleDesc columns, const Rows *rows, int row)
 {
-	int width = late->columns->natts;
-	Datum *values = palloc(width * sizeof(Datum));
-	bool *nulls = palloc(width * sizeof(bool));
+	Datum *values = palloc(columns->natts * sizeof(Datum));
+	bool *nulls = palloc(columns->natts * sizeof(bool));
 
-	for (int i = 0; i < count; i++)
+	for (int column = 0; column < columns->natts; column++)
 	{
-		for (int column = 0; column < width; column++)
-		{
-			const Vector *vector = &rows->columns[column];
+		const Vector *vector = &rows->columns[column];
 
-			nulls[column] = vector->values == NULL || vector_is_null(vector, selected[i]);
-			values[column] = nulls[column] ? 0 : vector->values[selected[i]];
-		}
-		rejects_add_result_row(late->columns, values, nulls, REJECT_LATE, NULL);
+		nulls[column] = vector->values == NULL || vector_is_null(vector, row);
+		values[column] = nulls[column] ? 0 : vector->values[row];
 	}
+	rejects_add_result_row(columns, values, nulls, REJECT_LATE, NULL);
 	pfree(values);
 	pfree(nulls);
 }
@@ -59,6 +63,29 @@ late_rows_reject(LateRows *late, const Rows *rows)
 	uint16 selected[VECTOR_ROWS];
 	int count = late->select(late, rows, selected);
 
-	if (count > 0 && !screen_note_late(holds_late_row, late))
-		reject_own_rows(late, rows, selected, count);
+	if (count == 0 || screen_note_late(holds_late_row, late))
+		return;
+	if (rows == watch.rows)
+	{
+		watch.dropper = late;
+		return;
+	}
+	for (int i = 0; i < count; i++)
+		late_row_keep(late->columns, rows, selected[i]);
+}
+
+const LateRows *
+late_rows_push_watched(RowConsumer *consumer, const Rows *rows)
+{
+	watch = (Watch){rows, NULL};
+	PG_TRY();
+	{
+		rows_push(consumer, rows);
+	}
+	PG_FINALLY();
+	{
+		watch.rows = NULL;
+	}
+	PG_END_TRY();
+	return watch.dropper;
 }

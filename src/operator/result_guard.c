@@ -6,6 +6,7 @@
 #include "utils/memutils.h"
 
 #include "operator/fragment.h"
+#include "operator/late_trace.h"
 #include "operator/result_guard.h"
 #include "operator/screen.h"
 #include "reject/result.h"
@@ -22,6 +23,8 @@ struct ResultGuard
 	RowStash *held;
 	Meter *sender;
 	bool only_filters;
+	bool traces;
+	bool raises;
 	MemoryContext scratch;
 
 	/* During a push. */
@@ -77,10 +80,16 @@ attempt_span(void *argument, RowSpan span)
 		return NULL;
 	(void) fragment_prepare(guard->fragment);
 
-	ErrorData *error = attempt_on_rows(run_fragment, guard);
+	ErrorData *error = NULL;
 
+	if (guard->raises)
+		run_fragment(guard);
+	else
+		error = attempt_on_rows(run_fragment, guard);
 	if (error == NULL && guard->only_filters)
 		rows_push(guard->output, guard->tried);
+	else if (error == NULL && guard->traces && row_stash_count(guard->held) > 0)
+		late_trace_push(&(LateTrace){guard->fragment, guard->input_columns, guard->held}, guard->tried, guard->sender, guard->output);
 	else if (error == NULL && row_stash_count(guard->held) > 0)
 	{
 		Meter *caller = meter_switch(guard->sender);
@@ -157,6 +166,13 @@ void
 result_guard_only_filter(ResultGuard *guard)
 {
 	guard->only_filters = true;
+}
+
+void
+result_guard_trace_late_rows(ResultGuard *guard, bool does_no_more)
+{
+	guard->traces = true;
+	guard->raises = does_no_more;
 }
 
 RowConsumer *

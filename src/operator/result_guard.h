@@ -20,6 +20,9 @@ extern RowConsumer *result_guard_input(ResultGuard *guard, Operator *fragment, T
 /* Makes it pass on the good rows of its input, in place of the fragment's output. */
 extern void result_guard_only_filter(ResultGuard *guard);
 
+/* See late_trace.h.  With "does_no_more", errors are raised as if there were no guard. */
+extern void result_guard_trace_late_rows(ResultGuard *guard, bool does_no_more);
+
 /* An operator that passes on some of its input rows as they are, and can forget that they came. */
 typedef struct Retractable
 {

@@ -77,6 +77,21 @@ needs_guard(const PlanNode *node, const Planner *planner)
 	return planner->request->careful && node->depth > 0 && list_length(node->inputs) == 1;
 }
 
+/* Does it take gated rows, as a first operator has picked them, to one that may find them late? */
+static bool
+traces_late_rows(const FragmentNode *fragment, const Planner *planner)
+{
+	const PlanNode *node = &fragment->node;
+
+	if (!planner->request->keeps_rejects || fragment->whole || node->depth != 1 || node == planner->plan->root)
+		return false;
+
+	const PlanNode *input = linitial(node->inputs);
+
+	/* A row is known again by its values, which one that an OFFSET has passed over may share. */
+	return input->kind == NODE_DEDUP || (input->kind == NODE_LIMIT && limit_node_range(input).first == 0);
+}
+
 /* For a fragment that can take its input in parts; else NULL. */
 static ResultGuard *
 guard_of(const FragmentNode *fragment, const Planner *planner, RowConsumer *output)
@@ -84,6 +99,13 @@ guard_of(const FragmentNode *fragment, const Planner *planner, RowConsumer *outp
 	const PlanNode *node = &fragment->node;
 	QueryPlan *plan = planner->plan;
 
+	if (traces_late_rows(fragment, planner))
+	{
+		ResultGuard *guard = result_guard_create(node->columns, output, NULL);
+
+		result_guard_trace_late_rows(guard, !needs_guard(node, planner));
+		return guard;
+	}
 	if (!needs_guard(node, planner) || fragment->whole)
 		return NULL;
 	return result_guard_create(node->columns, output, node == plan->root && planner->request->skip_errors ? &plan->output->sink : NULL);

@@ -8,6 +8,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "operator/late.h"
 #include "reject/blame.h"
 #include "reject/result.h"
 #include "runtime/compat.h"
@@ -117,7 +118,14 @@ blames_end(Blames *blames)
 	while ((blame = hash_seq_search(&scan)) != NULL)
 	{
 		for (; blame->sought > 0; blame->sought--)
-			result_set_aside(blames->columns, row_stash_read(blames->rows, blame->position, blame->position + 1), 0, blame->error);
+		{
+			const Rows *row = row_stash_read(blames->rows, blame->position, blame->position + 1);
+
+			if (blame->error->sqlerrcode == BLAME_LATE)
+				late_row_keep(blames->columns, row, 0);
+			else
+				result_set_aside(blames->columns, row, 0, blame->error);
+		}
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(blames->context);

@@ -9,6 +9,9 @@
 
 typedef struct Blames Blames;
 
+/* The code of the "error" of a row that was late. */
+#define BLAME_LATE ERRCODE_SUCCESSFUL_COMPLETION
+
 /* In a child of "parent", until it is ended. */
 extern Blames *blames_create(MemoryContext parent, TupleDesc columns);
 extern void blames_add(Blames *blames, const Rows *rows, int row, ErrorData *error);

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "reject/blame.h"
 #include "runtime/attempt.h"
 #include "runtime/skipped.h"
 #include "source/sieve.h"
@@ -233,10 +234,14 @@ find_blamed_rows(Sieve *sieve, int64 first, int64 end)
 		Try try = {sieve, first, Min(first + size, end), TRY_FOR_LATENESS};
 		bool is_single = try.end - try.first == 1;
 		const ErrorData *error = run_try(&try) == NULL ? sieve->trial->find_blame(sieve->trial, is_single) : NULL;
+		bool is_late = error != NULL && error->sqlerrcode == BLAME_LATE;
+		bool is_kept = is_late && is_single && sieve->trial->holds_late_rows(sieve->trial);
 
 		undo_try(sieve);
+		if (is_kept)
+			continue;
 		if (error != NULL && is_single)
-			set_aside(sieve, first, error);
+			set_aside(sieve, first, is_late ? NULL : error);
 		else if (error != NULL)
 			find_blamed_rows(sieve, try.first, try.end);
 	}
