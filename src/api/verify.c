@@ -6,9 +6,11 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "funcapi.h"
+#include "optimizer/optimizer.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -22,6 +24,7 @@
 #include "capture/buffer.h"
 #include "catalog/give_up.h"
 #include "catalog/source.h"
+#include "runtime/skipped.h"
 #include "source/table_source.h"
 #include "worker/execution.h"
 
@@ -69,6 +72,21 @@ log_own_rows(const Definition *definition)
 	CommandCounterIncrement();
 }
 
+/* An error in its event time has a row skipped too. */
+static Bitmapset *
+needed_columns(const Verification *verification, int index)
+{
+	Bitmapset *columns = bms_copy(verification->plan->source_columns[index]);
+	Bitmapset *of_time = NULL;
+	int member = -1;
+
+	if (verification->skips)
+		pull_varattnos((Node *) verification->plan->planner->request->sources[index].event_time, 1, &of_time);
+	while ((member = bms_next_member(of_time, member)) >= 0)
+		columns = bms_add_member(columns, member + FirstLowInvalidHeapAttributeNumber);
+	return columns;
+}
+
 static WorkTable *
 find_differences(Verification *verification, Findings *findings, const AttrNumber *attnums)
 {
@@ -79,14 +97,17 @@ find_differences(Verification *verification, Findings *findings, const AttrNumbe
 		return exact_differences(verification, work_table_create(verification->workspace, verification->sink->columns), palloc0(width * sizeof(Leeway)));
 
 	findings->backlog_rows = checkpoint_backlog(findings->checkpoint, findings->sources).rows;
+	findings->held_rows = palloc(list_length(findings->sources) * sizeof(int64));
+	verification->skips = findings->checkpoint->commit.total_skipped_rows > 0;
 	verification->watermark = findings->checkpoint->offsets.watermark;
 	foreach(cell, findings->sources)
 	{
 		int index = foreach_current_index(cell);
 
 		verification->sources = lappend(verification->sources,
-										consumed_rows(verification->workspace, lfirst(cell), verification->plan->source_columns[index],
+										consumed_rows(verification->workspace, lfirst(cell), needed_columns(verification, index),
 													  offsets_get(&findings->checkpoint->offsets.end, index)));
+		findings->held_rows[index] = ((WorkTable *) llast(verification->sources))->rows;
 	}
 
 	NodeResult result = evaluate_plan(verification);
@@ -109,6 +130,36 @@ find_differences(Verification *verification, Findings *findings, const AttrNumbe
 			findings->ignored_columns = lappend(findings->ignored_columns, psprintf("\"%s\"", get_attname(findings->definition->sink, attnums[i], false)));
 	}
 	return real;
+}
+
+/* A data error that is left comes from no single row, and the query may have got past it. */
+static WorkTable *
+find_differences_or_refuse(Verification *verification, Findings *findings, const AttrNumber *attnums)
+{
+	MemoryContext memory = CurrentMemoryContext;
+	WorkTable *volatile differences = NULL;
+
+	PG_TRY();
+	{
+		differences = find_differences(verification, findings, attnums);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(memory);
+
+		ErrorData *error = CopyErrorData();
+
+		if (!verification->skips || !is_data_error(error))
+			PG_RE_THROW();
+		FlushErrorState();
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot verify streaming query \"%s\"", findings->definition->name),
+				errdetail("It has skipped rows, and its SELECT raises an error that no single row causes: %s.", error->message),
+				errhint("Compare the sink with the SELECT yourself, leaving out the skipped rows. Option rejects keeps those."));
+	}
+	PG_END_TRY();
+	return differences;
 }
 
 static void
@@ -142,7 +193,7 @@ verify(ReturnSetInfo *result, const Definition *definition, const QueryPlan *pla
 		findings.checkpoint = &checkpoint;
 	verification.sink = read_sink(verification.workspace, definition->sink, attnums, width);
 
-	WorkTable *differences = find_differences(&verification, &findings, attnums);
+	WorkTable *differences = find_differences_or_refuse(&verification, &findings, attnums);
 
 	findings.differences = differences->rows;
 	return_differences(result, verification.workspace, differences, definition->sink, attnums);

@@ -34,7 +34,7 @@ add_input_reasons(StringInfo reasons, const Verification *verification, const Fi
 	{
 		const SourceSpec *spec = &((Source *) lfirst(cell))->spec;
 		long long read = findings->checkpoint->offsets.end.rows[foreach_current_index(cell)];
-		long long held = ((WorkTable *) list_nth(verification->sources, foreach_current_index(cell)))->rows;
+		long long held = findings->held_rows[foreach_current_index(cell)];
 
 		if (held != read)
 			add_reason(reasons, "The query has read %lld rows of table \"%s\", which holds %lld beside the backlog: %s.", read, get_rel_name(spec->relid), held,
@@ -124,6 +124,8 @@ verify_report(const Verification *verification, const Findings *findings)
 				errhint("Run it, and call streaming.process_all_available() first."));
 	else if (findings->backlog_rows > 0)
 		ereport(NOTICE, errmsg("source rows that streaming query \"%s\" has yet to read are left out: %lld", name, (long long) findings->backlog_rows));
+	if (verification->failing_rows > 0)
+		ereport(NOTICE, errmsg("rows that raise a data error are left out: %lld", (long long) verification->failing_rows));
 	if (verification->open_groups > 0)
 		ereport(NOTICE, errmsg("groups that the watermark has not closed are left out: %lld", (long long) verification->open_groups));
 	if (findings->ignored_columns != NIL)

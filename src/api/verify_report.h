@@ -15,6 +15,7 @@ typedef struct Findings
 	const Checkpoint *checkpoint; /* NULL before the first batch */
 	List *ignored_columns;		  /* their quoted names */
 	int64 backlog_rows;
+	int64 *held_rows; /* of each source, beside the backlog */
 	int64 close_rows; /* of the sink, that agree only within the leeway */
 	int64 differences;
 } Findings;

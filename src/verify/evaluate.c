@@ -12,6 +12,8 @@
 #include "verify/verify.h"
 
 static NodeResult evaluate(Verification *verification, const PlanNode *node);
+static NodeResult evaluate_dedup(Verification *verification, const PlanNode *node, NodeResult input);
+static NodeResult evaluate_limit(Verification *verification, const PlanNode *node, NodeResult input);
 
 static Leeway *
 no_leeway(int width)
@@ -34,6 +36,29 @@ run_in_order(Workspace *workspace, const FragmentNode *fragment, const WorkTable
 	return output;
 }
 
+static void
+try_fragment(Verification *scratch, WorkTable *rows, const void *fragment)
+{
+	(void) work_run_fragment(scratch->workspace, ((const FragmentNode *) fragment)->query, list_make1(rows));
+}
+
+/* Less the rows on which the fragment fails.  A deduplication or LIMIT has forgotten those, so they go before it. */
+static NodeResult
+evaluate_input(Verification *verification, const FragmentNode *fragment, const PlanNode *node)
+{
+	RowTrial trial = {try_fragment, fragment, .all_at_once = fragment->whole};
+	bool picks = node->kind == NODE_DEDUP || node->kind == NODE_LIMIT;
+	NodeResult input = evaluate(verification, picks ? linitial(node->inputs) : node);
+
+	if (node->kind == NODE_LIMIT)
+		trial.untried = limit_node_range(node).first;
+	if (node->depth > 0 && list_length(fragment->node.inputs) == 1)
+		input.table = without_failing_rows(verification, input.table, &trial);
+	if (!picks)
+		return input;
+	return node->kind == NODE_DEDUP ? evaluate_dedup(verification, node, input) : evaluate_limit(verification, node, input);
+}
+
 static NodeResult
 evaluate_fragment(Verification *verification, const FragmentNode *fragment)
 {
@@ -45,7 +70,7 @@ evaluate_fragment(Verification *verification, const FragmentNode *fragment)
 	{
 		NodeResult *input = palloc(sizeof(NodeResult));
 
-		*input = evaluate(verification, lfirst(cell));
+		*input = evaluate_input(verification, fragment, lfirst(cell));
 		inputs = lappend(inputs, input);
 		tables = lappend(tables, input->table);
 	}
@@ -97,9 +122,8 @@ note_choice(Verification *verification, const PlanNode *node, WorkTable *candida
 }
 
 static NodeResult
-evaluate_dedup(Verification *verification, const PlanNode *node)
+evaluate_dedup(Verification *verification, const PlanNode *node, NodeResult input)
 {
-	NodeResult input = evaluate(verification, linitial(node->inputs));
 	int nkeys = dedup_node_key_count(node);
 	WorkTable *firsts = work_select(verification->workspace,
 									"SELECT %s FROM (SELECT *, row_number() OVER (PARTITION BY %s ORDER BY n) AS place FROM %s t) t WHERE place = 1 ORDER BY n",
@@ -110,9 +134,8 @@ evaluate_dedup(Verification *verification, const PlanNode *node)
 }
 
 static NodeResult
-evaluate_limit(Verification *verification, const PlanNode *node)
+evaluate_limit(Verification *verification, const PlanNode *node, NodeResult input)
 {
-	NodeResult input = evaluate(verification, linitial(node->inputs));
 	RowRange range = limit_node_range(node);
 	WorkTable *kept = work_select(verification->workspace, "TABLE %s OFFSET " INT64_FORMAT " LIMIT " INT64_FORMAT,
 								  input.table->name, range.first, range.end - range.first);
@@ -228,19 +251,68 @@ evaluate(Verification *verification, const PlanNode *node)
 		case NODE_AGGREGATE:
 			return evaluate_aggregate(verification, (const AggregateNode *) node, evaluate(verification, linitial(node->inputs)));
 		case NODE_DEDUP:
-			return evaluate_dedup(verification, node);
+			return evaluate_dedup(verification, node, evaluate(verification, linitial(node->inputs)));
 		case NODE_JOIN:
 			return evaluate_join(verification, node);
 		case NODE_UNION:
 			return evaluate_union(verification, node);
 		case NODE_LIMIT:
-			return evaluate_limit(verification, node);
+			return evaluate_limit(verification, node, evaluate(verification, linitial(node->inputs)));
 	}
 	elog(ERROR, "unknown kind of plan node %d", node->kind);
+}
+
+static void
+evaluate_stateless_steps(Verification *verification, const PlanNode *node)
+{
+	ListCell *cell;
+
+	if (node->depth == 0)
+	{
+		(void) evaluate(verification, node);
+		return;
+	}
+	foreach(cell, node->inputs)
+		evaluate_stateless_steps(verification, lfirst(cell));
+}
+
+/* A source row is skipped whole, whichever of its uses fails. */
+static void
+try_source(Verification *scratch, WorkTable *rows, const void *argument)
+{
+	int index = *(const int *) argument;
+	Expr *event_time = scratch->plan->planner->request->sources[index].event_time;
+	List *sources = NIL;
+	ListCell *cell;
+
+	if (event_time != NULL)
+		(void) work_run(scratch->workspace, work_parse(scratch->workspace, psprintf("SELECT $1 FROM %s l", rows->name), list_make1(event_time), rows->width), NULL);
+	foreach(cell, scratch->sources)
+		sources = lappend(sources, foreach_current_index(cell) == index ? rows : work_table_create(scratch->workspace, ((WorkTable *) lfirst(cell))->columns));
+	scratch->sources = sources;
+	evaluate_stateless_steps(scratch, scratch->plan->root);
+}
+
+static void
+try_cast(Verification *scratch, WorkTable *rows, const void *argument)
+{
+	(void) cast_like_sink(scratch, rows);
 }
 
 NodeResult
 evaluate_plan(Verification *verification)
 {
-	return evaluate(verification, verification->plan->root);
+	ListCell *cell;
+
+	foreach(cell, verification->sources)
+	{
+		int index = foreach_current_index(cell);
+
+		lfirst(cell) = without_failing_rows(verification, lfirst(cell), &(RowTrial){try_source, &index});
+	}
+
+	NodeResult result = evaluate(verification, verification->plan->root);
+
+	result.table = without_failing_rows(verification, result.table, &(RowTrial){try_cast});
+	return result;
 }

@@ -40,9 +40,11 @@ typedef struct Verification
 	Timestamp watermark; /* of the last committed batch */
 	List *sources;		 /* a WorkTable of the consumed rows of each */
 	WorkTable *sink;	 /* its rows, in the query's columns */
+	bool skips;			 /* the query has skipped rows for errors */
 
 	int doubts;
-	int64 open_groups; /* left out, as the watermark has not closed them */
+	int64 failing_rows; /* left out, as they raise a data error */
+	int64 open_groups;	/* left out, as the watermark has not closed them */
 
 	/* The WorkTables that the last fragment could have read, if that is whole or follows a pick among rows. */
 	List *last_inputs;
@@ -56,6 +58,18 @@ extern WorkTable *consumed_rows(Workspace *workspace, Source *source, const Bitm
 
 /* evaluate.c: what the plan gives for the sources' rows as one batch, as far as that is final. */
 extern NodeResult evaluate_plan(Verification *verification);
+
+typedef struct RowTrial
+{
+	/* Raises an error if any of the rows is bad.  Both they and "scratch" are for this call alone. */
+	void (*run)(Verification *scratch, WorkTable *rows, const void *argument);
+	const void *argument;
+	int64 untried;	  /* how many of the first rows pass anyway */
+	bool all_at_once; /* an error counts only if all the rows together raise one */
+} RowTrial;
+
+/* skipping.c: if the query skips, a table of the rows that pass a trial takes the place of this one. */
+extern WorkTable *without_failing_rows(Verification *verification, WorkTable *table, const RowTrial *trial);
 
 /* grouping.c */
 extern NodeResult evaluate_aggregate(Verification *verification, const AggregateNode *aggregate, NodeResult input);

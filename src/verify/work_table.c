@@ -93,6 +93,13 @@ work_table_create(Workspace *workspace, TupleDesc columns)
 }
 
 void
+work_table_add(WorkTable *table, TupleTableSlot *row)
+{
+	tuplestore_puttupleslot(table->relation.reldata, row);
+	table->relation.md.enrtuples = (double) ++table->rows;
+}
+
+void
 work_table_drop(WorkTable *table)
 {
 	if (table->relation.reldata != NULL)

@@ -5,6 +5,7 @@
 #ifndef STREAMING_WORK_TABLE_H
 #define STREAMING_WORK_TABLE_H
 
+#include "executor/tuptable.h"
 #include "nodes/parsenodes.h"
 #include "utils/queryenvironment.h"
 
@@ -31,6 +32,7 @@ extern Workspace *workspace_create(void);
 extern void workspace_close(Workspace *workspace);
 
 extern WorkTable *work_table_create(Workspace *workspace, TupleDesc columns);
+extern void work_table_add(WorkTable *table, TupleTableSlot *row);
 extern void work_table_drop(WorkTable *table);
 
 /*
