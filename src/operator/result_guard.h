@@ -7,6 +7,7 @@
 
 #include "operator/operator.h"
 #include "sink/sink.h"
+#include "vector/row_stash.h"
 
 typedef struct ResultGuard ResultGuard;
 
@@ -22,6 +23,22 @@ extern void result_guard_only_filter(ResultGuard *guard);
 
 /* See late_trace.h.  With "does_no_more", errors are raised as if there were no guard. */
 extern void result_guard_trace_late_rows(ResultGuard *guard, bool does_no_more);
+
+/* Makes it write the sink while the rows are on trial, so that it meets the sink's errors too. */
+extern void result_guard_write_ahead(ResultGuard *guard);
+
+/*
+ * Says that its input is groups with this key, so that one which fails becomes a
+ * suspect (see reject/suspects.h).  "sink" is that of the plan; if it is written
+ * by key, the guard removes the groups' earlier rows.
+ */
+extern void result_guard_take_groups(ResultGuard *guard, TupleDesc key, const SinkSpec *sink);
+
+/* Must be prepared before result_guard_try(), and forgotten after it. */
+extern Operator *result_guard_fragment(const ResultGuard *guard);
+
+/* Raises the error that these input rows would meet together.  Nothing is written. */
+extern void result_guard_try(ResultGuard *guard, RowStash *rows);
 
 /* An operator that passes on some of its input rows as they are, and can forget that they came. */
 typedef struct Retractable

@@ -319,7 +319,7 @@ sink_direct_writer_create(const SinkTarget *target)
 {
 	DirectWriter *writer = palloc0(sizeof(DirectWriter));
 
-	writer->base = (SinkWriter){direct_begin, direct_insert, direct_update, direct_delete, direct_flush, NULL};
+	writer->base = (SinkWriter){direct_begin, direct_insert, direct_update, direct_delete, direct_flush, NULL, NULL};
 	writer->target = target;
 	return &writer->base;
 }

@@ -209,6 +209,15 @@ planned_probe(SinkWriter *self)
 	sink_statement_probe(((PlannedWriter *) self)->insert);
 }
 
+static bool
+planned_always_meets(SinkWriter *self, const ErrorData *error)
+{
+	const PlannedWriter *writer = (PlannedWriter *) self;
+
+	return sink_statement_always_meets(writer->insert, error) || sink_statement_always_meets(writer->update, error) ||
+		   sink_statement_always_meets(writer->delete, error);
+}
+
 static void
 planned_begin(SinkWriter *self)
 {
@@ -253,7 +262,7 @@ sink_planned_writer_create(const SinkTarget *target)
 {
 	PlannedWriter *writer = palloc0(sizeof(PlannedWriter));
 
-	writer->base = (SinkWriter){planned_begin, planned_insert, planned_update, planned_delete, planned_flush, planned_probe};
+	writer->base = (SinkWriter){planned_begin, planned_insert, planned_update, planned_delete, planned_flush, planned_probe, planned_always_meets};
 	writer->target = target;
 	writer->insert = create_insert(target);
 	writer->update = create_update(target);

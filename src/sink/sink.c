@@ -25,6 +25,7 @@ typedef struct TableSink
 	Oid relid;
 	SinkSpec spec;
 	AttrNumber *attnums;
+	bool is_part;	 /* see Sink.parts */
 	dlist_node node; /* in open_sinks, until its context goes */
 	MemoryContextCallback cleanup;
 
@@ -148,7 +149,7 @@ begin_batch(Sink *self)
 	enter(sink, &call, sink->batch_context);
 	sink->in_batch = true;
 	sink->nwritten = 0;
-	sink->writes_ahead = false;
+	sink->writes_ahead = sink->base.parts != NULL;
 
 	LockRelationOid(sink->relid, RowExclusiveLock);
 	if (!sink->is_current || was_cut_short)
@@ -272,7 +273,7 @@ take_rows(TableSink *sink, const Rows *rows, bool is_removal)
 
 	enter(sink, &call, sink->expression_context->ecxt_per_tuple_memory);
 	CHECK_FOR_INTERRUPTS();
-	if (sink->spec.careful)
+	if (sink->spec.careful || (is_removal && sink->is_part))
 		halve_until_done(&halving, &(CarefulPush){sink, rows, is_removal}, (RowSpan){0, rows->count});
 	else
 		add_rows(sink, rows, is_removal);
@@ -303,6 +304,16 @@ write_rows_ahead(RowConsumer *self, const Rows *rows)
 	leave(&call);
 }
 
+/* Applies what is buffered, and takes note of an index that a part has replaced. */
+static void
+restart_batch(TableSink *sink)
+{
+	int64 nwritten = sink->base.finish(&sink->base);
+
+	begin_batch(&sink->base);
+	sink->nwritten = nwritten;
+}
+
 static void
 remove_rows(RowConsumer *self, const Rows *rows)
 {
@@ -310,7 +321,21 @@ remove_rows(RowConsumer *self, const Rows *rows)
 
 	if (sink->spec.method != SINK_BY_KEY)
 		elog(ERROR, "cannot remove rows from a sink that has no key");
+	if (sink->base.parts != NULL)
+		restart_batch(sink);
 	take_rows(sink, rows, true);
+	if (sink->base.parts != NULL)
+		restart_batch(sink);
+}
+
+static void
+raise_unless_of_rows(Sink *self, ErrorData *error)
+{
+	const TableSink *sink = (TableSink *) self;
+	const SinkTarget *target = ((TableSink *) self->parts)->target;
+
+	if ((target == NULL || !target->direct_writes) && sink->writer->always_meets(sink->writer, error))
+		ReThrowError(error);
 }
 
 static int64
@@ -368,5 +393,15 @@ sink_table_open(Oid relid, const SinkSpec *spec, const AttrNumber *attnums)
 	sink->cleanup.arg = sink;
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &sink->cleanup);
 	dlist_push_head(&open_sinks, &sink->node);
+
+	if (spec->careful && spec->in_parts)
+	{
+		SinkSpec plain = *spec;
+
+		plain.careful = false;
+		sink->base.parts = sink_table_open(relid, &plain, attnums);
+		sink->base.raise_unless_of_rows = raise_unless_of_rows;
+		((TableSink *) sink->base.parts)->is_part = true;
+	}
 	return &sink->base;
 }

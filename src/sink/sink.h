@@ -35,6 +35,7 @@ typedef struct SinkSpec
 
 	bool careful;		/* rows that the table refuses are set aside: see worker/careful.h */
 	bool takes_rejects; /* it is the table of that option */
+	bool in_parts; /* for a careful SINK_BY_KEY: see Sink.parts */
 } SinkSpec;
 
 /* What messages call the table. */
@@ -65,6 +66,16 @@ struct Sink
 	 * the caller's subtransaction.  From then on in the batch, "write" only counts.
 	 */
 	RowConsumer write_ahead;
+
+	/*
+	 * For a table with spec->in_parts: a sink that is not careful, and takes some
+	 * keys as a batch of their own, in the caller's subtransaction.  "write" then
+	 * only counts, and "remove" takes effect at once.
+	 */
+	Sink *parts;
+
+	/* Raises an error that "parts" has met, if a statement meets it with no rows too. */
+	void (*raise_unless_of_rows)(Sink *sink, ErrorData *error);
 };
 
 /* A column's type and collation as SQL.  Raises an error if no table can hold it. */

@@ -259,6 +259,16 @@ sink_statement_probe(SinkStatement *statement)
 		ReThrowError(error);
 }
 
+bool
+sink_statement_always_meets(SinkStatement *statement, const ErrorData *error)
+{
+	ErrorData *own = attempt_subtransaction(run_without_rows, statement, ATTEMPT_UNDO);
+
+	if (own != NULL && ERRCODE_TO_CATEGORY(own->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
+		ReThrowError(own);
+	return own != NULL && own->sqlerrcode == error->sqlerrcode && strcmp(own->message, error->message) == 0;
+}
+
 static void
 run_span(void *argument)
 {

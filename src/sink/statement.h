@@ -38,6 +38,9 @@ extern int64 sink_statement_run(SinkStatement *statement, SinkResultCallback cal
 /* Raises the error, if any, that the statement meets with no input.  It leaves no trace. */
 extern void sink_statement_probe(SinkStatement *statement);
 
+/* Is that this error? */
+extern bool sink_statement_always_meets(SinkStatement *statement, const ErrorData *error);
+
 /* Gets an input row, with its further columns. */
 typedef void (*SinkRefusalCallback)(void *argument, TupleTableSlot *slot, ErrorData *error);
 

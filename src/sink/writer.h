@@ -29,6 +29,9 @@ struct SinkWriter
 
 	/* Raises the error that an insert would meet whatever its rows.  May be NULL. */
 	void (*probe)(SinkWriter *writer);
+
+	/* Does any kind of change meet this error whatever its rows?  May be NULL. */
+	bool (*always_meets)(SinkWriter *writer, const ErrorData *error);
 };
 
 /* Both live in the current context.  The first is for a target with direct_writes. */

@@ -9,6 +9,7 @@
 #include "operator/screen.h"
 #include "plan/output.h"
 #include "reject/result.h"
+#include "reject/suspects.h"
 #include "runtime/skipped.h"
 #include "worker/careful.h"
 #include "worker/rights.h"
@@ -16,15 +17,21 @@
 /* Bad rows tend to recur, and loading the state again is dear. */
 #define CAREFUL_BATCHES 100
 
+/* Setting rows aside can make other groups fail.  After so many runs, the groups' own rows are set aside. */
+#define MAX_RUNS 6
+
 /* With on_error = fail: what ends the query, unless the careful run finds the row. */
 static ErrorData *fatal_error;
+
+/* The run has ended only to be made again, with what it has found. */
+static bool starts_over;
 
 static bool
 care_may_help(const Execution *execution, const ErrorData *error)
 {
 	const QueryPlan *plan = execution->plan;
 
-	if (!is_data_error(error) || !execution->in_plan)
+	if (execution->careful_batches > 0 || !is_data_error(error) || !execution->in_plan)
 		return false;
 
 	/* A constraint's own message shows the row. */
@@ -37,10 +44,11 @@ care_may_help(const Execution *execution, const ErrorData *error)
 
 /* Returns the error if the batch was rolled back, to be run again. */
 static ErrorData *
-run_unguarded(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
+run_once(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 {
 	ErrorData *volatile error = NULL;
 
+	starts_over = false;
 	PG_TRY();
 	{
 		run(worker, batch);
@@ -49,7 +57,7 @@ run_unguarded(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 	{
 		MemoryContextSwitchTo(worker->batch_context);
 		error = CopyErrorData();
-		if (!care_may_help(worker->execution, error))
+		if (!starts_over && !care_may_help(worker->execution, error))
 			PG_RE_THROW();
 		HOLD_INTERRUPTS();
 		AbortOutOfAnyTransaction();
@@ -65,18 +73,22 @@ void
 careful_run(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 {
 	Execution *execution = worker->execution;
+	bool has_input = batch_describe(worker, &batch->entry).input_rows > 0;
 
-	if (execution->careful_batches == 0)
+	suspects_forget();
+	for (int number = 1;; number++)
 	{
-		ErrorData *error = run_unguarded(worker, batch, run);
+		suspects_begin_run(has_input && number < MAX_RUNS);
+
+		ErrorData *error = run_once(worker, batch, run);
 
 		if (error == NULL)
-			return;
+			break;
 		fatal_error = execution->options.skip_errors ? NULL : error;
 		execution->careful_batches = CAREFUL_BATCHES;
 		execution->stale = execution->state_is_void = true;
 	}
-	run(worker, batch);
+	suspects_forget();
 }
 
 void
@@ -98,6 +110,9 @@ careful_end(Execution *execution)
 		ReThrowError(fatal_error);
 	if (execution->careful_batches == 0)
 		return;
+	starts_over = suspects_grew();
+	if (starts_over)
+		elog(ERROR, "batch starts over to try the rows of refused groups");
 	if (skipped_in_batch() > 0)
 		execution->careful_batches = CAREFUL_BATCHES;
 	else if (--execution->careful_batches == 0)
