@@ -1,27 +1,6 @@
 
 -- Listeners.  The C code in src/catalog/listener.c reads these columns by position.
 
-CREATE TYPE streaming.role;
-CREATE FUNCTION streaming.role_in(cstring) RETURNS streaming.role
-    LANGUAGE c STRICT STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'streaming_role_in';
-CREATE FUNCTION streaming.role_out(streaming.role) RETURNS cstring
-    LANGUAGE internal STRICT STABLE PARALLEL SAFE AS 'regroleout';
-CREATE FUNCTION streaming.role_recv(internal) RETURNS streaming.role
-    LANGUAGE internal STRICT IMMUTABLE PARALLEL SAFE AS 'regrolerecv';
-CREATE FUNCTION streaming.role_send(streaming.role) RETURNS bytea
-    LANGUAGE internal STRICT IMMUTABLE PARALLEL SAFE AS 'regrolesend';
-CREATE TYPE streaming.role (
-    LIKE = regrole, CATEGORY = 'N',
-    INPUT = streaming.role_in, OUTPUT = streaming.role_out,
-    RECEIVE = streaming.role_recv, SEND = streaming.role_send
-);
-CREATE CAST (streaming.role AS oid) WITHOUT FUNCTION AS IMPLICIT;
-COMMENT ON TYPE streaming.role IS 'internal: a regrole that a subscriber or a restored server need not have';
-COMMENT ON FUNCTION streaming.role_in IS 'internal: I/O';
-COMMENT ON FUNCTION streaming.role_out IS 'internal: I/O';
-COMMENT ON FUNCTION streaming.role_recv IS 'internal: I/O';
-COMMENT ON FUNCTION streaming.role_send IS 'internal: I/O';
-
 CREATE TABLE streaming.listener_definitions (
     listener        integer PRIMARY KEY,
     format          integer NOT NULL,
