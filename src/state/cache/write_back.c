@@ -222,7 +222,10 @@ choose_victim(void)
 			victim_size = size;
 		}
 	}
-	if (total <= state_cache_allowance() || victim_size * nstores < state_cache_allowance() / OVERDRAFT_DIVISOR)
+
+	int64 allowance = state_cache_allowance();
+
+	if (total <= allowance || victim_size * nstores < allowance / OVERDRAFT_DIVISOR)
 		return NULL;
 	return victim;
 }
