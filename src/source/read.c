@@ -39,6 +39,7 @@ typedef struct Reading
 	SourceStats stats;
 	long double time_sum;
 	Sieve *sieve; /* or NULL */
+	bool ignores_max_future;
 } Reading;
 
 static Reading
@@ -97,7 +98,7 @@ measure_times(Reading *reading, const Rows *rows, TimestampTz written_at)
 {
 	const TimeTotals none = {.least = DT_NOEND, .greatest = DT_NOBEGIN};
 	Vector times = vector_expr_eval(reading->source->event_time, rows);
-	Timestamp bound = latest_plausible_time(&reading->source->source.spec, written_at);
+	Timestamp bound = reading->ignores_max_future ? DT_NOEND : latest_plausible_time(&reading->source->source.spec, written_at);
 	SourceStats *stats = &reading->stats;
 	TimeTotals totals = none;
 
@@ -295,12 +296,11 @@ static Timestamp
 least_time_from(TableSource *source, const ChunkScan *chunk, int64 row)
 {
 	Reading reading = begin_reading(source, source->time_reader, NULL);
-	ChunkScan unbounded = *chunk;
 
 	/* Times beyond max_future count here, since another source could take the watermark past them. */
-	unbounded.written_at = DT_NOEND;
+	reading.ignores_max_future = true;
 	begin_sifting(&reading);
-	read_rows(&reading, &unbounded, (int) Max(row - (chunk->id - chunk->row_count), 0), chunk->row_count);
+	read_rows(&reading, chunk, (int) Max(row - (chunk->id - chunk->row_count), 0), chunk->row_count);
 	end_sifting(&reading);
 	return reading.stats.least_time;
 }
@@ -354,12 +354,32 @@ least_time_after(TableSource *source, int64 id)
 	return low < source->nhistory_times ? source->history_times[low].least : DT_NOEND;
 }
 
+static Timestamp
+scan_unread_time(TableSource *source, int64 row)
+{
+	Timestamp least = DT_NOEND;
+	ChunkScan scan;
+
+	if (source->time_reader == NULL)
+		source->time_reader = create_time_reader(source);
+
+	scan = scan_history_from(source, row);
+	if (chunk_scan_next(&scan))
+	{
+		Timestamp in_chunk = least_time_from(source, &scan, row);
+		Timestamp after = least_time_after(source, scan.id);
+
+		least = Min(in_chunk, after);
+	}
+	chunk_scan_end(&scan);
+	return least;
+}
+
 Timestamp
 table_unread_history_time(Source *self, SourceOffset offset)
 {
 	TableSource *source = (TableSource *) self;
-	Timestamp least = DT_NOEND;
-	ChunkScan scan;
+	UnreadTime *recent = source->unread_times;
 
 	/* The history is read first, so an offset below its size is a place in it. */
 	if (self->spec.event_time == NULL || offset.rows >= table_source_history_rows(source))
@@ -367,17 +387,14 @@ table_unread_history_time(Source *self, SourceOffset offset)
 		source->nhistory_times = 0;
 		return DT_NOEND;
 	}
-	if (source->time_reader == NULL)
-		source->time_reader = create_time_reader(source);
-
-	scan = scan_history_from(source, offset.rows);
-	if (chunk_scan_next(&scan))
+	if (!recent[0].known || recent[0].row != offset.rows)
 	{
-		Timestamp in_chunk = least_time_from(source, &scan, offset.rows);
-		Timestamp after = least_time_after(source, scan.id);
+		UnreadTime wanted = recent[1];
 
-		least = Min(in_chunk, after);
+		if (!wanted.known || wanted.row != offset.rows)
+			wanted = (UnreadTime){true, offset.rows, scan_unread_time(source, offset.rows)};
+		recent[1] = recent[0];
+		recent[0] = wanted;
 	}
-	chunk_scan_end(&scan);
-	return least;
+	return recent[0].least;
 }

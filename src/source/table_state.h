@@ -29,6 +29,14 @@ typedef struct HistoryTime
 	Timestamp least;
 } HistoryTime;
 
+/* The least event time in the history from a row on. */
+typedef struct UnreadTime
+{
+	bool known;
+	int64 row;
+	Timestamp least;
+} UnreadTime;
+
 typedef struct TableSource
 {
 	Source source;
@@ -48,6 +56,7 @@ typedef struct TableSource
 	VectorExpr *event_time;
 	HistoryTime *history_times;
 	int64 nhistory_times;
+	UnreadTime unread_times[2]; /* the last found: a source that waits is asked for the same two in each batch */
 } TableSource;
 
 /* table_source.c.  Raises an error if the table or the view is gone. */
