@@ -51,7 +51,7 @@ analyze_with_hints(RawStmt *statement, const char *text)
 		MemoryContextSwitchTo(context);
 
 		ErrorData *error = CopyErrorData();
-		char *hint = window_hint(error);
+		char *hint = window_hint(error, statement);
 
 		FlushErrorState();
 		if (hint != NULL)
