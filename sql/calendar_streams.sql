@@ -28,6 +28,14 @@ CALL check_select($$SELECT x.window_start, count(*), count(y.id) AS matched
     LEFT JOIN (SELECT * FROM b, streaming.tumble(ts, '1 day', timezone => 'America/Havana')) y ON x.window_start = y.window_start AND x.v = y.v AND x.k = y.k
     GROUP BY 1$$, 'append');
 
+-- Over timestamp, with and without a zone.
+DROP TABLE c;
+CREATE TABLE c AS SELECT ts::timestamp + id * interval '7 hours' AS ts, k, t FROM a ORDER BY id;
+CALL check_select($$SELECT window_start, window_end, k, count(*) FROM c, streaming.tumble(ts, '1 month') GROUP BY 1, 2, 3$$, 'append');
+CALL check_select($$SELECT window_start, count(*) FROM c, streaming.hop(ts, '3 months', '1 month', '14 days') GROUP BY 1$$, 'update');
+CALL check_select($$SELECT window_start, count(*) FROM c, streaming.tumble(ts, '1 day', timezone => 'America/Havana') GROUP BY 1$$, 'append');
+CALL check_select($$SELECT window_start, t, count(*) FROM c, streaming.tumble(ts, '1 week', timezone => t) GROUP BY 1, 2$$, 'append');
+
 -- A day of 25 hours closes just at its end, even if only its start is a key.
 CREATE TABLE events (ts timestamptz, zone text, other_zone text);
 \set daily 'SELECT window_start, count(*) FROM events, streaming.tumble(ts, ''1 day'', timezone => ''America/New_York'') GROUP BY 1'

@@ -64,6 +64,36 @@ SELECT streaming.process_all_available('q');
 SELECT differences('TABLE q', 'SELECT DISTINCT day, k FROM a'), (SELECT count(*) FROM streaming.verify_query('q')) AS unverified;
 SELECT streaming.drop_query('q', drop_sink => true);
 
+-- The groups of a date are evicted, also in grouping sets and before another aggregate.
+DO $$
+DECLARE
+    query text;
+    faults text;
+BEGIN
+    FOREACH query IN ARRAY ARRAY['SELECT @a, k, count(*) FROM a GROUP BY 1, 2',
+                                 'SELECT @a, k, count(*) FROM a GROUP BY @a, ROLLUP (k)',
+                                 'SELECT d, max(n) FROM (SELECT @a, k, count(*) FROM a GROUP BY 1, 2) g (d, k, n) GROUP BY 1',
+                                 'SELECT window_start, max(n) FROM (SELECT @a, count(*) FROM a GROUP BY 1) g (d, n), streaming.tumble(d, ''1 month'') GROUP BY 1'] LOOP
+        PERFORM streaming.create_query('q', spelled(query, '@.booked'), sources_of(query, '@.booked', '0', 25, 25), 'append');
+        COMMIT;
+        CALL finish(spelled(query, '@.booked'), 40, faults);
+        RAISE INFO '%', coalesce(nullif(faults, ''), 'right');
+    END LOOP;
+END $$;
+
+-- A day stays open until its end, even with no delay.
+CREATE TABLE sales (day date);
+SELECT streaming.create_query('q', 'SELECT day, count(*) FROM sales GROUP BY day', ARRAY[streaming.source('sales', 'day', '0')], 'append') IS NOT NULL AS created;
+SELECT trim(line) FROM streaming.explain('q') plan, string_to_table(plan, E'\n') line WHERE line ~ 'Eviction';
+INSERT INTO sales VALUES ('2024-04-06'), ('2024-04-07'), (NULL), ('infinity');
+SELECT streaming.advance_watermark('q', '2024-04-07 23:59:59');
+SELECT streaming.process_all_available('q');
+SELECT *, (SELECT count(*) FROM streaming.verify_query('q')) AS unverified FROM q;
+INSERT INTO sales VALUES ('2024-04-06'), ('2024-04-07'), ('2024-04-08');
+SELECT streaming.process_all_available('q');
+SELECT q.*, total_late_rows FROM q, streaming.queries WHERE name = 'q' ORDER BY day;
+SELECT streaming.drop_query('q', drop_sink => true);
+
 -- A wrong type gets a hint.
 \set SHOW_CONTEXT never
 SELECT streaming.create_query('q', 'TABLE a', ARRAY[streaming.source('a', 'ms', '0')]);
@@ -74,6 +104,15 @@ SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.hop( coalesce(ms
 SELECT streaming.create_query('q', $$SELECT 1 FROM a, Streaming.Session(payload->>'a,b', '1 day')$$);
 SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.tumble(payload, '1 day')$$);
 SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.tumble(seen, 5)$$);
+
+-- So do a quarter, and a zone in the place of start_offset; but not other bad intervals.
+SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.tumble(seen, '1 quarter')$$);
+SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.HOP(day, '1 year', slide => interval '2 Quarters')$$);
+SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.tumble(seen, '1 day', 'America/New_York')$$);
+SELECT streaming.create_query('q', $$SELECT 1 FROM (SELECT 1 FROM a, streaming.hop(seen, '2 days', '1 day', 'utc')) s$$);
+SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.tumble(seen, '1 day', payload ->> 'zone')$$);
+SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.hop(seen, '1 day', 'UTC')$$);
+SELECT streaming.create_query('q', $$SELECT 1 FROM a, streaming.tumble(seen, '1 day', 'soon')$$);
 
 -- So does a window over something other than the event time.
 SELECT streaming.create_query('q', $$SELECT window_start FROM a, streaming.tumble(to_timestamp(ms / 1000), '1 day') GROUP BY 1$$,

@@ -5,6 +5,7 @@
 #define STREAMING_EXPIRY_H
 
 #include "common/int.h"
+#include "utils/date.h"
 #include "utils/timestamp.h"
 
 #include "operator/operator.h"
@@ -19,6 +20,7 @@ typedef struct Expiry
 	int column; /* -1 if rows never expire */
 	int64 lag;
 	const WindowShape *calendar; /* if set, the column is a window's start, and the time is that window's end */
+	bool of_date;				 /* the column is a date, and the time is its midnight */
 } Expiry;
 
 #define NO_EXPIRY ((Expiry){.column = -1})
@@ -46,6 +48,12 @@ expiry_of(const Expiry *expiry, const Vector *columns, int row)
 
 	Timestamp time = DatumGetTimestamp(columns[expiry->column].values[row]);
 
+	if (unlikely(expiry->of_date))
+	{
+		int overflow;
+
+		time = date2timestamp_opt_overflow(DatumGetDateADT(columns[expiry->column].values[row]), &overflow);
+	}
 	if (unlikely(expiry->calendar != NULL))
 		time = calendar_end_of(expiry->calendar, time);
 	time = time_plus(time, expiry->lag);
@@ -58,7 +66,7 @@ is_expired(int64 expires, Timestamp watermark)
 	return expires <= watermark && watermark != NO_WATERMARK;
 }
 
-/* Finding a calendar window's end is slow, and neighbouring rows mostly share one. */
+/* Finding the end of a calendar window or a date is slow, and neighbouring rows mostly share one. */
 static inline int
 select_in_open_windows(const Expiry *expiry, const Rows *rows, Timestamp watermark, uint16 *selected)
 {
@@ -83,7 +91,7 @@ select_unexpired(const Expiry *expiry, const Rows *rows, Timestamp watermark, ui
 	const Expiry fixed = {.column = expiry->column, .lag = expiry->lag};
 	int count = 0;
 
-	if (expiry->calendar != NULL)
+	if (expiry->calendar != NULL || expiry->of_date)
 		return select_in_open_windows(expiry, rows, watermark, selected);
 	for (int row = 0; row < rows->count; row++)
 	{

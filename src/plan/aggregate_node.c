@@ -213,6 +213,20 @@ aggregate_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 
 static const PlanNodeMethods aggregate_methods = {aggregate_build, aggregate_fingerprint};
 
+/* Failing a time, a date will do.  Its groups stay open for the whole day, as those of a window would. */
+static Expiry
+expiry_of_time_or_date(const TimeBound *times, int nkeys)
+{
+	Expiry expiry = expiry_among(times, nkeys);
+
+	for (int key = 0; key < nkeys && expiry.column < 0; key++)
+	{
+		if (times[key].of_date)
+			expiry = (Expiry){.column = key, .lag = time_plus(times[key].lag, USECS_PER_DAY), .of_date = true};
+	}
+	return expiry;
+}
+
 /* Only a key that is in every grouping set closes all groups. */
 static Expiry
 expiry_of_keys(const AggregateNode *aggregate, const PlanNode *input)
@@ -224,12 +238,15 @@ expiry_of_keys(const AggregateNode *aggregate, const PlanNode *input)
 	{
 		shared[key] = input->times[key];
 		foreach(cell, aggregate->grouping_sets)
-			shared[key].known &= bms_is_member(key, lfirst(cell));
+		{
+			if (!bms_is_member(key, lfirst(cell)))
+				shared[key] = (TimeBound){.known = false};
+		}
 	}
 
-	Expiry expiry = expiry_among(shared, aggregate->nkeys);
+	Expiry expiry = expiry_of_time_or_date(shared, aggregate->nkeys);
 
-	return expiry.column >= 0 ? expiry : expiry_among(input->times, aggregate->nkeys);
+	return expiry.column >= 0 ? expiry : expiry_of_time_or_date(input->times, aggregate->nkeys);
 }
 
 /* Groups come out as the watermark passes the evicting key, and its window's other bound with it. */
@@ -242,6 +259,8 @@ follow_keys(AggregateNode *aggregate, const PlanNode *input)
 		if (key == aggregate->expiry.column || is_other_bound(&input->times[key], &input->times[aggregate->expiry.column]))
 			aggregate->node.times[key] = input->times[key];
 	}
+	if (aggregate->expiry.of_date)
+		aggregate->node.times[aggregate->expiry.column].lag = aggregate->expiry.lag;
 
 	const WindowShape *calendar = aggregate->expiry.column >= 0 ? input->times[aggregate->expiry.column].calendar : NULL;
 

@@ -15,7 +15,7 @@ sql_expired(const Verification *verification, const Expiry *expiry, TupleDesc co
 	if (TIMESTAMP_NOT_FINITE(verification->watermark))
 		return pstrdup(verification->watermark == NO_WATERMARK ? "false" : "true");
 
-	Oid type = getBaseType(TupleDescAttr(columns, expiry->column)->atttypid);
+	Oid type = expiry->of_date ? TIMESTAMPOID : getBaseType(TupleDescAttr(columns, expiry->column)->atttypid);
 	Timestamp reached = time_plus(verification->watermark, -expiry->lag);
 	Datum latest = TimestampGetDatum(expiry->calendar != NULL ? calendar_last_ended(expiry->calendar, reached) : reached);
 
