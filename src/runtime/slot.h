@@ -13,6 +13,7 @@
 
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "port/atomics.h"
 #include "storage/condition_variable.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
@@ -66,7 +67,7 @@ typedef struct Rest
 	bool has_work;		 /* for the trigger at "due_at" */
 	TimestampTz due_at;	 /* an interval trigger's next time */
 	int64 interval;		 /* 0 for any other trigger */
-	TimestampTz drop_at; /* when state_ttl or idle_timeout next calls for a look; 0 for never */
+	TimestampTz look_at; /* when state_ttl or idle_timeout next calls for a look; 0 for never */
 } Rest;
 
 /* What the launcher goes by when there are more queries than processes. */
@@ -170,6 +171,13 @@ typedef struct Waiter
 	uint64 blockers[WAITER_MAX_BLOCKERS]; /* the waits of sessions that hold up its query */
 } Waiter;
 
+/* What a session last said of itself, without the lock: see worker/read_only.c. */
+typedef struct ReadOnlyMark
+{
+	pg_atomic_uint64 transaction; /* that can no longer write */
+	pg_atomic_uint64 statement;	  /* when one came that had no other in its string */
+} ReadOnlyMark;
+
 typedef struct Slots
 {
 	LWLock *lock;
@@ -179,6 +187,7 @@ typedef struct Slots
 	bool scout_all;			 /* a request for a scout found no slot */
 	volatile bool contended; /* the launcher wants to hear of workers that fall idle */
 	Waiter *waiters;		 /* one for each of MaxBackends */
+	ReadOnlyMark *read_only; /* likewise */
 	volatile int used;		 /* the slots from here on are free */
 	Slot slot[FLEXIBLE_ARRAY_MEMBER];
 } Slots;

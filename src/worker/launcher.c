@@ -202,7 +202,7 @@ is_woken(Round *round, Slot *slot)
 	Rest *rest = &slot->rest;
 	bool called = slot->ticket_wanted > slot->ticket_served;
 
-	if (!rest->has_work && (called || !slot->listening || (rest->drop_at != 0 && round->now >= rest->drop_at)))
+	if (!rest->has_work && (called || !slot->listening || (rest->look_at != 0 && round->now >= rest->look_at)))
 	{
 		/* The triggers that passed in the meantime had nothing to do. */
 		if (rest->interval > 0 && rest->due_at < round->now)
@@ -213,8 +213,8 @@ is_woken(Round *round, Slot *slot)
 		return true;
 	if (rest->has_work)
 		wake_by(round, rest->due_at);
-	else if (rest->drop_at != 0)
-		wake_by(round, rest->drop_at);
+	else if (rest->look_at != 0)
+		wake_by(round, rest->look_at);
 	return false;
 }
 

@@ -93,10 +93,7 @@ recover(Worker *worker)
 	idle_recover(worker, recovery.oldest_batch, recovery.unfinished);
 
 	/* The last worker may have gone before a standby had the entry. */
-	if (recovery.unfinished != NULL && execution->options.foreach_batch != NULL)
-		worker_commit_durably(worker, &scope);
-	else
-		worker_commit(worker, TASK_SOURCES, &scope);
+	worker_commit_offsets(worker, recovery.unfinished != NULL, &scope);
 
 	/* The last worker may have gone before it cleaned up. */
 	worker->oldest_batch = recovery.oldest_batch;

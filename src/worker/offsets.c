@@ -110,7 +110,7 @@ place_request(const Worker *worker, WatermarkRequest *request, const Offsets *la
 
 /* An aggregate without GROUP BY has a row even before there is data, and a complete result follows a new SELECT at once. */
 static bool
-needs_first_batch(const Worker *worker)
+owes_result_without_rows(const Worker *worker)
 {
 	const Execution *execution = worker->execution;
 	int64 last = worker->checkpoint.commit.batch_id;
@@ -143,7 +143,7 @@ needs_drop(const Worker *worker, TimestampTz now)
 
 /* For the launcher, should the query give up its process.  "entry" is the batch about to run, or NULL. */
 static void
-announce_next_drop(const Worker *worker, const OffsetEntry *entry)
+announce_next_look(const Worker *worker, const OffsetEntry *entry)
 {
 	const Execution *execution = worker->execution;
 	TimestampTz last_batch = entry != NULL ? entry->timestamp : worker->checkpoint.offsets.timestamp;
@@ -152,7 +152,7 @@ announce_next_drop(const Worker *worker, const OffsetEntry *entry)
 	if (entry != NULL && execution_keeps_companions(execution))
 		time = Min(time, entry->timestamp + execution->options.state_ttl);
 	time = Min(Max(time, end_of_drop_pause(execution, last_batch)), idle_next_look(worker));
-	worker->slot->rest.drop_at = time == DT_NOEND ? 0 : time;
+	worker->slot->rest.look_at = time == DT_NOEND ? 0 : time;
 }
 
 static bool
@@ -161,7 +161,7 @@ goal_is_reached(Worker *worker, const WatermarkRequest *request, const IdleLook 
 	const Checkpoint *checkpoint = &worker->checkpoint;
 	Goal *goal = &worker->goal;
 
-	if (!goal->active || needs_first_batch(worker) || (request != NULL && request->number <= goal->last_request))
+	if (!goal->active || owes_result_without_rows(worker) || (request != NULL && request->number <= goal->last_request))
 		return false;
 	if (!goal->rows_done)
 	{
@@ -195,7 +195,7 @@ choose_entry(const Worker *worker, const Offsets *latest, const WatermarkRequest
 
 	if (request != NULL)
 		entry->watermark = Max(entry->watermark, request->watermark);
-	return request != NULL || checkpoint->commit.eviction_due || needs_first_batch(worker) || needs_drop(worker, now) ||
+	return request != NULL || checkpoint->commit.eviction_due || owes_result_without_rows(worker) || needs_drop(worker, now) ||
 		   idle_needs_batch(worker, idle);
 }
 
@@ -240,13 +240,9 @@ batch_choose(Worker *worker, Batch *batch)
 		FAULT_POINT(FAULT_BEFORE_OFFSET_COMMIT, worker->query);
 	}
 	idle_end_look(worker, &latest, &idle, choice == CHOICE_BATCH ? &batch->entry : NULL);
-	announce_next_drop(worker, choice == CHOICE_BATCH ? &batch->entry : NULL);
+	announce_next_look(worker, choice == CHOICE_BATCH ? &batch->entry : NULL);
 
-	/* What a command does outside the database outlasts a crash, so its batch must come again as it was. */
-	if (choice == CHOICE_BATCH && worker->execution->options.foreach_batch != NULL)
-		worker_commit_durably(worker, &scope);
-	else
-		worker_commit(worker, TASK_SOURCES, &scope);
+	worker_commit_offsets(worker, choice == CHOICE_BATCH, &scope);
 	if (choice == CHOICE_BATCH)
 		FAULT_POINT(FAULT_AFTER_OFFSET_COMMIT, worker->query);
 	batch->phase_ms[PHASE_WRITE_OFFSETS] = lap_ms(&mark);

@@ -107,8 +107,9 @@ commit_or_be_cancelled(void)
 		StatementCancelHandler(SIGINT);
 }
 
-void
-worker_commit_durably(Worker *worker, const OwnerScope *scope)
+/* Waits until this transaction and all before it are on disk, and on the standbys that synchronous_commit asks for. */
+static void
+commit_durably(Worker *worker, const OwnerScope *scope)
 {
 	int configured;
 
@@ -121,4 +122,14 @@ worker_commit_durably(Worker *worker, const OwnerScope *scope)
 	synchronous_commit = configured;
 	MemoryContextSwitchTo(worker->batch_context);
 	CHECK_FOR_INTERRUPTS();
+}
+
+/* What a command does outside the database outlasts a crash, so its batch must come again as it was. */
+void
+worker_commit_offsets(Worker *worker, bool batch_follows, const OwnerScope *scope)
+{
+	if (batch_follows && worker->execution->options.foreach_batch != NULL)
+		commit_durably(worker, scope);
+	else
+		worker_commit(worker, TASK_SOURCES, scope);
 }

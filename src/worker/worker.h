@@ -88,8 +88,8 @@ extern void worker_commit(Worker *worker, WorkerTask task, const OwnerScope *sco
 extern void commit_without_flush(void);
 extern void make_constraints_immediate(void);
 
-/* Waits until this transaction and all before it are on disk, and on the standbys that synchronous_commit asks for. */
-extern void worker_commit_durably(Worker *worker, const OwnerScope *scope);
+/* Commits a TASK_SOURCES that has written or found the next batch's offset entry, if there is one. */
+extern void worker_commit_offsets(Worker *worker, bool batch_follows, const OwnerScope *scope);
 
 /* One that is not the owner's and takes no lock, with a snapshot, in "context" unless that is NULL. */
 extern void begin_own_transaction(MemoryContext context);
