@@ -14,6 +14,7 @@
 #include "runtime/slot.h"
 #include "state/provider.h"
 #include "worker/process.h"
+#include "worker/read_only.h"
 #include "worker/utility.h"
 
 PG_MODULE_MAGIC;
@@ -32,6 +33,7 @@ _PG_init(void)
 
 	slots_install_hooks();
 	utility_install_hooks();
+	read_only_install_hooks();
 	refusals_install_hook();
 	if (!IsBinaryUpgrade)
 		launcher_register();

@@ -35,9 +35,15 @@ waiters_offset(void)
 }
 
 static Size
+read_only_offset(void)
+{
+	return MAXALIGN(waiters_offset() + sizeof(Waiter) * MaxBackends);
+}
+
+static Size
 shared_size(void)
 {
-	return waiters_offset() + sizeof(Waiter) * MaxBackends;
+	return read_only_offset() + sizeof(ReadOnlyMark) * MaxBackends;
 }
 
 static void
@@ -65,6 +71,12 @@ attach_shared_memory(void)
 		memset(slots, 0, shared_size());
 		slots->lock = &GetNamedLWLockTranche(SHARED_NAME)->lock;
 		slots->waiters = (Waiter *) ((char *) slots + waiters_offset());
+		slots->read_only = (ReadOnlyMark *) ((char *) slots + read_only_offset());
+		for (int i = 0; i < MaxBackends; i++)
+		{
+			pg_atomic_init_u64(&slots->read_only[i].transaction, 0);
+			pg_atomic_init_u64(&slots->read_only[i].statement, 0);
+		}
 		ConditionVariableInit(&slots->changed);
 	}
 	listener_queues_attach(slot_count());

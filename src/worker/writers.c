@@ -19,6 +19,7 @@
 #include "runtime/compat.h"
 #include "runtime/slot.h"
 #include "source/table_state.h"
+#include "worker/read_only.h"
 #include "worker/writers.h"
 
 static bool
@@ -78,12 +79,17 @@ only_waits(const PGPROC *process)
 }
 
 static bool
-may_write(const PgBackendStatus *backend, List *sources)
+is_parallel_worker(const PGPROC *process)
 {
-	const PGPROC *process = BackendPidGetProc(backend->st_procpid);
+	return process->lockGroupLeader != NULL && process->lockGroupLeader != process;
+}
+
+static bool
+may_write(const PgBackendStatus *backend, const PGPROC *process, List *sources)
+{
 	VirtualTransactionId transaction;
 
-	if (process == NULL || (process->statusFlags & PROC_IN_VACUUM) != 0 || only_waits(process))
+	if ((process->statusFlags & PROC_IN_VACUUM) != 0 || is_parallel_worker(process) || only_waits(process))
 		return false;
 	GET_VXID_FROM_PGPROC(transaction, *process);
 	if (backend->st_state == STATE_DISABLED && !VirtualTransactionIdIsValid(transaction))
@@ -92,22 +98,22 @@ may_write(const PgBackendStatus *backend, List *sources)
 	/* One query's sink can be another's source. */
 	if (backend->st_backendType == B_BG_WORKER && is_our_worker(backend->st_procpid))
 		return writes_to_any(sources, transaction);
-
-	/* The server does not show which transactions are read-only. */
-	return strcmp(backend->st_appname, "pg_dump") != 0 || TransactionIdIsValid(process->xid);
+	return true;
 }
 
-/* The least that now() can give in the backend's open transaction, or DT_NOEND. */
+/* The least that now() can give in a row that the backend has yet to commit, or DT_NOEND. */
 static TimestampTz
-earliest_now(const PgBackendStatus *backend)
+earliest_now(const PgBackendStatus *backend, const PGPROC *process)
 {
-	TimestampTz time = backend->st_xact_start_timestamp != 0 ? backend->st_xact_start_timestamp : DT_NOEND;
+	bool read_only = transaction_is_read_only(process);
+	TimestampTz time = backend->st_xact_start_timestamp != 0 && !read_only ? backend->st_xact_start_timestamp : DT_NOEND;
 
 	if (backend->st_state == STATE_DISABLED)
 		return DT_NOBEGIN;
 
 	/* All transactions of one string of statements have the time at which it came. */
-	if (backend->st_backendType == B_BACKEND && backend->st_state == STATE_RUNNING)
+	if (backend->st_backendType == B_BACKEND && backend->st_state == STATE_RUNNING &&
+		!(read_only && statement_came_alone(process, backend->st_activity_start_timestamp)))
 		return Min(time, backend->st_activity_start_timestamp);
 	return time;
 }
@@ -155,10 +161,15 @@ writers_find_oldest(List *sources, TimestampTz now)
 	{
 		const PgBackendStatus *backend = &pgstat_get_local_beentry_by_index(i)->backendStatus;
 
-		if (backend->st_databaseid == MyDatabaseId && backend->st_procpid != MyProcPid &&
-			(backend->st_backendType == B_BACKEND || backend->st_backendType == B_BG_WORKER) &&
-			earliest_now(backend) < oldest.began_at && may_write(backend, sources))
-			oldest = (OldestWriter){earliest_now(backend), backend->st_procpid};
+		if (backend->st_databaseid != MyDatabaseId || backend->st_procpid == MyProcPid ||
+			(backend->st_backendType != B_BACKEND && backend->st_backendType != B_BG_WORKER))
+			continue;
+
+		const PGPROC *process = BackendPidGetProc(backend->st_procpid);
+		TimestampTz time = process != NULL ? earliest_now(backend, process) : DT_NOEND;
+
+		if (time < oldest.began_at && may_write(backend, process, sources))
+			oldest = (OldestWriter){time, backend->st_procpid};
 	}
 
 	/* The server forgets when a prepared transaction began. */
