@@ -88,5 +88,17 @@ SELECT streaming.process_all_available('q');
 INSERT INTO a VALUES ('2020-01-01 00:00', 2);
 SELECT streaming.process_all_available('q');
 SELECT reason, source IS NULL, data FROM bad;
+SELECT streaming.drop_query('q', drop_sink => true);
+
+-- A row that is late for one window, and refused by the sink for another, is stored once.
+TRUNCATE a;
+CREATE TABLE picky (window_end timestamptz, id int CHECK (id <> 2));
+SELECT streaming.create_query('q', $$SELECT DISTINCT window_end, id FROM a, streaming.hop(ts, '5 min', '1 min')$$,
+                              ARRAY[streaming.source('a', 'ts', '0')], sink => 'picky', options => '{"rejects": "bad", "on_error": "skip"}') AS id \gset
+INSERT INTO a VALUES ('2020-01-01 00:10', 1);
+SELECT streaming.process_all_available('q');
+INSERT INTO a VALUES ('2020-01-01 00:08', 2), ('2020-01-01 00:08', 3);
+SELECT streaming.process_all_available('q');
+SELECT reason, source, data->'id' FROM bad ORDER BY 3, 1;
 SELECT streaming.drop_query('q');
 DROP SCHEMA rejects_late CASCADE;

@@ -50,6 +50,7 @@ struct Sieve
 	int nstretches;
 	int stretch_room;
 	Rows slice;
+	Bitmapset *blamed; /* the rows of the last release that are already set aside */
 };
 
 typedef enum Purpose
@@ -180,7 +181,8 @@ find_late_rows(Sieve *sieve, int64 first, int64 end)
 
 	if (end - first == 1)
 	{
-		set_aside(sieve, first, NULL);
+		if (!bms_is_member((int) first, sieve->blamed))
+			set_aside(sieve, first, NULL);
 		return;
 	}
 	for (; first < end; first += size)
@@ -234,14 +236,13 @@ find_blamed_rows(Sieve *sieve, int64 first, int64 end)
 		Try try = {sieve, first, Min(first + size, end), TRY_FOR_LATENESS};
 		bool is_single = try.end - try.first == 1;
 		const ErrorData *error = run_try(&try) == NULL ? sieve->trial->find_blame(sieve->trial, is_single) : NULL;
-		bool is_late = error != NULL && error->sqlerrcode == BLAME_LATE;
-		bool is_kept = is_late && is_single && sieve->trial->holds_late_rows(sieve->trial);
 
 		undo_try(sieve);
-		if (is_kept)
-			continue;
 		if (error != NULL && is_single)
-			set_aside(sieve, first, is_late ? NULL : error);
+		{
+			sieve->blamed = bms_add_member(sieve->blamed, (int) first);
+			set_aside(sieve, first, error->sqlerrcode == BLAME_LATE ? NULL : error);
+		}
 		else if (error != NULL)
 			find_blamed_rows(sieve, try.first, try.end);
 	}
@@ -250,16 +251,22 @@ find_blamed_rows(Sieve *sieve, int64 first, int64 end)
 static void
 keep_try(Sieve *sieve, const Try *try)
 {
+	bool any_late = false;
+
 	sieve->clean_rows += try->end - try->first;
 	if (sieve->guard->only_looks)
 		undo_try(sieve);
-	else if (sieve->trial != NULL && sieve->trial->release(sieve->trial))
-		find_late_rows(sieve, try->first, try->end);
+	else if (sieve->trial != NULL)
+		any_late = sieve->trial->release(sieve->trial);
 	if (sieve->trial != NULL && sieve->trial->has_blames)
 	{
 		find_blamed_rows(sieve, try->first, try->end);
 		sieve->trial->end_blames(sieve->trial);
 	}
+	if (any_late)
+		find_late_rows(sieve, try->first, try->end);
+	bms_free(sieve->blamed);
+	sieve->blamed = NULL;
 }
 
 static void
