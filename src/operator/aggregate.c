@@ -114,7 +114,7 @@ check_try_rows(InputCheck *self, const Rows *input)
 static ErrorData *
 check_end(InputCheck *self, bool passed)
 {
-	return aggregate_check_end(((Aggregate *) ((char *) self - offsetof(Aggregate, check)))->trial_groups, passed);
+	return aggregate_check_end(((Aggregate *) ((char *) self - offsetof(Aggregate, check)))->trial_groups, passed, self->results);
 }
 
 InputCheck *

@@ -20,6 +20,7 @@ typedef struct Step
 	GroupOutput *output;
 	const Rows *rows;
 	int count;
+	bool needs_results;
 	char *live[VECTOR_ROWS];
 } Step;
 
@@ -38,7 +39,7 @@ finalize(void *argument)
 	Step *step = argument;
 	const AggregateSpec *spec = step->output->spec;
 
-	if (spec->emission == EMIT_FINAL)
+	if (spec->emission == EMIT_FINAL && !step->needs_results)
 		group_output_replay(step->output, step->live, step->count);
 	else
 		aggregate_set_finalize(spec->set, step->live, step->count, step->output->rows->columns + spec->key->natts);
@@ -61,17 +62,24 @@ aggregate_check_rows(AggregateCheck *check, StateStore *store, const Rows *rows)
 }
 
 ErrorData *
-aggregate_check_end(AggregateCheck *check, bool passed)
+aggregate_check_end(AggregateCheck *check, bool passed, RowConsumer *results)
 {
-	Step step = {check->output};
+	Rows *rows = check->output->rows;
+	Step step = {.output = check->output, .needs_results = results != NULL && check->output->spec->distinct_inputs == NIL};
 	ErrorData *error = NULL;
 
 	if (key_table_count(check->groups) == 0)
 		return NULL;
 	for (int64 first = 0; passed && error == NULL && first < key_table_count(check->groups); first += VECTOR_ROWS)
 	{
-		step.count = key_table_read(check->groups, first, step.live)->count;
+		const Records *keys = key_table_read(check->groups, first, step.live);
+
+		rows->count = step.count = keys->count;
 		error = attempt_on_rows(finalize, &step);
+		if (error != NULL || !step.needs_results)
+			continue;
+		records_unpack(check->key_type, keys->items, keys->count, rows->columns);
+		rows_push(results, rows);
 	}
 	key_table_reset(check->groups);
 	aggregate_set_reset(check->output->spec->set);
@@ -110,7 +118,7 @@ aggregate_check_create(GroupOutput *output, RecordType *key_type)
 
 	*check = (AggregateCheck){output, key_type, key_table_create(key_type, output->live_size), {0, width, palloc(width * sizeof(Vector))}};
 
-	/* The aggregates that take marks are counts and exact sums, which need no check. */
+	/* The aggregates that take marks are counts and exact sums, which cannot fail.  They are left as they were. */
 	for (int i = ninputs; i < width; i++)
 		check->marked.columns[i] = (Vector){palloc0(VECTOR_ROWS * sizeof(Datum)), NULL};
 	return check;

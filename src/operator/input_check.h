@@ -19,6 +19,9 @@ struct InputCheck
 
 	/* Forgets the rows.  If all have "passed", it may find an error that shows only now. */
 	ErrorData *(*end)(InputCheck *self, bool passed);
+
+	/* If not NULL, gets the groups as the rows would leave them, or the pairs that they would make.  It must not raise. */
+	RowConsumer *results;
 };
 
 /* For input that has no source rows to blame: passes on the rows that pass the check, and sets the others aside. */

@@ -429,8 +429,7 @@ join_make_checks(Operator *self, InputCheck **checks)
 {
 	StreamJoin *join = (StreamJoin *) self;
 
-	if (join->spec.condition != NULL)
-		join_checks_create(&join->spec, self->state, &join->batch.late_watermark, checks);
+	join_checks_create(&join->spec, self->state, &join->batch.late_watermark, checks);
 }
 
 RowConsumer *

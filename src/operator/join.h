@@ -75,7 +75,7 @@ join_partner_times(const JoinSpec *spec, int index, const Rows *rows, int row, i
 extern Operator *join_create(const JoinSpec *spec, RowConsumer *output);
 extern RowConsumer *join_input(Operator *join, int side);
 
-/* Fills in a check for each side, unless the join has no condition. */
+/* Fills in a check for each side. */
 extern void join_make_checks(Operator *self, InputCheck **checks);
 
 #endif

@@ -42,6 +42,9 @@ typedef struct SideCheck
 	const Rows *rows;
 	ErrorData *error;
 	Rows pairs;
+	Carry passed;
+	int npassing;
+	uint16 passing[VECTOR_ROWS];
 	uint16 origins[VECTOR_ROWS];
 	Bytes partners[VECTOR_ROWS];
 	int64 low[VECTOR_ROWS];
@@ -52,9 +55,8 @@ static void
 evaluate_condition(void *argument)
 {
 	SideCheck *check = argument;
-	uint16 passing[VECTOR_ROWS];
 
-	(void) vector_expr_select(check->spec->condition, &check->pairs, passing);
+	check->npassing = vector_expr_select(check->spec->condition, &check->pairs, check->passing);
 }
 
 static void
@@ -68,7 +70,11 @@ try_pairs(SideCheck *check)
 	records_unpack(check->other->value_type, check->partners, check->pairs.count, partners->columns);
 	memcpy(check->pairs.columns, left->columns, left->ncolumns * sizeof(Vector));
 	memcpy(check->pairs.columns + left->ncolumns, right->columns, right->ncolumns * sizeof(Vector));
-	check->error = attempt_on_rows(evaluate_condition, check);
+	check->npassing = check->pairs.count;
+	if (check->spec->condition != NULL)
+		check->error = attempt_on_rows(evaluate_condition, check);
+	if (check->error == NULL && check->base.results != NULL && check->spec->type != JOIN_ANTI)
+		rows_push(check->base.results, carry_selected(&check->passed, &check->pairs, check->passing, check->npassing));
 	check->pairs.count = 0;
 }
 
@@ -146,7 +152,7 @@ side_try_rows(InputCheck *self, const Rows *input)
 	StateStore *store = *check->other->store;
 	const Rows *rows = select_probers(check, input);
 
-	if (rows->count == 0)
+	if (rows->count == 0 || (check->spec->condition == NULL && self->results == NULL))
 		return NULL;
 
 	const Records *keys = records_pack(check->key_type, rows->columns + check->unpacked->ncolumns, rows->count);
@@ -197,6 +203,7 @@ join_checks_create(const JoinSpec *spec, const OperatorState *state, const Times
 		carry_init_all(&check->timely, values->natts + spec->key->natts);
 		carry_init_all(&check->probers, values->natts + spec->key->natts);
 		carry_init_all(&check->gathered, values->natts);
+		carry_init_all(&check->passed, width);
 		check->tried = key_table_create(check->key_type, sizeof(TriedRow *));
 		check->tried_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming join check", ALLOCSET_DEFAULT_SIZES);
 		check->pairs = (Rows){.ncolumns = width, .columns = palloc0(width * sizeof(Vector))};

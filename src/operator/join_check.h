@@ -7,7 +7,7 @@
 #include "operator/input_check.h"
 #include "operator/join.h"
 
-/* Fills in a check for each side.  The join must have a condition. */
+/* Fills in a check for each side. */
 extern void join_checks_create(const JoinSpec *spec, const OperatorState *state, const Timestamp *late_watermark, InputCheck **checks);
 
 #endif

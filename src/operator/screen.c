@@ -14,6 +14,9 @@
 /* Past this, fewer source rows are tried at once. */
 #define MAX_HELD_BYTES ((Size) 32 * 1024 * 1024)
 
+/* The check of a join pairs the rows of its two gates without an index on time. */
+#define MAX_PAIRED_ROWS ((int64) 4 * VECTOR_ROWS)
+
 typedef struct Gate
 {
 	RowConsumer input;
@@ -29,6 +32,7 @@ typedef struct Gate
 	void *late_arg;
 	TupleDesc columns;
 	Blames *blames; /* if rows of its last release failed */
+	InputCheck *check; /* or NULL */
 } Gate;
 
 typedef struct SavedMeter
@@ -46,6 +50,7 @@ struct Screen
 	List *table_readers; /* those of them that read static tables */
 	List *meters;
 	RowConsumer *sink_check;
+	List *checked_gates;
 
 	/* Of the trial that runs. */
 	Meter *source_meter;
@@ -111,7 +116,8 @@ screen_begin(Trial *self, bool single_push, bool splittable)
 	Screen *screen = (Screen *) self;
 	ListCell *cell;
 
-	self->starts_slowly = self->reads_tables = false;
+	self->starts_slowly = screen->checked_gates != NIL;
+	self->reads_tables = false;
 	foreach(cell, screen->fragments)
 	{
 		if (fragment_prepare(lfirst(cell)))
@@ -133,6 +139,17 @@ screen_begin(Trial *self, bool single_push, bool splittable)
 }
 
 static bool
+holds_too_many_pairs(const Screen *screen)
+{
+	int full_gates = 0;
+	ListCell *cell;
+
+	foreach(cell, screen->checked_gates)
+		full_gates += row_stash_count(((Gate *) lfirst(cell))->copies) > MAX_PAIRED_ROWS;
+	return full_gates > 1;
+}
+
+static bool
 screen_complete(Trial *self, bool to_keep)
 {
 	Screen *screen = (Screen *) self;
@@ -140,7 +157,7 @@ screen_complete(Trial *self, bool to_keep)
 
 	foreach(cell, screen->fragments)
 		fragment_drain(lfirst(cell));
-	if (screen->gave_up)
+	if (screen->gave_up || (to_keep && screen->splittable && holds_too_many_pairs(screen)))
 		return false;
 	foreach(cell, screen->gates)
 	{
@@ -148,6 +165,31 @@ screen_complete(Trial *self, bool to_keep)
 			gate_push_held(lfirst(cell), screen->sink_check);
 	}
 	return true;
+}
+
+static ErrorData *
+screen_check(Trial *self)
+{
+	const List *gates = ((Screen *) self)->checked_gates;
+	ErrorData *error = NULL;
+	ListCell *cell;
+
+	foreach(cell, gates)
+	{
+		Gate *gate = lfirst(cell);
+		const Rows *rows;
+
+		for (int64 next = 0; error == NULL && (rows = gate_read(gate, &next)) != NULL;)
+			error = gate->check->try_rows(gate->check, rows);
+	}
+	foreach(cell, gates)
+	{
+		InputCheck *check = ((Gate *) lfirst(cell))->check;
+		ErrorData *last_error = check->end(check, error == NULL);
+
+		error = error != NULL ? error : last_error;
+	}
+	return error;
 }
 
 static bool
@@ -294,6 +336,7 @@ screen_create(void)
 	Screen *screen = palloc0(sizeof(Screen));
 
 	screen->trial = (Trial){screen_begin, screen_complete, screen_holds_late_rows, screen_release, screen_discard};
+	screen->trial.check = screen_check;
 	screen->trial.find_blame = screen_find_blame;
 	screen->trial.end_blames = screen_end_blames;
 	open_gate = NULL;
@@ -337,6 +380,24 @@ screen_add_fragment(Screen *screen, Operator *fragment, bool reads_tables)
 	screen->fragments = lcons(fragment, screen->fragments);
 	if (reads_tables)
 		screen->table_readers = lappend(screen->table_readers, fragment);
+}
+
+void
+screen_add_check(Screen *screen, const RowConsumer *output, InputCheck *check)
+{
+	ListCell *cell;
+
+	/* In the order of their release. */
+	screen->checked_gates = NIL;
+	foreach(cell, screen->gates)
+	{
+		Gate *gate = lfirst(cell);
+
+		if (gate->output == output)
+			gate->check = check;
+		if (gate->check != NULL)
+			screen->checked_gates = lappend(screen->checked_gates, gate);
+	}
 }
 
 void

@@ -5,6 +5,7 @@
 #ifndef STREAMING_SCREEN_H
 #define STREAMING_SCREEN_H
 
+#include "operator/input_check.h"
 #include "operator/meter.h"
 #include "operator/operator.h"
 
@@ -19,6 +20,9 @@ extern void screen_add_fragment(Screen *screen, Operator *fragment, bool reads_t
 
 /* Says that vector steps make at most one vector for the gate of each from the source, which lasts until the next. */
 extern void screen_let_borrow(RowConsumer *gate);
+
+/* The rows for the gate that leads to "output" must also pass this check. */
+extern void screen_add_check(Screen *screen, const RowConsumer *output, InputCheck *check);
 
 /* Its counts are put back when a trial is discarded. */
 extern void screen_add_meter(Screen *screen, Meter *meter);

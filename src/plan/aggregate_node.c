@@ -152,6 +152,8 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		.expiry = aggregate->expiry,
 		.superseded = aggregate->superseded,
 		.grouping_sets = aggregate->grouping_sets,
+		.is_checked = planner->request->checks_inputs,
+		.replays_early = planner->request->skip_errors && !planner->request->checks_inputs && aggregate->emission == EMIT_FINAL,
 	};
 	bool native = planner->request->native_aggregates;
 	List *aggrefs = native && !aggregate->by_session ? filter_distinct_inputs(aggregate->aggrefs, &spec) : aggregate->aggrefs;
@@ -161,7 +163,7 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		aggregate_set_allow_absence(spec.set);
 	if (aggregate->by_session)
 		aggregate_set_need_merge(spec.set);
-	else if (planner->request->vectorize)
+	else if (planner->request->vectorize && !spec.is_checked)
 		try_panes((FragmentNode *) input, &spec);
 
 	Operator *op = aggregate->by_session ? session_create(&spec, output) : aggregate_create(&spec, output);
@@ -188,7 +190,12 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	else if (aggregate->nkeys > 0 && planner->request->mode != OUTPUT_COMPLETE)
 		plan_warn_unbounded(planner, aggregate->stray_window != NULL ? aggregate->stray_window : "The aggregate keeps every group that it has seen, which is fine while their number is bounded.",
 							psprintf("To evict groups, %s.", window_advice(planner)));
-	node_build_input(node, planner, input, &op->input);
+	if (!spec.is_checked)
+		node_build_input(node, planner, input, &op->input);
+	else if (aggregate->by_session)
+		node_build_checked_input(node, planner, input, &op->input, session_input_check(op, aggregate_set_create(aggrefs, native)));
+	else
+		node_build_checked_input(node, planner, input, &op->input, aggregate_input_check(op));
 }
 
 static void

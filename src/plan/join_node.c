@@ -92,7 +92,10 @@ join_build(PlanNode *node, Planner *planner, RowConsumer *output)
 
 	Operator *op = join_create(spec, output);
 	Aging *aging = node_add_aging(planner, op);
+	InputCheck *checks[2] = {NULL, NULL};
 
+	if (planner->request->checks_inputs)
+		join_make_checks(op, checks);
 	node_add_operator(node, planner, op);
 	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
 	{
@@ -103,7 +106,10 @@ join_build(PlanNode *node, Planner *planner, RowConsumer *output)
 					  eviction_text(planner, input->columns, &spec->sides[side].expiry, aging->stores[side]));
 		planner->plan->evicts |= spec->sides[side].expiry.column >= 0;
 		unbounded |= spec->sides[side].expiry.column < 0;
-		node_build_input(node, planner, input, join_input(op, side));
+		if (checks[side] != NULL)
+			node_build_checked_input(node, planner, input, join_input(op, side), checks[side]);
+		else
+			node_build_input(node, planner, input, join_input(op, side));
 	}
 	if (unbounded)
 		plan_warn_unbounded(planner, "The join keeps every row of a side, since a later row could always match it.",

@@ -84,6 +84,20 @@ plan_query(const PlanRequest *request)
 	return plan;
 }
 
+bool
+plan_failed_in_state(const QueryPlan *plan)
+{
+	ListCell *cell;
+	ListCell *meter;
+
+	forboth(cell, plan->operators, meter, plan->planner->operator_meters)
+	{
+		if (((Operator *) lfirst(cell))->state != NULL && lfirst(meter) == meter_current())
+			return true;
+	}
+	return false;
+}
+
 void
 plan_begin_batch(QueryPlan *plan, const BatchInfo *batch, Sink *sink)
 {

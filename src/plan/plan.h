@@ -35,6 +35,7 @@ typedef struct PlanRequest
 	int64 state_ttl; /* in microseconds, or 0 */
 	bool refill;	 /* a complete result is written whole: the sink has been emptied, or is a command */
 	bool careful;	 /* see worker/careful.h */
+	bool checks_inputs; /* see operator/input_check.h; it needs "screened" */
 } PlanRequest;
 
 typedef struct QueryPlan
@@ -79,6 +80,9 @@ extern QueryPlan *plan_query(const PlanRequest *request);
  * under the fingerprint that wrote it.  "sources" are the opened Source pointers.
  */
 extern char *plan_fingerprint(const QueryPlan *plan, List *sources);
+
+/* After an error: did an operator that has state raise it itself? */
+extern bool plan_failed_in_state(const QueryPlan *plan);
 
 /* Lines that describe the operators, from the sink's input down to the sources. */
 extern List *plan_explain(const QueryPlan *plan);

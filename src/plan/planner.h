@@ -186,6 +186,9 @@ extern Meter *node_meter(PlanNode *node, Planner *planner);
 extern Meter *node_measure_line(PlanNode *node, Planner *planner, int line);
 extern void node_build_input(PlanNode *node, Planner *planner, PlanNode *input, RowConsumer *consumer);
 
+/* node_build_input(), for rows that must first pass a check. */
+extern void node_build_checked_input(PlanNode *node, Planner *planner, PlanNode *input, RowConsumer *consumer, InputCheck *check);
+
 /* Builds a node for a step that has state, or for the sink.  A screen ends there. */
 extern void node_build_gated(PlanNode *node, Planner *planner, Meter *receiver, RowConsumer *consumer);
 

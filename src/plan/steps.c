@@ -67,6 +67,20 @@ node_build_input(PlanNode *node, Planner *planner, PlanNode *input, RowConsumer 
 }
 
 void
+node_build_checked_input(PlanNode *node, Planner *planner, PlanNode *input, RowConsumer *consumer, InputCheck *check)
+{
+	Meter *meter = node_meter(node, planner);
+
+	/* Rows from another operator can also arrive between the check at a gate and its release. */
+	if (node->depth > 1)
+		consumer = input_check_filter(check, input->columns, consumer);
+	consumer = meter_input(meter, consumer);
+	node_build_gated(input, planner, meter, consumer);
+	if (input->depth == 0)
+		screen_add_check(planner->plan->screen, consumer, check);
+}
+
+void
 plan_enter_source(const QueryPlan *plan, int index)
 {
 	meter_switch(&plan->planner->source_steps[index]->meter);

@@ -146,6 +146,8 @@ run_try(Try *try)
 		deliver_range(try);
 	else
 		error = attempt_subtransaction(deliver_range, try, keeps ? ATTEMPT_KEEP : ATTEMPT_UNDO);
+	if (keeps && error == NULL && !try->gave_up && sieve->trial != NULL)
+		error = sieve->trial->check(sieve->trial);
 	MemoryContextSwitchTo(caller);
 	if (error != NULL && !is_data_error(error))
 		ReThrowError(error);

@@ -20,6 +20,9 @@ struct Trial
 	/* In the subtransaction, after the rows were pushed.  Returns false if it gave up. */
 	bool (*complete)(Trial *self, bool to_keep);
 
+	/* After the subtransaction: the error that the output would raise in a stateful operator, if those are checked. */
+	ErrorData *(*check)(Trial *self);
+
 	/* Is any of the output like that which was late in the last release? */
 	bool (*holds_late_rows)(Trial *self);
 
@@ -33,7 +36,7 @@ struct Trial
 	void (*end_blames)(Trial *self);
 
 	/* These are known after the first begin() of a batch. */
-	bool starts_slowly; /* PostgreSQL runs a part of it */
+	bool starts_slowly; /* PostgreSQL runs a part of it, or a check loads state */
 	bool reads_tables;	/* that part reads static tables */
 };
 

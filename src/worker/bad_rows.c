@@ -36,9 +36,25 @@ guard_all(List *sources, RowGuard *guard)
 		((Source *) lfirst(cell))->guard = guard;
 }
 
+static char *describe_row(Oid relid, const Rows *row);
+
+static char *
+detail_with(const ErrorData *error, char *line)
+{
+	return error->detail != NULL ? psprintf("%s\n%s", error->detail, line) : line;
+}
+
 static void
 keep_row(RowGuard *self, const Source *source, const Rows *row, const ErrorData *error)
 {
+	/* The check of a stateful operator has found the row that fails the query. */
+	if (error != NULL && !self->skips)
+	{
+		ErrorData named = *error;
+
+		named.detail = detail_with(error, describe_row(source->spec.relid, row));
+		ReThrowError(&named);
+	}
 	if (error != NULL)
 		skipped_note(error);
 	rejects_add_source_row(source->spec.relid, row, 0, error != NULL ? REJECT_ERROR : REJECT_LATE, error != NULL ? error->message : NULL);
@@ -156,7 +172,7 @@ bad_rows_identify(Worker *worker, ErrorData *error)
 	MemoryContextSwitchTo(TopMemoryContext);
 	if (search->found == NULL)
 		return;
-	error->detail = error->detail != NULL ? psprintf("%s\n%s", error->detail, search->found) : search->found;
+	error->detail = detail_with(error, search->found);
 	ereport(LOG, errmsg("the error was raised by a source row"), errdetail_internal("%s", search->found), errhidestmt(true));
 }
 

@@ -387,6 +387,8 @@ execution_refresh(Execution *execution)
 	request = plan_request(definition, execution->sources, vectorize);
 	request.refill |= refill;
 	request.careful = execution->careful_batches > 0;
+	request.checks_inputs = request.careful && execution->checks_inputs;
+	request.screened |= request.checks_inputs;
 	execution->plan = checked_plan(definition, execution->sources, request);
 	bad_rows_guard_sources(execution);
 	execution->read_relations = relations_to_lock(definition, execution->plan);
