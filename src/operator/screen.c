@@ -335,8 +335,7 @@ screen_create(void)
 {
 	Screen *screen = palloc0(sizeof(Screen));
 
-	screen->trial = (Trial){screen_begin, screen_complete, screen_holds_late_rows, screen_release, screen_discard};
-	screen->trial.check = screen_check;
+	screen->trial = (Trial){screen_begin, screen_complete, screen_check, screen_holds_late_rows, screen_release, screen_discard};
 	screen->trial.find_blame = screen_find_blame;
 	screen->trial.end_blames = screen_end_blames;
 	open_gate = NULL;

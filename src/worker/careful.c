@@ -31,8 +31,10 @@ care_may_help(const Execution *execution, const ErrorData *error)
 {
 	const QueryPlan *plan = execution->plan;
 
-	if (execution->careful_batches > 0 || !is_data_error(error) || !execution->in_plan)
+	if (!is_data_error(error) || !execution->in_plan)
 		return false;
+	if (execution->careful_batches > 0)
+		return !execution->checks_inputs && plan_failed_in_state(plan) && execution->options.skip_errors;
 
 	/* A constraint's own message shows the row. */
 	if (!execution->options.skip_errors && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION && error->detail != NULL)
@@ -59,6 +61,7 @@ run_once(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 		error = CopyErrorData();
 		if (!starts_over && !care_may_help(worker->execution, error))
 			PG_RE_THROW();
+		worker->execution->checks_inputs |= plan_failed_in_state(worker->execution->plan);
 		HOLD_INTERRUPTS();
 		AbortOutOfAnyTransaction();
 		FlushErrorState();
@@ -116,5 +119,8 @@ careful_end(Execution *execution)
 	if (skipped_in_batch() > 0)
 		execution->careful_batches = CAREFUL_BATCHES;
 	else if (--execution->careful_batches == 0)
+	{
 		execution->stale = true;
+		execution->checks_inputs = false;
+	}
 }
