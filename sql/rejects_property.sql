@@ -10,6 +10,8 @@ SET TimeZone = 'UTC';
 
 CREATE TABLE events (id int, at text, k int, amount text, unread float8);
 CREATE TABLE names AS SELECT k % 8 AS k, k::text AS name FROM generate_series(0, 15) k;
+CREATE FUNCTION add_text(total int, amount text) RETURNS int LANGUAGE sql IMMUTABLE RETURN total + amount::int;
+CREATE AGGREGATE sum_of_text(text) (sfunc = add_text, stype = int, initcond = 0);
 
 -- The events, each with its time, the watermark that it met, and why it is set aside.
 CREATE TABLE model (LIKE events, ts timestamp, watermark timestamp, reason text);
@@ -37,6 +39,8 @@ INSERT INTO cases VALUES
     ('tumble, tumble', 'append', :minute_is_over,
      $$SELECT w.window_start, max(total) FROM (SELECT window_start AS ts, sum(amount::int) AS total
                                                FROM %1$s, streaming.tumble(at::timestamp, '1 min') GROUP BY 1) m, streaming.tumble(ts, '5 min') w GROUP BY 1$$),
+    ('transition', 'append', :minute_is_over,
+     $$SELECT window_start, k, sum_of_text(amount) FROM %1$s, streaming.tumble(at::timestamp, '1 min') GROUP BY 1, 2$$),
     ('no time', 'complete', 'false', $$SELECT k, sum(amount::int) FROM %1$s GROUP BY k$$);
 INSERT INTO cases VALUES
     ('hop', 'append', :minute_is_over,
@@ -97,7 +101,8 @@ BEGIN
         PERFORM streaming.process_all_available('result');
     END IF;
 
-    EXECUTE format('UPDATE model SET reason = ''late'' WHERE reason IS NULL AND %s', this.late);
+    -- A late row does not reach an aggregate's own function.
+    EXECUTE format('UPDATE model SET reason = ''late'' WHERE (reason IS NULL OR $1 AND amount = ''n/a'') AND %s', this.late) USING this.name = 'transition';
     RAISE INFO '%: % wrong in rejects, % in the sink; has %', this.name,
         differences($q$SELECT reason, source, r.* FROM bad, jsonb_populate_record(NULL::events, data) r$q$,
                     $q$SELECT reason, 'rejects_property.events', id, at, k, amount, unread FROM model WHERE reason IS NOT NULL$q$),
@@ -117,8 +122,9 @@ SELECT format('CALL check_case(%L, ''{}'', true)', cases) FROM cases WHERE mode 
 RESET streaming.vectorize;
 \echo btree
 SELECT format('CALL check_case(%L, ''{"state_provider": "btree"}'', false)', cases) FROM cases \gexec
-\echo rocksdb
-SELECT format('CALL check_case(%L, ''{"state_provider": "rocksdb"}'', false)', cases)
+\echo rocksdb, if it is built
+SELECT format('CALL check_case(%L, %L, false)', cases,
+              jsonb_build_object('state_provider', coalesce((SELECT name FROM streaming.state_providers WHERE name = 'rocksdb'), 'btree')))
 FROM cases WHERE name IN ('hop', 'session', 'join', 'limit, tumble', 'distinct, tumble') \gexec
 
 DROP SCHEMA rejects_property CASCADE;

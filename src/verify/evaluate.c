@@ -282,14 +282,13 @@ try_source(Verification *scratch, WorkTable *rows, const void *argument)
 {
 	int index = *(const int *) argument;
 	Expr *event_time = scratch->plan->planner->request->sources[index].event_time;
-	List *sources = NIL;
 	ListCell *cell;
 
 	if (event_time != NULL)
 		(void) work_run(scratch->workspace, work_parse(scratch->workspace, psprintf("SELECT $1 FROM %s l", rows->name), list_make1(event_time), rows->width), NULL);
+	scratch->sources = list_copy(scratch->sources);
 	foreach(cell, scratch->sources)
-		sources = lappend(sources, foreach_current_index(cell) == index ? rows : work_table_create(scratch->workspace, ((WorkTable *) lfirst(cell))->columns));
-	scratch->sources = sources;
+		lfirst(cell) = foreach_current_index(cell) == index ? rows : work_table_create(scratch->workspace, ((WorkTable *) lfirst(cell))->columns);
 	evaluate_stateless_steps(scratch, scratch->plan->root);
 }
 
