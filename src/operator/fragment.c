@@ -12,6 +12,7 @@
 #include "operator/fragment.h"
 #include "operator/lookup.h"
 #include "operator/prepared_select.h"
+#include "operator/static_probe.h"
 #include "vector/row_buffer.h"
 
 /* A plan is kept for each factor of 8 in the input's size, so that a small batch probes an index. */
@@ -50,6 +51,12 @@ typedef struct Fragment
 	Route route;
 	int64 batch_rows;
 	int64 collected_rows;
+
+	/* See static_probe.h. */
+	bool probe_is_made;
+	PreparedSelect *probe;	 /* or NULL */
+	Route route_after_probe; /* undecided, unless one is under way */
+	bool in_static_expression;
 } Fragment;
 
 static void
@@ -161,6 +168,9 @@ set_input_size(Node *node, void *rows)
 static PreparedSelect *
 select_for_batch(Fragment *fragment)
 {
+	if (fragment->route_after_probe != ROUTE_UNDECIDED)
+		return fragment->probe;
+
 	int64 count = Max(fragment->collected_rows, 1);
 	int size_class = pg_leftmost_one_pos64(count) / SIZE_CLASS_BITS;
 
@@ -182,7 +192,7 @@ fragment_begin(Operator *self, const BatchInfo *batch)
 {
 	Fragment *fragment = (Fragment *) self;
 
-	fragment->route = ROUTE_UNDECIDED;
+	fragment->route = fragment->route_after_probe = ROUTE_UNDECIDED;
 	fragment->batch_rows = batch->input_rows;
 }
 
@@ -243,6 +253,52 @@ fragment_forget(Operator *self)
 	row_buffer_clear(fragment->buffer);
 	stop_collecting(fragment);
 	start_collecting(fragment);
+}
+
+static void
+make_probe(Fragment *fragment)
+{
+	MemoryContext previous = MemoryContextSwitchTo(fragment->memory);
+	Query *query = static_probe_query(fragment->spec.query);
+
+	if (query != NULL)
+	{
+		set_input_size((Node *) query, &(double){1});
+		fragment->probe = prepared_select_create(query);
+		prepared_select_bind(fragment->probe, static_probe_params(&fragment->in_static_expression));
+	}
+	fragment->probe_is_made = true;
+	MemoryContextSwitchTo(previous);
+}
+
+bool
+fragment_begin_probe(Operator *self)
+{
+	Fragment *fragment = (Fragment *) self;
+
+	if (!fragment->probe_is_made)
+		make_probe(fragment);
+	if (fragment->probe == NULL)
+		return false;
+	fragment->route_after_probe = fragment->route;
+	fragment->in_static_expression = false;
+	if (fragment->route == ROUTE_STEPS)
+		start_collecting(fragment);
+	return true;
+}
+
+bool
+fragment_end_probe(Operator *self)
+{
+	Fragment *fragment = (Fragment *) self;
+
+	if (fragment->route_after_probe == ROUTE_UNDECIDED)
+		return false;
+	if (fragment->route_after_probe == ROUTE_STEPS)
+		stop_collecting(fragment);
+	fragment->route = fragment->route_after_probe;
+	fragment->route_after_probe = ROUTE_UNDECIDED;
+	return fragment->in_static_expression;
 }
 
 static void

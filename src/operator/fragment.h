@@ -43,4 +43,11 @@ extern bool fragment_prepare(Operator *self);
 extern void fragment_drain(Operator *self);
 extern void fragment_forget(Operator *self);
 
+/*
+ * Between these, PostgreSQL runs it so as to tell where an error strikes.  The first returns false, and does nothing, if
+ * no expression on static tables alone can fail.  The second says whether one has.
+ */
+extern bool fragment_begin_probe(Operator *self);
+extern bool fragment_end_probe(Operator *self);
+
 #endif

@@ -25,6 +25,7 @@ struct PreparedSelect
 	dlist_node link;
 	MemoryContextCallback unlink;
 	Query *query;
+	ParamListInfo params;
 	MemoryContext plan_memory;
 	PlannedStmt *plan; /* NULL while it is being made */
 	bool valid;
@@ -76,6 +77,12 @@ prepared_select_create(Query *query)
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &select->unlink);
 	dlist_push_tail(&all_selects, &select->link);
 	return select;
+}
+
+void
+prepared_select_bind(PreparedSelect *select, ParamListInfo params)
+{
+	select->params = params;
 }
 
 /* Returns with all the plan's relations locked. */
@@ -133,7 +140,7 @@ prepared_select_run(PreparedSelect *select, QueryEnvironment *environment, RowBu
 	receiver.receiver.receiveSlot = receive_row;
 
 	QueryDesc *run = CreateQueryDesc(current_plan(select), SELECT_TEXT, GetActiveSnapshot(), InvalidSnapshot,
-									 &receiver.receiver, NULL, environment, 0);
+									 &receiver.receiver, select->params, environment, 0);
 
 	ExecutorStart(run, 0);
 	ExecutorRun(run, ForwardScanDirection, 0);

@@ -5,6 +5,7 @@
 #ifndef STREAMING_PREPARED_SELECT_H
 #define STREAMING_PREPARED_SELECT_H
 
+#include "nodes/params.h"
 #include "nodes/parsenodes.h"
 #include "utils/queryenvironment.h"
 
@@ -14,6 +15,9 @@ typedef struct PreparedSelect PreparedSelect;
 
 /* Lives in the current context.  "query" is rewritten already, and is not changed. */
 extern PreparedSelect *prepared_select_create(Query *query);
+
+/* Values for its parameters, which planning does not see.  They must last as long as it does. */
+extern void prepared_select_bind(PreparedSelect *select, ParamListInfo params);
 
 /* The planner's estimate, in its own units. */
 extern Cost prepared_select_cost(PreparedSelect *select);

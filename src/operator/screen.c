@@ -117,14 +117,8 @@ screen_begin(Trial *self, bool single_push, bool splittable)
 	ListCell *cell;
 
 	self->starts_slowly = screen->checked_gates != NIL;
-	self->reads_tables = false;
 	foreach(cell, screen->fragments)
-	{
-		if (fragment_prepare(lfirst(cell)))
-			continue;
-		self->starts_slowly = true;
-		self->reads_tables |= list_member_ptr(screen->table_readers, lfirst(cell));
-	}
+		self->starts_slowly |= !fragment_prepare(lfirst(cell));
 	foreach(cell, screen->meters)
 	{
 		SavedMeter *saved = lfirst(cell);
@@ -330,12 +324,36 @@ screen_end_blames(Trial *self)
 	self->has_blames = false;
 }
 
+static bool
+screen_begin_probe(Trial *self)
+{
+	bool any = false;
+	ListCell *cell;
+
+	foreach(cell, ((Screen *) self)->table_readers)
+		any |= fragment_begin_probe(lfirst(cell));
+	return any;
+}
+
+static bool
+screen_end_probe(Trial *self)
+{
+	bool any = false;
+	ListCell *cell;
+
+	foreach(cell, ((Screen *) self)->table_readers)
+		any |= fragment_end_probe(lfirst(cell));
+	return any;
+}
+
 Screen *
 screen_create(void)
 {
 	Screen *screen = palloc0(sizeof(Screen));
 
 	screen->trial = (Trial){screen_begin, screen_complete, screen_check, screen_holds_late_rows, screen_release, screen_discard};
+	screen->trial.begin_probe = screen_begin_probe;
+	screen->trial.end_probe = screen_end_probe;
 	screen->trial.find_blame = screen_find_blame;
 	screen->trial.end_blames = screen_end_blames;
 	open_gate = NULL;

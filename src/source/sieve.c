@@ -36,7 +36,6 @@ struct Sieve
 	SieveSpec spec;
 	RowGuard *guard;
 	Trial *trial; /* or NULL */
-	TupleDesc columns;
 	MemoryContext memory;
 	MemoryContext try_memory;
 	void *saved_reading;
@@ -57,7 +56,7 @@ typedef enum Purpose
 {
 	TRY_TO_KEEP,
 	TRY_FOR_LATENESS,
-	TRY_WITHOUT_TEXT
+	TRY_AS_PROBE
 } Purpose;
 
 typedef struct Try
@@ -95,19 +94,6 @@ stretch_of(const Sieve *sieve, int64 row)
 	return &sieve->stretches[low];
 }
 
-/* A single row, with NULL for each value that could hold text. */
-static const Rows *
-without_text(const Sieve *sieve, const Rows *row)
-{
-	Rows *blank = palloc(sizeof(Rows));
-	Vector null = vector_of_nulls();
-
-	*blank = (Rows){1, row->ncolumns, palloc(row->ncolumns * sizeof(Vector))};
-	for (int i = 0; i < row->ncolumns; i++)
-		blank->columns[i] = row->columns[i].values == NULL || TupleDescAttr(sieve->columns, i)->attbyval ? row->columns[i] : null;
-	return blank;
-}
-
 static void
 deliver_range(void *arg)
 {
@@ -120,7 +106,7 @@ deliver_range(void *arg)
 		const Rows *rows = block_rows(sieve, row, Min(try->end, stretch->end));
 
 		row += rows->count;
-		sieve->spec.deliver(sieve->spec.reading, try->purpose == TRY_WITHOUT_TEXT ? without_text(sieve, rows) : rows, stretch->written_at);
+		sieve->spec.deliver(sieve->spec.reading, rows, stretch->written_at);
 		stretch += row == stretch->end;
 	}
 	try->gave_up = sieve->trial != NULL && !sieve->trial->complete(sieve->trial, try->purpose == TRY_TO_KEEP);
@@ -149,6 +135,10 @@ run_try(Try *try)
 	if (keeps && error == NULL && !try->gave_up && sieve->trial != NULL)
 		error = sieve->trial->check(sieve->trial);
 	MemoryContextSwitchTo(caller);
+
+	/* PostgreSQL may be unable to plan a probe's SELECT, which then tells nothing. */
+	if (error != NULL && try->purpose == TRY_AS_PROBE && (error->sqlerrcode == ERRCODE_INTERNAL_ERROR || error->sqlerrcode == ERRCODE_FEATURE_NOT_SUPPORTED))
+		return NULL;
 	if (error != NULL && !is_data_error(error))
 		ReThrowError(error);
 	return error;
@@ -198,15 +188,14 @@ find_late_rows(Sieve *sieve, int64 first, int64 end)
 	}
 }
 
-/* Text that cannot be parsed is a static table's, if the row meets the same error without its own. */
+/* Does the row meet the same error again, in an expression that reads only static tables? */
 static bool
 comes_from_table(Sieve *sieve, int64 row, const ErrorData *error)
 {
-	if (sieve->trial == NULL || !sieve->trial->reads_tables ||
-		(error->sqlerrcode != ERRCODE_INVALID_TEXT_REPRESENTATION && error->sqlerrcode != ERRCODE_INVALID_DATETIME_FORMAT))
+	if (sieve->trial == NULL || !sieve->trial->begin_probe(sieve->trial))
 		return false;
 
-	Try try = {sieve, row, row + 1, TRY_WITHOUT_TEXT};
+	Try try = {sieve, row, row + 1, TRY_AS_PROBE};
 	MemoryContext error_memory = sieve->try_memory;
 
 	sieve->try_memory = AllocSetContextCreate(error_memory, "streaming probe", ALLOCSET_SMALL_SIZES);
@@ -215,7 +204,7 @@ comes_from_table(Sieve *sieve, int64 row, const ErrorData *error)
 
 	undo_try(sieve);
 	sieve->try_memory = error_memory;
-	return other != NULL && strcmp(other->message, error->message) == 0;
+	return sieve->trial->end_probe(sieve->trial) && other != NULL && strcmp(other->message, error->message) == 0;
 }
 
 static void
@@ -361,7 +350,6 @@ sieve_begin(const SieveSpec *spec)
 		.spec = *spec,
 		.guard = spec->source->guard,
 		.trial = spec->pushes ? spec->source->guard->trial : NULL,
-		.columns = columns,
 		.memory = memory,
 		.saved_reading = palloc(spec->size),
 		.clean_rows = MAX_BLOCK_ROWS * BLOCK_SHARE,

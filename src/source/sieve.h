@@ -35,9 +35,12 @@ struct Trial
 	const ErrorData *(*find_blame)(Trial *self, bool settle);
 	void (*end_blames)(Trial *self);
 
-	/* These are known after the first begin() of a batch. */
+	/* Around a try: could an expression on static tables alone fail in it, and has one? */
+	bool (*begin_probe)(Trial *self);
+	bool (*end_probe)(Trial *self);
+
+	/* Known after the first begin() of a batch. */
 	bool starts_slowly; /* PostgreSQL runs a part of it, or a check loads state */
-	bool reads_tables;	/* that part reads static tables */
 };
 
 /* What becomes of a source's bad rows. */
