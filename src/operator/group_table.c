@@ -383,6 +383,9 @@ group_table_finish(GroupTable *table)
 {
 	Spool *partitions[PARTITIONS];
 
+	/* A table that is still open may have taken keys back that also wait in a partition. */
+	if (table->has_partitions && !table->is_closed)
+		group_table_write_back(table);
 	output_groups(table);
 	table->is_closed = false;
 	if (!table->has_partitions)
