@@ -31,7 +31,7 @@ typedef struct Gate
 	LateTest late_test; /* if its last release had late rows */
 	void *late_arg;
 	TupleDesc columns;
-	Blames *blames; /* if rows of its last release failed */
+	Blames *blames;	   /* if rows of its last release failed */
 	InputCheck *check; /* or NULL */
 } Gate;
 

@@ -32,9 +32,9 @@ typedef struct PlanRequest
 	bool screened; /* must single source rows be found, to be set aside? */
 	bool skip_errors;
 	bool keeps_rejects;
-	int64 state_ttl; /* in microseconds, or 0 */
-	bool refill;	 /* a complete result is written whole: the sink has been emptied, or is a command */
-	bool careful;	 /* see worker/careful.h */
+	int64 state_ttl;	/* in microseconds, or 0 */
+	bool refill;		/* a complete result is written whole: the sink has been emptied, or is a command */
+	bool careful;		/* see worker/careful.h */
 	bool checks_inputs; /* see operator/input_check.h; it needs "screened" */
 } PlanRequest;
 
