@@ -8,20 +8,28 @@ SET datestyle = 'ISO';
 -- Shuffled times, over several chunks and batches, with no delay at all.
 CREATE TABLE shuffled (ts timestamptz);
 INSERT INTO shuffled SELECT timestamptz '2020-01-01' + (n + n * 7919 % 1500) * interval '1 s' FROM generate_series(1, 5000) n;
-INSERT INTO shuffled VALUES (NULL), ('-infinity'), ('2020-01-01 00:30');
+INSERT INTO shuffled VALUES (NULL), ('infinity'), ('2020-01-01 00:30');
 \set per_minute 'SELECT window_start, count(*) FROM shuffled, streaming.tumble(ts, ''1 minute'') GROUP BY window_start'
 SELECT streaming.create_query('per_minute', :'per_minute',
            ARRAY[streaming.source('shuffled', 'ts', '0', max_rows_per_batch => 600)]) IS NOT NULL AS created;
 SELECT streaming.process_all_available('per_minute');
 SELECT count(*) AS differences
 FROM ((TABLE per_minute EXCEPT ALL :per_minute) UNION ALL (:per_minute EXCEPT ALL TABLE per_minute)) d;
-SELECT total_late_rows, watermark = (SELECT max(ts) FROM shuffled) AS caught_up FROM streaming.queries WHERE name = 'per_minute';
+SELECT total_late_rows, watermark = (SELECT max(ts) FROM shuffled WHERE isfinite(ts)) AS caught_up FROM streaming.queries WHERE name = 'per_minute';
 
 -- The watermark moves as far as the unread rows allow.
 SELECT batch_id, watermark,
        (SELECT min(ts) FILTER (WHERE isfinite(ts)) FROM (SELECT ts FROM shuffled ORDER BY ctid OFFSET batch_id * 600) s) AS least_unread
 FROM streaming.progress WHERE name = 'per_minute' ORDER BY batch_id;
 SELECT streaming.drop_query('per_minute');
+
+-- There is none before a row at -infinity is read.
+INSERT INTO shuffled VALUES ('-infinity');
+SELECT streaming.create_query('times', 'SELECT DISTINCT ts FROM shuffled',
+           ARRAY[streaming.source('shuffled', 'ts', '0', max_rows_per_batch => 600)]) IS NOT NULL AS created;
+SELECT streaming.process_all_available('times');
+SELECT (SELECT min(ts) FROM times), total_late_rows, watermark FROM streaming.queries WHERE name = 'times';
+SELECT streaming.drop_query('times');
 
 -- Rows far in the future are processed and counted, but do not move the watermark.
 CREATE TABLE clocks (ts timestamptz);

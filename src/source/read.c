@@ -38,8 +38,8 @@ typedef struct Reading
 	RowConsumer *consumer; /* NULL to only measure */
 	SourceStats stats;
 	long double time_sum;
-	Sieve *sieve; /* or NULL */
-	bool ignores_max_future;
+	Sieve *sieve;		  /* or NULL */
+	bool all_times_count; /* also those beyond max_future, and -infinity as the least */
 } Reading;
 
 static Reading
@@ -98,7 +98,7 @@ measure_times(Reading *reading, const Rows *rows, TimestampTz written_at)
 {
 	const TimeTotals none = {.least = DT_NOEND, .greatest = DT_NOBEGIN};
 	Vector times = vector_expr_eval(reading->source->event_time, rows);
-	Timestamp bound = reading->ignores_max_future ? DT_NOEND : latest_plausible_time(&reading->source->source.spec, written_at);
+	Timestamp bound = reading->all_times_count ? DT_NOEND : latest_plausible_time(&reading->source->source.spec, written_at);
 	SourceStats *stats = &reading->stats;
 	TimeTotals totals = none;
 
@@ -121,6 +121,8 @@ measure_times(Reading *reading, const Rows *rows, TimestampTz written_at)
 				stats->future_rows++;
 			else if (!TIMESTAMP_NOT_FINITE(time))
 				add_time(&totals, time);
+			else if (reading->all_times_count)
+				totals.least = Min(totals.least, time);
 		}
 	}
 
@@ -297,8 +299,8 @@ least_time_from(TableSource *source, const ChunkScan *chunk, int64 row)
 {
 	Reading reading = begin_reading(source, source->time_reader, NULL);
 
-	/* Times beyond max_future count here, since another source could take the watermark past them. */
-	reading.ignores_max_future = true;
+	/* Another source could take the watermark past times beyond max_future, and any watermark is past -infinity. */
+	reading.all_times_count = true;
 	begin_sifting(&reading);
 	read_rows(&reading, chunk, (int) Max(row - (chunk->id - chunk->row_count), 0), chunk->row_count);
 	end_sifting(&reading);
