@@ -27,7 +27,7 @@ SELECT arguments, outcome(format('SELECT streaming.create_query(%L, %L, start =>
 FROM unnest(ARRAY[
     $$output_mode => ' APPEND '$$, $$output_mode => 'upsert'$$,
     $$trigger => 'Available_Now'$$, $$trigger => 'PT1.5S'$$, $$trigger => 'on commit'$$, $$trigger => '-1 s'$$, $$trigger => '1 month'$$,
-    $$options => NULL$$, $$options => '[]'$$, $$options => '{"retain": 1}'$$,
+    $$options => NULL$$, $$options => '[]'$$, $$options => '{"retain": 1}'$$, $$options => '{"Idle_Timeout": "1s"}'$$,
     $$options => '{"Retain_Batches": "5", "state_provider": "Memory", "partitions": 1, "on_error": "fail", "state_ttl": null}'$$,
     $$options => '{"retain_batches": 0}'$$, $$options => '{"retain_batches": [1]}'$$,
     $$options => '{"watermark_policy": "avg"}'$$, $$options => '{"dedup_within_watermark": 7}'$$,

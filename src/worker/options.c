@@ -214,6 +214,19 @@ static const Option known_options[] = {
 	{"rejects", read_rejects},
 	{"foreach_batch", read_foreach_batch}};
 
+static const char *const source_arguments[] = {"event_time", "delay", "start_from", "changes", "max_rows_per_batch", "idle_timeout", "max_future"};
+
+static void
+refuse_source_argument(const char *name)
+{
+	for (size_t i = 0; i < lengthof(source_arguments); i++)
+		if (keyword_matches(name, source_arguments[i]))
+			ereport(ERROR,
+					errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("\"%s\" is set for each source, and is not an option of a query", name),
+					errhint("Write sources => ARRAY[streaming.source(..., %s => ...)].", source_arguments[i]));
+}
+
 static const Option *
 find_option(const char *name)
 {
@@ -227,6 +240,7 @@ find_option(const char *name)
 			return &known_options[i];
 		appendStringInfo(&known, "%s%s", i > 0 ? ", " : "", known_options[i].name);
 	}
+	refuse_source_argument(name);
 	setting = psprintf("%s%s", strchr(name, '.') != NULL ? "" : "streaming.", trimmed(name));
 	ereport(ERROR,
 			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
