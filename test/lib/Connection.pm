@@ -119,6 +119,7 @@ sub end_query
 			my %fields = map { unpack 'a a*' } split /\0/, $body;
 
 			$error = "$fields{C}: $fields{M}, while running: $self->{sql}";
+			$error .= "\nDETAIL: $fields{D}" if defined $fields{D};
 			next if $fields{V} eq 'ERROR';
 			delete $self->{socket};
 			last;
@@ -134,6 +135,20 @@ sub query
 
 	$self->begin_query($sql);
 	return $self->end_query($copy_data);
+}
+
+# Returns once the backend has exited, so that nothing of the session is left.
+sub disconnect
+{
+	my ($self) = @_;
+	my $socket = delete $self->{socket} or return;
+
+	send($socket, pack('a N', 'X', 4), MSG_NOSIGNAL);
+	while (IO::Select->new($socket)->can_read($timeout))
+	{
+		sysread($socket, my $ignored, 65536) or return;
+	}
+	croak "timed out disconnecting after: $self->{sql}";
 }
 
 # Returns the channel and payload of each notification that has come since the last call.

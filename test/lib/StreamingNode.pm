@@ -9,8 +9,10 @@ use parent 'PostgreSQL::Test::Cluster';
 
 use Carp qw(croak);
 use Connection;
+use InitdbTemplate;
 use PostgreSQL::Test::Utils (); # Its functions would hide methods of the same names.
 use Test::More;
+use Time::HiRes ();
 
 my $timeout = $PostgreSQL::Test::Utils::timeout_default;
 
@@ -22,6 +24,15 @@ sub provider_settings
 	my %settings = (default_state_provider => $ENV{STATE_PROVIDER}, state_cache_size => $ENV{STATE_CACHE_SIZE});
 
 	return join "\n", map { "streaming.$_ = $settings{$_}" } grep { $settings{$_} } sort keys %settings;
+}
+
+sub init
+{
+	my ($self, %params) = @_;
+	my $init = sub { $self->SUPER::init(%params) };
+	my $is_plain = !$self->install_path && !grep { !/^(?:allows_streaming|has_archiving)$/ } keys %params;
+
+	return $is_plain ? InitdbTemplate::reuse_in($self->data_dir, $init) : $init->();
 }
 
 # Starts a server.  "conf" adds settings; other parameters go to init().
@@ -77,9 +88,29 @@ sub new_database
 	return $self->database($name);
 }
 
+# Whether psql would do more than pass on one statement, and print its rows.
+sub _needs_psql
+{
+	my ($sql) = @_;
+
+	return $sql =~ /;\s*\S|\\|\bCOPY\b|[^[:ascii:]]/i || grep { $ENV{$_} } qw(PGOPTIONS PGUSER PGCLIENTENCODING);
+}
+
+# Runs a script in a session of its own.  Starting psql costs more than most statements do.
 sub sql
 {
 	my ($self, $sql) = @_;
+
+	if (!_needs_psql($sql))
+	{
+		my $connection = $self->connection;
+		my $rows = eval { $connection->query($sql) };
+		my $error = $@;
+
+		$connection->disconnect;
+		return $rows // croak $error;
+	}
+
 	my ($status, $output, $errors) = $self->psql($self->database, $sql);
 
 	croak "$errors\nwhile running: $sql" if $status != 0;
@@ -123,8 +154,16 @@ sub connection
 sub wait_until
 {
 	my ($self, $condition) = @_;
+	my $deadline = time + $timeout;
+	my $pause = 0.02;
 
-	$self->poll_query_until($self->database, "SELECT $condition") or croak "timed out waiting for: $condition";
+	# An error may pass too: the server may be restarting, or a table yet to come.
+	while ((my $answer = eval { $self->sql("SELECT $condition") } // $@) ne 't')
+	{
+		croak "timed out waiting for: $condition\nlast answer: $answer" if time > $deadline;
+		Time::HiRes::sleep($pause);
+		$pause += 0.02 if $pause < 0.1;
+	}
 	return;
 }
 
