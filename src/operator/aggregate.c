@@ -105,6 +105,8 @@ check_try_rows(InputCheck *self, const Rows *input)
 		const Rows *rows = without_late_rows(&aggregate->spec.expiry, aggregate->late_watermark,
 											 nsets > 0 ? rows_of_set(aggregate, i, input) : input, &aggregate->timely);
 
+		if (rows->count > 0 && aggregate->distinct != NULL)
+			rows = distinct_inputs_try(aggregate->distinct, rows);
 		if (rows->count > 0)
 			error = aggregate_check_rows(aggregate->trial_groups, aggregate->base.state->stores[0], rows);
 	}
@@ -114,7 +116,11 @@ check_try_rows(InputCheck *self, const Rows *input)
 static ErrorData *
 check_end(InputCheck *self, bool passed)
 {
-	return aggregate_check_end(((Aggregate *) ((char *) self - offsetof(Aggregate, check)))->trial_groups, passed, self->results);
+	Aggregate *aggregate = (Aggregate *) ((char *) self - offsetof(Aggregate, check));
+
+	if (aggregate->distinct != NULL)
+		distinct_inputs_end_trial(aggregate->distinct);
+	return aggregate_check_end(aggregate->trial_groups, passed, self->results);
 }
 
 InputCheck *

@@ -12,7 +12,6 @@ struct AggregateCheck
 	GroupOutput *output;
 	RecordType *key_type;
 	KeyTable *groups;
-	Rows marked; /* the input, and the marks of its DISTINCT inputs */
 };
 
 typedef struct Step
@@ -50,14 +49,12 @@ aggregate_check_rows(AggregateCheck *check, StateStore *store, const Rows *rows)
 {
 	const AggregateSpec *spec = check->output->spec;
 	const Records *keys = records_pack(check->key_type, rows->columns, rows->count);
-	Step step = {check->output, &check->marked};
+	Step step = {check->output, rows};
 	uint16 added[VECTOR_ROWS];
 	int nadded = key_table_add(check->groups, keys, step.live, added);
 
 	if (nadded > 0)
 		groups_load(spec->set, store, keys, step.live, added, nadded);
-	memcpy(check->marked.columns, rows->columns, spec->input->natts * sizeof(Vector));
-	check->marked.count = rows->count;
 	return attempt_on_rows(accumulate, &step);
 }
 
@@ -65,7 +62,7 @@ ErrorData *
 aggregate_check_end(AggregateCheck *check, bool passed, RowConsumer *results)
 {
 	Rows *rows = check->output->rows;
-	Step step = {.output = check->output, .needs_results = results != NULL && check->output->spec->distinct_inputs == NIL};
+	Step step = {.output = check->output, .needs_results = results != NULL};
 	ErrorData *error = NULL;
 
 	if (key_table_count(check->groups) == 0)
@@ -113,13 +110,7 @@ AggregateCheck *
 aggregate_check_create(GroupOutput *output, RecordType *key_type)
 {
 	AggregateCheck *check = palloc(sizeof(AggregateCheck));
-	int ninputs = output->spec->input->natts;
-	int width = ninputs + list_length(output->spec->distinct_inputs);
 
-	*check = (AggregateCheck){output, key_type, key_table_create(key_type, output->live_size), {0, width, palloc(width * sizeof(Vector))}};
-
-	/* The aggregates that take marks are counts and exact sums, which cannot fail.  They are left as they were. */
-	for (int i = ninputs; i < width; i++)
-		check->marked.columns[i] = (Vector){palloc0(VECTOR_ROWS * sizeof(Datum)), NULL};
+	*check = (AggregateCheck){output, key_type, key_table_create(key_type, output->live_size)};
 	return check;
 }

@@ -60,7 +60,7 @@ distinct_inputs_create(List *inputs, TupleDesc columns, int nkeys, Expiry expiry
 }
 
 static void
-mark_firsts(DistinctInputs *distinct, Marker *marker, const Rows *rows)
+mark_firsts(DistinctInputs *distinct, Marker *marker, const Rows *rows, bool is_trial)
 {
 	const Vector *values = &rows->columns[marker->input.value];
 	uint16 candidates[VECTOR_ROWS];
@@ -77,19 +77,40 @@ mark_firsts(DistinctInputs *distinct, Marker *marker, const Rows *rows)
 		return;
 
 	distinct->keyed.columns[distinct->nkeys] = *values;
-	count = seen_keys_add(marker->seen, *marker->store, carry_selected(&distinct->candidates, &distinct->keyed, candidates, count), firsts);
+	rows = carry_selected(&distinct->candidates, &distinct->keyed, candidates, count);
+	count = is_trial ? seen_keys_try(marker->seen, *marker->store, rows, firsts) : seen_keys_add(marker->seen, *marker->store, rows, firsts);
 	for (int i = 0; i < count; i++)
 		marker->is_first[candidates[firsts[i]]] = BoolGetDatum(true);
-	distinct->metrics->rows_updated += count;
+	if (!is_trial)
+		distinct->metrics->rows_updated += count;
 }
 
-const Rows *
-distinct_inputs_mark(DistinctInputs *distinct, const Rows *rows)
+static const Rows *
+mark_rows(DistinctInputs *distinct, const Rows *rows, bool is_trial)
 {
 	memcpy(distinct->keyed.columns, rows->columns, distinct->nkeys * sizeof(Vector));
 	memcpy(distinct->marked.columns, rows->columns, distinct->width * sizeof(Vector));
 	distinct->keyed.count = distinct->marked.count = rows->count;
 	for (int i = 0; i < distinct->count; i++)
-		mark_firsts(distinct, &distinct->markers[i], rows);
+		mark_firsts(distinct, &distinct->markers[i], rows, is_trial);
 	return &distinct->marked;
+}
+
+const Rows *
+distinct_inputs_mark(DistinctInputs *distinct, const Rows *rows)
+{
+	return mark_rows(distinct, rows, false);
+}
+
+const Rows *
+distinct_inputs_try(DistinctInputs *distinct, const Rows *rows)
+{
+	return mark_rows(distinct, rows, true);
+}
+
+void
+distinct_inputs_end_trial(DistinctInputs *distinct)
+{
+	for (int i = 0; i < distinct->count; i++)
+		seen_keys_end_trial(distinct->markers[i].seen);
 }

@@ -26,4 +26,8 @@ extern DistinctInputs *distinct_inputs_create(List *inputs, TupleDesc columns, i
 /* The rows, with a further column for each input: is this the first time that its group has the value? */
 extern const Rows *distinct_inputs_mark(DistinctInputs *distinct, const Rows *rows);
 
+/* The same for a dry run, which changes no store.  Its rows count as seen until it is ended. */
+extern const Rows *distinct_inputs_try(DistinctInputs *distinct, const Rows *rows);
+extern void distinct_inputs_end_trial(DistinctInputs *distinct);
+
 #endif

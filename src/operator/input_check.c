@@ -23,6 +23,9 @@ pass_span(void *argument, RowSpan span)
 {
 	CheckFilter *filter = argument;
 	const Rows *part = rows_in_span(filter->rows, span);
+
+	filter->check->is_one_row = span.count == 1;
+
 	ErrorData *error = filter->check->try_rows(filter->check, part);
 	ErrorData *last_error = filter->check->end(filter->check, error == NULL);
 

@@ -22,6 +22,8 @@ struct InputCheck
 
 	/* If not NULL, gets the groups as the rows would leave them, or the pairs that they would make.  It must not raise. */
 	RowConsumer *results;
+
+	bool is_one_row; /* set before end(): do the rows stem from a single one, which an error would set aside? */
 };
 
 /* For input that has no source rows to blame: passes on the rows that pass the check, and sets the others aside. */

@@ -12,6 +12,7 @@
 #include "reject/result.h"
 #include "reject/suspects.h"
 #include "runtime/attempt.h"
+#include "runtime/skipped.h"
 
 struct ResultGuard
 {
@@ -76,6 +77,13 @@ sink_parts(const ResultGuard *guard)
 	return guard->sink != NULL ? (*guard->sink)->parts : NULL;
 }
 
+static void
+raise_unless_of_rows(const ResultGuard *guard, ErrorData *error)
+{
+	if (guard->reached_sink && sink_parts(guard) != NULL)
+		(*guard->sink)->raise_unless_of_rows(*guard->sink, error);
+}
+
 /* Writes what the fragment has made of "tried", or if that is NULL, of "previewed". */
 static void
 write_ahead(ResultGuard *guard)
@@ -123,19 +131,25 @@ run_fragment(void *argument)
 		write_ahead(guard);
 }
 
-void
+ErrorData *
 result_guard_try(ResultGuard *guard, RowStash *rows)
 {
 	Meter *meter = meter_current();
 
 	guard->tried = NULL;
 	guard->previewed = rows;
+	(void) fragment_prepare(guard->fragment);
 
 	ErrorData *error = attempt_subtransaction(run_fragment, guard, ATTEMPT_UNDO);
 
 	meter_switch(meter);
-	if (error != NULL)
+	if (error != NULL && !is_data_error(error))
 		ReThrowError(error);
+	if (error != NULL)
+		raise_unless_of_rows(guard, error);
+	row_stash_reset(guard->held);
+	fragment_forget(guard->fragment);
+	return error;
 }
 
 static ErrorData *
@@ -189,8 +203,7 @@ set_result_aside(const ResultGuard *guard, ErrorData *error)
 static void
 refuse_group(const ResultGuard *guard, ErrorData *error)
 {
-	if (guard->reached_sink && sink_parts(guard) != NULL)
-		(*guard->sink)->raise_unless_of_rows(*guard->sink, error);
+	raise_unless_of_rows(guard, error);
 	if (suspects_add(guard->group_key, guard->tried))
 		return;
 	set_result_aside(guard, error);
@@ -286,12 +299,6 @@ result_guard_take_groups(ResultGuard *guard, TupleDesc key, const SinkSpec *sink
 {
 	guard->group_key = key;
 	guard->by_key = sink->method == SINK_BY_KEY ? sink : NULL;
-}
-
-Operator *
-result_guard_fragment(const ResultGuard *guard)
-{
-	return guard->fragment;
 }
 
 RowConsumer *

@@ -34,11 +34,8 @@ extern void result_guard_write_ahead(ResultGuard *guard);
  */
 extern void result_guard_take_groups(ResultGuard *guard, TupleDesc key, const SinkSpec *sink);
 
-/* Must be prepared before result_guard_try(), and forgotten after it. */
-extern Operator *result_guard_fragment(const ResultGuard *guard);
-
-/* Raises the error that these input rows would meet together.  Nothing is written. */
-extern void result_guard_try(ResultGuard *guard, RowStash *rows);
+/* The data error that these input rows would meet together, or NULL.  Nothing is written. */
+extern ErrorData *result_guard_try(ResultGuard *guard, RowStash *rows);
 
 /* An operator that passes on some of its input rows as they are, and can forget that they came. */
 typedef struct Retractable

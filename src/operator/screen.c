@@ -173,6 +173,7 @@ screen_check(Trial *self)
 		Gate *gate = lfirst(cell);
 		const Rows *rows;
 
+		gate->check->is_one_row = !gate->screen->splittable;
 		for (int64 next = 0; error == NULL && (rows = gate_read(gate, &next)) != NULL;)
 			error = gate->check->try_rows(gate->check, rows);
 	}

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "operator/distinct_inputs.h"
+#include "operator/result_check.h"
 #include "plan/output.h"
 #include "plan/window_call.h"
 
@@ -152,7 +153,7 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		.expiry = aggregate->expiry,
 		.superseded = aggregate->superseded,
 		.grouping_sets = aggregate->grouping_sets,
-		.is_checked = planner->request->checks_inputs,
+		.is_checked = planner->request->checks_inputs || node->judge != NULL,
 		.replays_early = planner->request->skip_errors && !planner->request->checks_inputs && aggregate->emission == EMIT_FINAL,
 	};
 	bool native = planner->request->native_aggregates;
@@ -194,6 +195,9 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		node_build_input(node, planner, input, &op->input);
 	else if (aggregate->by_session)
 		node_build_checked_input(node, planner, input, &op->input, session_input_check(op, aggregate_set_create(aggrefs, native)));
+	else if (node->judge != NULL)
+		node_build_checked_input(node, planner, input, &op->input,
+								 result_check_of_groups(aggregate_input_check(op), node->judge, node->columns, &spec, planner->request->checks_inputs));
 	else
 		node_build_checked_input(node, planner, input, &op->input, aggregate_input_check(op));
 }

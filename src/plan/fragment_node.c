@@ -7,6 +7,7 @@
 
 #include "operator/result_guard.h"
 #include "operator/screen.h"
+#include "plan/join_node.h"
 #include "plan/nulling.h"
 #include "plan/output.h"
 #include "plan/pipeline.h"
@@ -121,6 +122,29 @@ is_row_wise_before_sort(const Query *query)
 	return is_row_wise(&unsorted);
 }
 
+/* The dry run of a semi or anti join does not give its rows, and a session's key changes with its rows. */
+static void
+judge_input(const PlanNode *node, Planner *planner, ResultGuard *guard)
+{
+	PlanNode *input = linitial(node->inputs);
+	SinkSpec *sink = &planner->plan->sink;
+
+	if (node != planner->plan->root || !planner->request->skip_errors)
+		return;
+	if (input->kind == NODE_AGGREGATE && !((AggregateNode *) input)->by_session)
+	{
+		AggregateNode *aggregate = (AggregateNode *) input;
+
+		result_guard_take_groups(guard, leading_columns(input->columns, aggregate->nkeys), sink);
+		aggregate->superseded = NULL;
+		sink->in_parts = sink->method == SINK_BY_KEY;
+	}
+	else if (input->kind != NODE_JOIN || join_node_type(input) == JOIN_SEMI || join_node_type(input) == JOIN_ANTI)
+		return;
+	result_guard_write_ahead(guard);
+	input->judge = guard;
+}
+
 /* A fragment that needs its whole input gets only the rows on which a copy of it has not failed. */
 static RowConsumer *
 filter_by_trial(PlanNode *node, Planner *planner, FragmentSpec spec, RowConsumer *input)
@@ -133,6 +157,7 @@ filter_by_trial(PlanNode *node, Planner *planner, FragmentSpec spec, RowConsumer
 
 	node_add_operator(node, planner, copy);
 	result_guard_only_filter(guard);
+	judge_input(node, planner, guard);
 	return result_guard_input(guard, copy, spec.inputs[0].columns);
 }
 
@@ -176,7 +201,10 @@ fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		node_add_line(node, "Fragment");
 	spec.meter = node_meter(node, planner);
 	if (guard != NULL)
+	{
 		output = result_guard_holder(guard);
+		judge_input(node, planner, guard);
+	}
 	if (pipeline->obstacle == NULL)
 		pipeline_build(pipeline, node, planner, &spec, output);
 

@@ -9,6 +9,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "operator/join.h"
+#include "operator/result_check.h"
 #include "plan/equality.h"
 #include "plan/join_node.h"
 #include "plan/time_distance.h"
@@ -94,8 +95,10 @@ join_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	Aging *aging = node_add_aging(planner, op);
 	InputCheck *checks[2] = {NULL, NULL};
 
-	if (planner->request->checks_inputs)
+	if (planner->request->checks_inputs || node->judge != NULL)
 		join_make_checks(op, checks);
+	if (node->judge != NULL)
+		result_checks_of_pairs(checks, node->judge, node->columns);
 	node_add_operator(node, planner, op);
 	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
 	{

@@ -113,6 +113,8 @@ struct PlanNode
 	List *lines;	   /* for explain: a heading, then details */
 	List *steps;	   /* PlanStep pointers for some of those; the first is for the heading */
 
+	struct ResultGuard *judge; /* or NULL: what tries its results, so that an error there sets its input aside */
+
 	OperatorState *state; /* once it is built, if it has any */
 	const char *state_line;
 };

@@ -8,6 +8,9 @@
 #include "reject/suspects.h"
 #include "vector/key_table.h"
 
+/* Each try writes the sink, so a large group's rows are soon tried many at a time. */
+#define MAX_SPLITS 3000
+
 typedef struct Suspects
 {
 	MemoryContext context;
@@ -15,6 +18,7 @@ typedef struct Suspects
 	KeyTable *keys;
 	bool may_grow;
 	bool grew;
+	int splits;
 } Suspects;
 
 static Suspects suspects;
@@ -32,6 +36,7 @@ suspects_begin_run(bool may_grow)
 {
 	suspects.may_grow = may_grow;
 	suspects.grew = false;
+	suspects.splits = 0;
 }
 
 bool
@@ -67,6 +72,15 @@ suspects_add(TupleDesc key, const Rows *row)
 	if (key_table_add(suspects.keys, records_pack(suspects.key_type, row->columns, 1), &payload, &added) > 0)
 		suspects.grew = true;
 	return suspects.grew;
+}
+
+bool
+suspects_allow_split(void)
+{
+	if (suspects.splits == MAX_SPLITS)
+		return false;
+	suspects.splits++;
+	return true;
 }
 
 int

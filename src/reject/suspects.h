@@ -20,4 +20,7 @@ extern bool suspects_add(TupleDesc key, const Rows *row);
 /* Lists the rows whose leading columns are a suspect's key; returns how many. */
 extern int suspects_select(const Rows *rows, uint16 *selected);
 
+/* Counts a split that is made only to try their rows one at a time.  False once a run has made too many. */
+extern bool suspects_allow_split(void);
+
 #endif
