@@ -144,7 +144,7 @@ CREATE TABLE whole (k int PRIMARY KEY, total numeric(4, 2) CHECK (total >= 0));
 CALL start('whole', 'SELECT k, sum(v) AS total FROM events GROUP BY k', 'complete');
 CREATE TABLE keyed (k int PRIMARY KEY REFERENCES known CHECK (k <> 3), kinds bigint CHECK (kinds <= 3));
 CALL start('keyed', 'SELECT nullif(k, 5) AS k, count(DISTINCT tag) AS kinds FROM events GROUP BY 1');
-CREATE TABLE rolled (k int, total bigint CHECK (total <= CASE WHEN k IS NULL THEN 900 ELSE 99 END));
+CREATE TABLE rolled (k int, total bigint CHECK (total <= CASE WHEN k IS NULL THEN 900 ELSE 99 END), grouping_set int);
 CALL start('rolled', 'SELECT k, sum(v) AS total FROM events GROUP BY ROLLUP (k)');
 CREATE TABLE large (k int PRIMARY KEY, total bigint CHECK (total < 80));
 CALL start('large', 'SELECT k, sum(v) AS total FROM events GROUP BY k HAVING sum(v) > 40');
@@ -162,7 +162,7 @@ FROM ruled_out;
 SELECT unlike_kept('totals', 'SELECT k, sum(v), count(DISTINCT tag), NULL FROM kept GROUP BY k'),
        unlike_kept('whole', 'SELECT k, sum(v) FROM kept GROUP BY k'),
        unlike_kept('keyed', 'SELECT k, count(DISTINCT tag) FROM kept GROUP BY k'),
-       unlike_kept('rolled', 'SELECT k, sum(v) FROM kept GROUP BY ROLLUP (k)'),
+       unlike_kept('rolled', 'SELECT k, sum(v), 1 - grouping(k) FROM kept GROUP BY ROLLUP (k)'),
        unlike_kept('large', 'SELECT k, sum(v) FROM kept GROUP BY k HAVING sum(v) > 40'),
        unlike_kept('matched', 'SELECT a.id, b.id FROM kept a JOIN kept b ON a.k = b.k AND a.v < b.v');
 SELECT name, total_skipped_rows BETWEEN 1 AND 200 FROM streaming.queries WHERE sink::text IN ('keyed', 'rolled', 'large', 'matched') ORDER BY 1;
