@@ -6,6 +6,7 @@
 #include "utils/memutils.h"
 
 #include "operator/input_check.h"
+#include "operator/late.h"
 #include "reject/result.h"
 
 typedef struct CheckFilter
@@ -30,7 +31,7 @@ pass_span(void *argument, RowSpan span)
 	ErrorData *last_error = filter->check->end(filter->check, error == NULL);
 
 	if (error == NULL && last_error == NULL)
-		rows_push(filter->output, part);
+		late_rows_push_part(filter->output, filter->rows, part);
 	return error != NULL ? error : last_error;
 }
 

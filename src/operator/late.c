@@ -74,6 +74,18 @@ late_rows_reject(LateRows *late, const Rows *rows)
 		late_row_keep(late->columns, rows, selected[i]);
 }
 
+void
+late_rows_push_part(RowConsumer *consumer, const Rows *whole, const Rows *part)
+{
+	bool is_watched = watch.rows == whole;
+
+	if (is_watched)
+		watch.rows = part;
+	rows_push(consumer, part);
+	if (is_watched)
+		watch.rows = whole;
+}
+
 const LateRows *
 late_rows_push_watched(RowConsumer *consumer, const Rows *rows)
 {

@@ -32,6 +32,9 @@ extern void late_row_keep(TupleDesc columns, const Rows *rows, int row);
 /* Pushes rows.  If the consumer itself drops any as late, returns its test, and leaves their keeping to the caller. */
 extern const LateRows *late_rows_push_watched(RowConsumer *consumer, const Rows *rows);
 
+/* Pushes some of "whole", which are watched if it is. */
+extern void late_rows_push_part(RowConsumer *consumer, const Rows *whole, const Rows *part);
+
 /* For each vector of the input, from push(). */
 static inline void
 late_rows_report(LateRows *late, const Rows *rows)
