@@ -27,7 +27,7 @@ CALL verify('SELECT k, count(*), sum(v::int) FROM t GROUP BY k');
 CALL verify('SELECT x.id, y.v FROM (SELECT * FROM t WHERE v::int > 0) x JOIN t y ON x.id + 1 = y.id');
 
 -- After the state: a group is left out, and a DISTINCT ON or LIMIT takes the next row.
-CALL verify('SELECT k, 10 / (min(id) - 3) AS x FROM t GROUP BY k');
+CALL verify('SELECT k, 10 / (min(k) - 3) AS x FROM t GROUP BY k');
 CALL verify('SELECT k, v::int FROM (SELECT DISTINCT ON (k) k, v FROM t) d');
 CALL verify('SELECT v::int FROM (SELECT v FROM t LIMIT 5) l');
 CALL verify('SELECT v::int FROM (SELECT v FROM t OFFSET 3) l');
