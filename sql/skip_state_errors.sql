@@ -95,6 +95,20 @@ SET streaming.vectorize = off;
 CALL run_cases('rocksdb', '{overflow,sizes,self_join}', 0.3);
 RESET streaming.vectorize;
 
+-- Errors that take several rows of a session, within a batch and across batches.
+CALL add(9000, 1, 0);
+DELETE FROM events WHERE id = 2230;
+CREATE TABLE session_cases AS SELECT 'by_' || n AS name, format('SELECT k, %s, count(*) FROM %%s', call) AS query
+FROM unnest('{sum(big),array_agg(pair ORDER BY id)}'::text[]) WITH ORDINALITY c (call, n);
+SELECT streaming.create_query(name, format(query, $$events, streaming.session(at, '1 min') GROUP BY k, window_start, window_end$$), output_mode => 'append',
+    sources => ARRAY[streaming.source('events', 'at', '1 min', max_rows_per_batch => 1100)], options => '{"on_error": "skip"}') IS NOT NULL
+FROM session_cases;
+SELECT streaming.process_all_available('by_1');
+SELECT streaming.process_all_available('by_2');
+SELECT differences(name, format(c.query, 'good WHERE id < 9000 GROUP BY k')), total_skipped_rows = (SELECT count(*) FROM events WHERE bad)
+FROM session_cases c JOIN streaming.queries USING (name);
+SELECT streaming.drop_query(name) FROM session_cases;
+
 -- More groups than fit in memory.
 CREATE TABLE many AS SELECT g % 9000 AS k, CASE WHEN g % 7001 = 0 THEN 0 ELSE 1 + g % 7 END AS divisor FROM generate_series(1, 27000) g;
 ALTER DATABASE :"DBNAME" SET streaming.state_cache_size = '64kB';

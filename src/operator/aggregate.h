@@ -69,7 +69,7 @@ extern void aggregate_add_empty_groups(Operator *self);
  */
 extern Operator *session_create(const AggregateSpec *spec, RowConsumer *output);
 
-/* It finds only the rows that fail in a session of their own.  "set" is a second one, like the operator's. */
+/* With EMIT_CHANGED, it finds only the rows that fail in a session of their own.  "set" is a second one, like the operator's. */
 extern InputCheck *session_input_check(Operator *self, AggregateSet *set);
 
 #endif

@@ -73,7 +73,7 @@ aggregate_check_end(AggregateCheck *check, bool passed, RowConsumer *results)
 
 		rows->count = step.count = keys->count;
 		error = attempt_on_rows(finalize, &step);
-		if (error != NULL || !step.needs_results)
+		if (error != NULL || results == NULL || !step.needs_results)
 			continue;
 		records_unpack(check->key_type, keys->items, keys->count, rows->columns);
 		rows_push(results, rows);

@@ -13,41 +13,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "operator/aggregate_check.h"
-#include "operator/late.h"
-#include "operator/span_table.h"
+#include "operator/session.h"
 #include "operator/stateful.h"
-
-typedef struct SpanList
-{
-	Span **spans;
-	int64 count;
-	int64 capacity;
-} SpanList;
-
-typedef struct Session
-{
-	Operator base;
-	AggregateSpec spec;
-	int start_column; /* the keys come before it, and the end after it */
-	RecordType *key_type;
-	SpanTable *spans;
-	MemoryContext finish_memory; /* for one vector of keys */
-	Timestamp late_watermark;
-	LateRows late;
-	Carry valid;
-	Carry timely;
-	GroupOutput output;
-} Session;
-
-/* Its spec has a set of its own, whose memory can be freed in mid-batch. */
-typedef struct SessionCheck
-{
-	InputCheck base;
-	Session *session;
-	AggregateSpec spec;
-	GroupOutput output;
-} SessionCheck;
 
 /* A vector of spans, as the store sees them. */
 typedef struct SpanEntries
@@ -66,7 +33,7 @@ typedef struct Probe
 	SpanList found;
 } Probe;
 
-static void
+void
 span_list_add(Session *session, SpanList *list, Span *span)
 {
 	if (list->count == list->capacity)
@@ -99,8 +66,8 @@ select_late_spans(const LateRows *late, const Rows *rows, uint16 *selected)
 	return count;
 }
 
-static const Rows *
-rows_with_spans(Session *session, const Rows *rows)
+const Rows *
+session_rows_with_spans(Session *session, const Rows *rows)
 {
 	const Vector *bounds = &rows->columns[session->start_column];
 	uint16 selected[VECTOR_ROWS];
@@ -120,40 +87,13 @@ session_push(RowConsumer *self, const Rows *input)
 	Session *session = (Session *) self;
 	instr_time began = stopwatch_start();
 	const Rows *rows = drop_late_rows(session->base.state, &session->spec.expiry, session->late_watermark,
-									  rows_with_spans(session, input), &session->timely);
+									  session_rows_with_spans(session, input), &session->timely);
 
 	late_rows_report(&session->late, input);
 	if (rows->count == 0)
 		return;
 	span_table_add(session->spans, rows, records_pack(session->key_type, rows->columns, rows->count));
 	session->base.state->metrics.updates_ms += stopwatch_ms(began);
-}
-
-static ErrorData *
-check_try_rows(InputCheck *self, const Rows *input)
-{
-	SessionCheck *check = (SessionCheck *) self;
-	Session *session = check->session;
-	const Rows *rows = without_late_rows(&session->spec.expiry, session->late_watermark, rows_with_spans(session, input), &session->timely);
-
-	return rows->count > 0 ? aggregate_check_rows_alone(&check->output, rows) : NULL;
-}
-
-static ErrorData *
-check_end(InputCheck *self, bool passed)
-{
-	return NULL;
-}
-
-InputCheck *
-session_input_check(Operator *self, AggregateSet *set)
-{
-	SessionCheck *check = palloc(sizeof(SessionCheck));
-
-	*check = (SessionCheck){{check_try_rows, check_end}, (Session *) self, ((Session *) self)->spec};
-	check->spec.set = set;
-	group_output_init(&check->output, &check->spec, NULL);
-	return &check->base;
 }
 
 static inline int
@@ -177,9 +117,8 @@ compare_spans(Span *const *a, Span *const *b)
 typedef Span *SpanPointer;
 #include "lib/sort_template.h"
 
-/* Sorts the spans, and merges those of a key that touch. */
-static void
-merge_spans(Session *session, SpanList *list)
+void
+session_merge_spans(Session *session, SpanList *list)
 {
 	int64 count = 0;
 
@@ -242,9 +181,8 @@ take_if_touching(void *arg, int index, StatePosition position, Bytes value)
 	return true;
 }
 
-/* The stored sessions that touch some merged spans. */
-static SpanList
-find_touching(Session *session, const SpanList *list, const Records *keys)
+SpanList
+session_find_touching(Session *session, const SpanList *list, const Records *keys)
 {
 	StateStore *store = session->base.state->stores[0];
 	Probe probe = {.session = session};
@@ -341,13 +279,12 @@ hold_back_sessions(Session *session, SpanList *list, const Records *keys)
 	list->count = count;
 }
 
-static void
-finish_keys(void *arg, const Records *keys, Span **latest)
+SpanList
+session_list_spans(Session *session, Span **latest, int nkeys)
 {
-	Session *session = arg;
 	SpanList list = {0};
 
-	for (int key = 0; key < keys->count; key++)
+	for (int key = 0; key < nkeys; key++)
 	{
 		uint32 younger = 0;
 
@@ -358,15 +295,24 @@ finish_keys(void *arg, const Records *keys, Span **latest)
 			span_list_add(session, &list, span);
 		}
 	}
-	merge_spans(session, &list);
+	return list;
+}
 
-	SpanList touched = find_touching(session, &list, keys);
+void
+session_finish_keys(void *arg, const Records *keys, Span **latest)
+{
+	Session *session = arg;
+	SpanList list = session_list_spans(session, latest, keys->count);
+
+	session_merge_spans(session, &list);
+
+	SpanList touched = session_find_touching(session, &list, keys);
 
 	remove_sessions(session, &touched, keys);
 	for (int64 i = 0; i < touched.count; i++)
 		span_list_add(session, &list, touched.spans[i]);
 	if (touched.count > 0)
-		merge_spans(session, &list);
+		session_merge_spans(session, &list);
 	hold_back_sessions(session, &list, keys);
 	save_sessions(session, &list, keys);
 
@@ -398,7 +344,7 @@ session_finish(Operator *self, const BatchInfo *batch)
 	Session *session = (Session *) self;
 	instr_time began = stopwatch_start();
 
-	span_table_finish(session->spans, finish_keys, session);
+	span_table_finish(session->spans, session_finish_keys, session);
 	self->state->metrics.updates_ms += stopwatch_ms(began);
 	group_output_finish(&session->output, self->state, batch, emit_stored, session);
 }
