@@ -209,4 +209,17 @@ SELECT data -> 'v', source, reason FROM hops_rejects ORDER BY 1;
 SELECT to_char(window_start, 'MM-DD'), total FROM closed ORDER BY window_start;
 SELECT data -> 'total', source FROM closed_rejects WHERE reason = 'error';
 SELECT count(streaming.drop_query(name)) FROM unnest('{hops,closed}'::text[]) name;
+
+-- Nor does one that fails after a DISTINCT or a LIMIT move the watermark.
+DELETE FROM timed;
+CREATE TABLE once (ts timestamp, v int CHECK (v > 0));
+SELECT count(streaming.create_query(name, query, sink => sink, sources => ARRAY[streaming.source('timed', 'ts', '1 min')], options => '{"on_error": "skip"}'))
+FROM (VALUES ('once', 'SELECT DISTINCT ts, v FROM timed', 'once'), ('head', 'SELECT 1 / v AS x FROM (SELECT v FROM timed LIMIT 2) l', NULL)) q (name, query, sink);
+INSERT INTO timed VALUES ('2024-01-01', 1), ('2024-06-01', 0);
+SELECT count(streaming.process_all_available(name)) FROM unnest('{once,head}'::text[]) name;
+INSERT INTO timed VALUES ('2024-01-02', 1);
+SELECT count(streaming.process_all_available(name)) FROM unnest('{once,head}'::text[]) name;
+SELECT (SELECT count(*) FROM once), (SELECT count(*) FROM head);
+SELECT name, total_skipped_rows, watermark < '2024-02-01' FROM streaming.queries WHERE name IN ('once', 'head') ORDER BY 1;
+SELECT count(streaming.drop_query(name)) FROM unnest('{once,head}'::text[]) name;
 DROP SCHEMA skip_sink CASCADE;

@@ -18,6 +18,7 @@ typedef struct Dedup
 	LateRows late;
 	Carry timely;
 	Carry firsts;
+	InputCheck check;
 } Dedup;
 
 static const Rows *
@@ -53,6 +54,34 @@ dedup_push(RowConsumer *self, const Rows *input)
 	late_rows_report(&dedup->late, input);
 	if (rows->count > 0)
 		push_retractably(&dedup->base, &methods, rows);
+}
+
+static ErrorData *
+check_try_rows(InputCheck *self, const Rows *input)
+{
+	Dedup *dedup = (Dedup *) ((char *) self - offsetof(Dedup, check));
+	const Rows *rows = without_late_rows(&dedup->spec.lateness, dedup->late_watermark, input, &dedup->timely);
+	uint16 selected[VECTOR_ROWS];
+
+	if (rows->count > 0)
+		rows_push(self->results, carry_selected(&dedup->firsts, rows, selected, seen_keys_try(dedup->seen, dedup->base.state->stores[0], rows, selected)));
+	return NULL;
+}
+
+static ErrorData *
+check_end(InputCheck *self, bool passed)
+{
+	seen_keys_end_trial(((Dedup *) ((char *) self - offsetof(Dedup, check)))->seen);
+	return NULL;
+}
+
+InputCheck *
+dedup_input_check(Operator *self)
+{
+	Dedup *dedup = (Dedup *) self;
+
+	dedup->check = (InputCheck){check_try_rows, check_end};
+	return &dedup->check;
 }
 
 static void

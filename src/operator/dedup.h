@@ -5,6 +5,7 @@
 #define STREAMING_DEDUP_H
 
 #include "operator/expiry.h"
+#include "operator/input_check.h"
 
 typedef struct DedupSpec
 {
@@ -17,5 +18,8 @@ typedef struct DedupSpec
 } DedupSpec;
 
 extern Operator *dedup_create(const DedupSpec *spec, RowConsumer *output);
+
+/* It cannot fail, and serves only for its results. */
+extern InputCheck *dedup_input_check(Operator *self);
 
 #endif

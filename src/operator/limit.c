@@ -17,6 +17,8 @@ typedef struct RowLimit
 	int64 seen_before_vector;
 	RecordType *key_type;
 	Carry carry;
+	InputCheck check;
+	int64 on_trial;
 } RowLimit;
 
 static const Rows *
@@ -47,6 +49,35 @@ limit_push(RowConsumer *self, const Rows *rows)
 	static const Retractable methods = {admit_rows, retract_rows};
 
 	push_retractably((Operator *) self, &methods, rows);
+}
+
+static ErrorData *
+check_try_rows(InputCheck *self, const Rows *rows)
+{
+	RowLimit *limit = (RowLimit *) ((char *) self - offsetof(RowLimit, check));
+	int64 seen = limit->seen;
+
+	limit->seen += limit->on_trial;
+	rows_push(self->results, admit_rows(&limit->base, rows));
+	limit->on_trial = limit->seen - seen;
+	limit->seen = seen;
+	return NULL;
+}
+
+static ErrorData *
+check_end(InputCheck *self, bool passed)
+{
+	((RowLimit *) ((char *) self - offsetof(RowLimit, check)))->on_trial = 0;
+	return NULL;
+}
+
+InputCheck *
+limit_input_check(Operator *self)
+{
+	RowLimit *limit = (RowLimit *) self;
+
+	limit->check = (InputCheck){check_try_rows, check_end};
+	return &limit->check;
 }
 
 static void

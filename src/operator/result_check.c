@@ -1,5 +1,5 @@
 /*
- * Trying what an aggregate or a join would output against the rest of the plan.
+ * Trying what a stateful operator would output against the rest of the plan.
  */
 #include "postgres.h"
 
@@ -72,7 +72,7 @@ try_group_rows(InputCheck *self, const Rows *rows)
 }
 
 static ErrorData *
-try_join_rows(InputCheck *self, const Rows *rows)
+try_all_rows(InputCheck *self, const Rows *rows)
 {
 	InputCheck *dry_run = ((ResultCheck *) self)->dry_run;
 
@@ -140,17 +140,27 @@ result_check_of_groups(InputCheck *dry_run, ResultGuard *guard, TupleDesc result
 	return &check->base;
 }
 
+static InputCheck *
+check_all_results(InputCheck *dry_run, Results *results)
+{
+	ResultCheck *check = palloc(sizeof(ResultCheck));
+
+	*check = (ResultCheck){{try_all_rows, end_rows}, dry_run, results};
+	dry_run->results = &results->input;
+	return &check->base;
+}
+
+InputCheck *
+result_check_of_rows(InputCheck *dry_run, ResultGuard *guard, TupleDesc results)
+{
+	return check_all_results(dry_run, results_create(guard, results, false));
+}
+
 void
 result_checks_of_pairs(InputCheck **dry_runs, ResultGuard *guard, TupleDesc results)
 {
 	Results *shared = results_create(guard, results, false);
 
 	for (int side = 0; side < 2; side++)
-	{
-		ResultCheck *check = palloc(sizeof(ResultCheck));
-
-		*check = (ResultCheck){{try_join_rows, end_rows}, dry_runs[side], shared};
-		dry_runs[side]->results = &shared->input;
-		dry_runs[side] = &check->base;
-	}
+		dry_runs[side] = check_all_results(dry_runs[side], shared);
 }

@@ -1,5 +1,5 @@
 /*
- * Extends the dry run of an aggregate or a join (see input_check.h) to the
+ * Extends the dry run of a stateful operator (see input_check.h) to the
  * fragment after it and to the sink, whose errors are then those of input rows.
  */
 #ifndef STREAMING_RESULT_CHECK_H
@@ -14,6 +14,9 @@
  * output.  Unless "checks_all", the rows of other groups need no dry run either.
  */
 extern InputCheck *result_check_of_groups(InputCheck *dry_run, ResultGuard *guard, TupleDesc results, const AggregateSpec *spec, bool checks_all);
+
+/* For an operator that passes on some of its rows. */
+extern InputCheck *result_check_of_rows(InputCheck *dry_run, ResultGuard *guard, TupleDesc results);
 
 /* Replaces the checks of a join's two sides. */
 extern void result_checks_of_pairs(InputCheck **dry_runs, ResultGuard *guard, TupleDesc results);

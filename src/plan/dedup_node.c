@@ -8,6 +8,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "operator/dedup.h"
+#include "operator/result_check.h"
 #include "plan/date_time.h"
 #include "plan/planner.h"
 
@@ -47,7 +48,10 @@ dedup_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	else
 		plan_warn_unbounded(planner, "Deduplication keeps every key that it has seen.",
 							"To evict keys, give the source an event_time and a delay, and either make that time part of the key or set the option dedup_within_watermark.");
-	node_build_input(node, planner, input, &op->input);
+	if (node->judge != NULL)
+		node_build_checked_input(node, planner, input, &op->input, result_check_of_rows(dedup_input_check(op), node->judge, node->columns));
+	else
+		node_build_input(node, planner, input, &op->input);
 }
 
 static void

@@ -123,15 +123,27 @@ is_row_wise_before_sort(const Query *query)
 }
 
 /* The dry run of a semi or anti join does not give its rows, and a session's key changes with its rows. */
+static bool
+can_be_judged(const PlanNode *node)
+{
+	if (node->kind == NODE_AGGREGATE)
+		return !((const AggregateNode *) node)->by_session;
+	if (node->kind == NODE_JOIN)
+		return join_node_type(node) != JOIN_SEMI && join_node_type(node) != JOIN_ANTI;
+
+	/* These can undo a row by themselves, but not what its source row has done to the watermark. */
+	return (node->kind == NODE_DEDUP || node->kind == NODE_LIMIT) && node->depth == 1;
+}
+
 static void
 judge_input(const PlanNode *node, Planner *planner, ResultGuard *guard)
 {
 	PlanNode *input = linitial(node->inputs);
 	SinkSpec *sink = &planner->plan->sink;
 
-	if (node != planner->plan->root || !planner->request->skip_errors)
+	if (node != planner->plan->root || !planner->request->skip_errors || !can_be_judged(input))
 		return;
-	if (input->kind == NODE_AGGREGATE && !((AggregateNode *) input)->by_session)
+	if (input->kind == NODE_AGGREGATE)
 	{
 		AggregateNode *aggregate = (AggregateNode *) input;
 
@@ -139,8 +151,6 @@ judge_input(const PlanNode *node, Planner *planner, ResultGuard *guard)
 		aggregate->superseded = NULL;
 		sink->in_parts = sink->method == SINK_BY_KEY;
 	}
-	else if (input->kind != NODE_JOIN || join_node_type(input) == JOIN_SEMI || join_node_type(input) == JOIN_ANTI)
-		return;
 	result_guard_write_ahead(guard);
 	input->judge = guard;
 }

@@ -7,6 +7,7 @@
 #include "optimizer/tlist.h"
 
 #include "operator/limit.h"
+#include "operator/result_check.h"
 #include "plan/planner.h"
 
 #define NO_LIMIT PG_INT64_MAX
@@ -36,7 +37,10 @@ limit_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	node_add_line(node, "Limit %s offset " INT64_FORMAT, limit->end == NO_LIMIT ? "all" : psprintf(INT64_FORMAT, limit->end - limit->first), limit->first);
 	node_add_operator(node, planner, op);
 	node_add_line(node, "Eviction: never; the state is one count");
-	node_build_input(node, planner, input, &op->input);
+	if (node->judge != NULL)
+		node_build_checked_input(node, planner, input, &op->input, result_check_of_rows(limit_input_check(op), node->judge, node->columns));
+	else
+		node_build_input(node, planner, input, &op->input);
 }
 
 static void
