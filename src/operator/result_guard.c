@@ -29,7 +29,7 @@ struct ResultGuard
 	bool traces;
 	bool raises;
 	bool writes_ahead;
-	TupleDesc group_key;	  /* if the input is groups */
+	TupleDesc group_key;	/* if the input is groups */
 	const SinkSpec *by_key; /* if they replace rows of the sink */
 	MemoryContext scratch;
 	RowStash *previewed;

@@ -35,7 +35,7 @@ typedef struct SinkSpec
 
 	bool careful;		/* rows that the table refuses are set aside: see worker/careful.h */
 	bool takes_rejects; /* it is the table of that option */
-	bool in_parts; /* for a careful SINK_BY_KEY: see Sink.parts */
+	bool in_parts;		/* for a careful SINK_BY_KEY: see Sink.parts */
 } SinkSpec;
 
 /* What messages call the table. */
