@@ -50,6 +50,7 @@ struct Sieve
 	int stretch_room;
 	Rows slice;
 	Bitmapset *blamed; /* the rows of the last release that are already set aside */
+	Bitmapset *failed; /* those of them that were not just late */
 };
 
 typedef enum Purpose
@@ -232,11 +233,49 @@ find_blamed_rows(Sieve *sieve, int64 first, int64 end)
 		if (error != NULL && is_single)
 		{
 			sieve->blamed = bms_add_member(sieve->blamed, (int) first);
+			if (error->sqlerrcode != BLAME_LATE)
+				sieve->failed = bms_add_member(sieve->failed, (int) first);
 			set_aside(sieve, first, error->sqlerrcode == BLAME_LATE ? NULL : error);
 		}
 		else if (error != NULL)
 			find_blamed_rows(sieve, try.first, try.end);
 	}
+}
+
+/* Adds the times of the try's other rows to the reading. */
+static void
+measure_around_failed_rows(Sieve *sieve, const Try *try)
+{
+	for (int64 first = try->first; first < try->end;)
+	{
+		int failed = bms_next_member(sieve->failed, (int) first - 1);
+		Try part = {sieve, first, failed >= 0 ? failed : try->end, TRY_FOR_LATENESS};
+
+		if (part.end > first)
+		{
+			(void) run_try(&part);
+			sieve->trial->discard(sieve->trial);
+		}
+		first = part.end + 1;
+	}
+}
+
+/* A row that has failed must not move the watermark. */
+static void
+settle_blames(Sieve *sieve, const Try *try)
+{
+	void *reading_before = memcpy(palloc(sieve->spec.size), sieve->saved_reading, sieve->spec.size);
+
+	find_blamed_rows(sieve, try->first, try->end);
+	sieve->trial->end_blames(sieve->trial);
+	if (sieve->failed != NULL)
+	{
+		memcpy(sieve->spec.reading, reading_before, sieve->spec.size);
+		measure_around_failed_rows(sieve, try);
+	}
+	bms_free(sieve->failed);
+	sieve->failed = NULL;
+	pfree(reading_before);
 }
 
 static void
@@ -250,10 +289,7 @@ keep_try(Sieve *sieve, const Try *try)
 	else if (sieve->trial != NULL)
 		any_late = sieve->trial->release(sieve->trial);
 	if (sieve->trial != NULL && sieve->trial->has_blames)
-	{
-		find_blamed_rows(sieve, try->first, try->end);
-		sieve->trial->end_blames(sieve->trial);
-	}
+		settle_blames(sieve, try);
 	if (any_late)
 		find_late_rows(sieve, try->first, try->end);
 	bms_free(sieve->blamed);
