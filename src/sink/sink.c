@@ -25,10 +25,10 @@ typedef struct TableSink
 	Oid relid;
 	SinkSpec spec;
 	AttrNumber *attnums;
-	bool is_part;	 /* see Sink.parts */
 	dlist_node node; /* in open_sinks, until its context goes */
 	MemoryContextCallback cleanup;
 
+	bool is_part; /* see Sink.parts */
 	bool is_current;
 	MemoryContext table_context;
 	SinkTarget *target;
