@@ -11,7 +11,9 @@ CREATE TABLE refusing (ts timestamptz, k int CHECK (k > 0));
 CREATE TABLE cases (name text, query text);
 INSERT INTO cases VALUES
     ('refusing', 'SELECT DISTINCT ts, k FROM events'),
-    ('dividing', 'SELECT ts, 1 / k AS part FROM (SELECT DISTINCT ts, k FROM events) d');
+    ('dividing', 'SELECT ts, 1 / k AS part FROM (SELECT DISTINCT ts, k FROM events) d'),
+    ('summing', $$SELECT window_start, sum(1 / k) FROM (SELECT DISTINCT ts, k FROM events) d, streaming.tumble(ts, '1 hour') GROUP BY 1$$),
+    ('uniting', 'SELECT 1 / k AS part FROM (SELECT DISTINCT ts, k FROM events) d UNION ALL SELECT k FROM events WHERE k > 1');
 SELECT FROM cases, streaming.create_query(name, query, ARRAY[streaming.source('events', 'ts', '0')], sink => name, options => '{"on_error": "skip"}');
 CREATE VIEW outcome AS SELECT name, watermark, total_late_rows, total_skipped_rows FROM streaming.queries JOIN cases USING (name) ORDER BY name;
 
