@@ -131,7 +131,7 @@ can_be_judged(const PlanNode *node)
 	if (node->kind == NODE_JOIN)
 		return join_node_type(node) != JOIN_SEMI && join_node_type(node) != JOIN_ANTI;
 
-	/* These can undo a row by themselves, but not what its source row has done to the watermark. */
+	/* These can undo a row by themselves, but not the other rows that were made of its source row. */
 	return (node->kind == NODE_DEDUP || node->kind == NODE_LIMIT) && node->depth == 1;
 }
 
