@@ -103,9 +103,10 @@ def memory(results: Json) -> Iterator[Row]:
 
 
 def bad_rows(results: Json) -> Iterator[Row]:
-    yield ["on_error", "rows", "bad rows", "the batch, ms"]
+    yield ["bad rows fail", "on_error", "rows", "bad rows", "the batch, ms"]
     for run in results["ours"].get("bad_rows", {}).get("runs", []):
-        yield [run["on_error"], f"{run['rows']:,}", f"{run['bad_rows']:,}", f"{run['seconds'] * 1000:.1f}"]
+        counts = [f"{run['rows']:,}", f"{run['bad_rows']:,}"]
+        yield [run["fault"], run["on_error"], *counts, f"{run['seconds'] * 1000:.1f}"]
 
 
 def hot_key(results: Json) -> Iterator[Row]:
