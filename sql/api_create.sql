@@ -41,7 +41,7 @@ FROM unnest(ARRAY[
 SELECT arguments, outcome(format('SELECT streaming.source(%s)', arguments))
 FROM unnest(ARRAY[
     $$'t', start_from => 'LATEST', max_future => NULL$$, 'NULL', $$'t', 'ts'$$, $$'t', 'ts', '-1 s'$$, $$'t', 'ts', '178000000 years'$$,
-    $$'t', start_from => 'now'$$, $$'t', changes => 'retract'$$, $$'t', max_rows_per_batch => 0$$,
+    $$'t', start_from => 'now'$$, $$'t', changes => 'retract', start_from => 'latest'$$, $$'t', max_rows_per_batch => 0$$,
     $$'t', idle_timeout => '1 s'$$]) arguments;
 SELECT outcome($$SELECT streaming.create_query('q', 'SELECT k FROM t JOIN u USING (k)',
                      ARRAY[streaming.source('t', 'ts', '1 s'), streaming.source('u', 'ts', '1 s')])$$);
@@ -73,7 +73,7 @@ SELECT outcome($$SELECT streaming.create_query('q', 'SELECT k FROM u', sink => '
 -- Functions that are not there yet, and a query that is not.
 SELECT outcome('SELECT streaming.' || call)
 FROM unnest(ARRAY[
-    $$materialize('m', 'TABLE t')$$,
+    $$materialize('m', 'SELECT now() FROM t')$$,
     $$start_query('First')$$, $$stop_query('q')$$, $$drop_query('q')$$, $$drop_query('q', if_exists => true)$$,
     $$process_all_available('q')$$, $$await_termination('q')$$, $$explain('q')$$, $$last_progress('q')$$,
     $$recent_progress('q')$$, $$advance_watermark('q', now())$$, $$advance_watermark('first', now())$$,

@@ -40,6 +40,18 @@ CREATE FUNCTION streaming.create_query(
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_create_query';
 COMMENT ON FUNCTION streaming.create_query IS 'creates and starts a streaming query, and returns its id';
 
+CREATE FUNCTION streaming.materialize(
+    name          text,
+    query         text,
+    sink          text    DEFAULT NULL,
+    trigger       text    DEFAULT 'on_commit',
+    options       jsonb   DEFAULT '{}',
+    start         boolean DEFAULT true,
+    if_not_exists boolean DEFAULT false
+) RETURNS uuid
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_materialize';
+COMMENT ON FUNCTION streaming.materialize IS 'keeps a table equal to a SELECT, through inserts, updates and deletes';
+
 CREATE FUNCTION streaming.start_query(name text) RETURNS uuid
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_start_query';
 COMMENT ON FUNCTION streaming.start_query IS 'resumes a query from its checkpoint, and returns the new run id';
@@ -95,9 +107,3 @@ CREATE EVENT TRIGGER streaming_drop_broken_queries ON sql_drop
     EXECUTE FUNCTION streaming.drop_broken_queries();
 ALTER EVENT TRIGGER streaming_drop_broken_queries ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_drop_broken_queries IS 'removes streaming queries that a CASCADE has reached';
-
--- These raise feature_not_supported.
-
-CREATE FUNCTION streaming.materialize(name text, query text) RETURNS uuid
-    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_not_supported';
-COMMENT ON FUNCTION streaming.materialize IS 'not supported yet';

@@ -12,7 +12,7 @@
 
 #include "api/alter.h"
 #include "catalog/batch_log.h"
-#include "operator/spool.h"
+#include "vector/spool.h"
 #include "plan/aging.h"
 #include "state/allowance.h"
 #include "state/custody.h"

@@ -1,5 +1,5 @@
 /*
- * streaming.create_query().
+ * streaming.create_query() and streaming.materialize().
  *
  * Writers are locked out from the moment the sources are registered, so all
  * that can be checked or built without that comes first.
@@ -38,10 +38,12 @@ enum
 	ARG_TRIGGER,
 	ARG_OPTIONS,
 	ARG_START,
-	ARG_IF_NOT_EXISTS
+	ARG_IF_NOT_EXISTS,
+	ARGS
 };
 
 SQL_FUNCTION(streaming_create_query);
+SQL_FUNCTION(streaming_materialize);
 
 static char *
 optional_text(FunctionCallInfo fcinfo, int position)
@@ -126,8 +128,8 @@ store_query(Definition *definition, const PlanRequest *request, const QueryPlan 
 	CommandCounterIncrement();
 }
 
-Datum
-streaming_create_query(PG_FUNCTION_ARGS)
+static Datum
+create_query(FunctionCallInfo fcinfo, bool materializes)
 {
 	Definition definition = {.name = argument_text(fcinfo, ARG_NAME, "name"), .vectorize = setting_vectorize};
 	PlanRequest request = {.name = definition.name, .vectorize = setting_vectorize, .native_aggregates = setting_vectorize};
@@ -139,7 +141,7 @@ streaming_create_query(PG_FUNCTION_ARGS)
 	QueryOptions options;
 	QueryPlan *plan;
 
-	require_writable("create_query");
+	require_writable(materializes ? "materialize" : "create_query");
 	slots_require();
 	restore_require_finished();
 	existing = claim_name(definition.name, DatumGetBool(argument_required(fcinfo, ARG_IF_NOT_EXISTS, "if_not_exists")));
@@ -158,8 +160,11 @@ streaming_create_query(PG_FUNCTION_ARGS)
 	request.mode = mode != NULL ? output_mode_parse(mode) : OUTPUT_DEFAULT;
 	request.query = select_parse(text);
 	select_check(request.query);
-	request.sources = source_specs_resolve(PG_ARGISNULL(ARG_SOURCES) ? NULL : PG_GETARG_ARRAYTYPE_P(ARG_SOURCES),
-										   request.query, &request.nsources);
+	if (materializes)
+		request.sources = source_specs_retracting(request.query, &request.nsources);
+	else
+		request.sources = source_specs_resolve(PG_ARGISNULL(ARG_SOURCES) ? NULL : PG_GETARG_ARRAYTYPE_P(ARG_SOURCES),
+											   request.query, &request.nsources);
 	definition.time_zone = source_specs_time_zone(request.sources, request.nsources);
 
 	plan = plan_query(&request);
@@ -176,4 +181,23 @@ streaming_create_query(PG_FUNCTION_ARGS)
 		control_launch(&definition, WARNING);
 	}
 	PG_RETURN_DATUM(uuid_datum(&definition.id));
+}
+
+Datum
+streaming_create_query(PG_FUNCTION_ARGS)
+{
+	return create_query(fcinfo, false);
+}
+
+/* Its arguments are those of create_query, less the sources and the output mode. */
+Datum
+streaming_materialize(PG_FUNCTION_ARGS)
+{
+	LOCAL_FCINFO(call, ARGS);
+	int given = 0;
+
+	InitFunctionCallInfoData(*call, fcinfo->flinfo, ARGS, PG_GET_COLLATION(), NULL, NULL);
+	for (int i = 0; i < ARGS; i++)
+		call->args[i] = i == ARG_SOURCES || i == ARG_OUTPUT_MODE ? (NullableDatum){.isnull = true} : fcinfo->args[given++];
+	return create_query(call, true);
 }

@@ -20,6 +20,9 @@ extern void select_check(Query *query);
 /* source_spec.c: "given" is a source_spec[], or NULL for the one table that the query reads. */
 extern SourceSpec *source_specs_resolve(ArrayType *given, Query *query, int *count);
 
+/* Every table that the query reads, as a retract source. */
+extern SourceSpec *source_specs_retracting(Query *query, int *count);
+
 /* The zone in which the event times are local, or NULL if they are timestamptz. */
 extern char *source_specs_time_zone(const SourceSpec *specs, int count);
 

@@ -25,7 +25,6 @@
 SQL_FUNCTION(streaming_start_query);
 SQL_FUNCTION(streaming_stop_query);
 SQL_FUNCTION(streaming_advance_watermark);
-SQL_FUNCTION(streaming_not_supported);
 
 /* A query that is running is restarted, as in Spark. */
 Datum
@@ -129,14 +128,4 @@ streaming_advance_watermark(PG_FUNCTION_ARGS)
 	owner_leave(&scope);
 	control_wake_at_commit(definition->query);
 	PG_RETURN_VOID();
-}
-
-/* Stands for every function of the interface that is not built. */
-Datum
-streaming_not_supported(PG_FUNCTION_ARGS)
-{
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("streaming.%s() is not supported yet", get_func_name(fcinfo->flinfo->fn_oid)),
-			errhint("The reference lists what this version has."));
 }

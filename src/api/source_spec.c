@@ -72,13 +72,20 @@ read_choice(const NullableDatum *field, const char *name, const char *first, con
 }
 
 static void
-refuse_unsupported(const NullableDatum *fields)
+check_retracting(const SourceSpec *spec, const NullableDatum *fields)
 {
-	if (!read_choice(&fields[FIELD_CHANGES], "changes", "inserts", "retract"))
+	if (!spec->with_history)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("changes => 'retract' is not supported yet"),
-				errhint("With the default, 'inserts', the stream is the rows as they were inserted."));
+				errmsg("a retract source cannot start from \"latest\""),
+				errdetail("It would get updates and deletes of rows that it never saw."),
+				errhint("Leave start_from out, and use WHERE to choose the rows."));
+	if (!fields[FIELD_EVENT_TIME].isnull)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a retract source cannot have an event_time"),
+				errdetail("Any of its rows can still change, so none is late and no window is final."),
+				errhint("Leave event_time and delay out. Windows work without them."));
 }
 
 /* All but the event time, which needs the table. */
@@ -90,12 +97,15 @@ read_fields(const NullableDatum *fields)
 		.delay = read_span(&fields[FIELD_DELAY], "delay"),
 		.max_future = read_span(&fields[FIELD_MAX_FUTURE], "max_future"),
 		.idle_timeout = read_span(&fields[FIELD_IDLE_TIMEOUT], "idle_timeout"),
-		.with_history = read_choice(&fields[FIELD_START_FROM], "start_from", "earliest", "latest")};
+		.with_history = read_choice(&fields[FIELD_START_FROM], "start_from", "earliest", "latest"),
+		.retracts = !read_choice(&fields[FIELD_CHANGES], "changes", "inserts", "retract")};
 
 	if (fields[FIELD_RELATION].isnull)
 		ereport(ERROR,
 				errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("relation of a source must not be null"));
+	if (spec.retracts)
+		check_retracting(&spec, fields);
 	if (fields[FIELD_EVENT_TIME].isnull != fields[FIELD_DELAY].isnull)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -115,7 +125,6 @@ read_fields(const NullableDatum *fields)
 					errmsg("max_rows_per_batch must be at least 1"),
 					errhint("Pass NULL for no limit."));
 	}
-	refuse_unsupported(fields);
 	return spec;
 }
 
@@ -157,26 +166,54 @@ resolve_given(Datum row)
 	return spec;
 }
 
-static SourceSpec *
-resolve_default(List *tables)
+static void
+check_source_count(int count)
 {
-	SourceSpec *spec = palloc0(sizeof(SourceSpec));
+	if (count > MAX_SOURCES)
+		ereport(ERROR,
+				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("a streaming query can have at most %d sources", MAX_SOURCES));
+}
+
+static SourceSpec *
+specs_of_tables(List *tables, bool retracts)
+{
+	SourceSpec *specs = palloc0(sizeof(SourceSpec) * list_length(tables));
+	ListCell *cell;
 
 	if (tables == NIL)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("a streaming query must read a table"),
 				errhint("Name the table whose rows are the stream in FROM."));
+	check_source_count(list_length(tables));
+	foreach(cell, tables)
+	{
+		specs[foreach_current_index(cell)] = (SourceSpec){.relid = lfirst_oid(cell), .with_history = true, .retracts = retracts};
+		table_source_check(lfirst_oid(cell));
+	}
+	return specs;
+}
+
+SourceSpec *
+source_specs_retracting(Query *query, int *count)
+{
+	List *tables = plan_list_tables(query);
+
+	*count = list_length(tables);
+	return specs_of_tables(tables, true);
+}
+
+static SourceSpec *
+resolve_default(List *tables)
+{
 	if (list_length(tables) > 1)
 		ereport(ERROR,
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a query that reads %d tables needs \"sources\"", list_length(tables)),
 				errhint("Say which are streams, as in sources => ARRAY[streaming.source(%s)]. The others are static.",
 						quote_literal_cstr(DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(linitial_oid(tables)))))));
-	spec->relid = linitial_oid(tables);
-	spec->with_history = true;
-	table_source_check(spec->relid);
-	return spec;
+	return specs_of_tables(tables, false);
 }
 
 SourceSpec *
@@ -197,10 +234,7 @@ source_specs_resolve(ArrayType *given, Query *query, int *count)
 				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("sources must not be empty or contain NULL"),
 				errhint("Make each element with streaming.source(), or leave the argument out."));
-	if (*count > MAX_SOURCES)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a streaming query can have at most %d sources", MAX_SOURCES));
+	check_source_count(*count);
 
 	specs = palloc(sizeof(SourceSpec) * *count);
 	for (int i = 0; i < *count; i++)

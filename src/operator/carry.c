@@ -14,6 +14,8 @@ carry_init(Carry *carry, const Bitmapset *columns, int output_width)
 	carry->carried = palloc(bms_num_members(columns) * sizeof(int));
 	carry->rooms = palloc(bms_num_members(columns) * sizeof(Vector));
 	carry->ncarried = 0;
+	carry->memory = CurrentMemoryContext;
+	carry->weights = NULL;
 	while ((column = bms_next_member(columns, column)) >= 0)
 	{
 		carry->carried[carry->ncarried] = column;
@@ -33,7 +35,18 @@ carry_all(Carry *carry, const Rows *input)
 	for (int i = 0; i < carry->ncarried; i++)
 		carry->rows.columns[carry->carried[i]] = input->columns[carry->carried[i]];
 	carry->rows.count = input->count;
+	carry->rows.weights = input->weights;
 	return &carry->rows;
+}
+
+static const int64 *
+gather_weights(Carry *carry, const int64 *weights, const uint16 *rows, int count)
+{
+	if (carry->weights == NULL)
+		carry->weights = MemoryContextAlloc(carry->memory, VECTOR_ROWS * sizeof(int64));
+	for (int i = 0; i < count; i++)
+		carry->weights[i] = weights[rows[i]];
+	return carry->weights;
 }
 
 Rows *
@@ -46,5 +59,6 @@ carry_rows(Carry *carry, const Rows *input, const uint16 *rows, int count)
 		carry->rows.columns[column] = vector_gather(&input->columns[column], rows, count, &carry->rooms[i]);
 	}
 	carry->rows.count = count;
+	carry->rows.weights = input->weights != NULL ? gather_weights(carry, input->weights, rows, count) : NULL;
 	return &carry->rows;
 }

@@ -15,6 +15,8 @@ typedef struct Carry
 	int ncarried;
 	int *carried;
 	Vector *rooms;
+	MemoryContext memory;
+	int64 *weights; /* made when first needed */
 } Carry;
 
 /* "columns" holds input positions, from 0; NULL for none. */

@@ -8,7 +8,7 @@
 
 #include "operator/first_matches.h"
 #include "operator/scratch.h"
-#include "operator/spool.h"
+#include "vector/spool.h"
 
 typedef struct Noted
 {

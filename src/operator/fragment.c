@@ -14,6 +14,7 @@
 #include "operator/prepared_select.h"
 #include "operator/static_probe.h"
 #include "vector/row_buffer.h"
+#include "vector/weights.h"
 
 /* A plan is kept for each factor of 8 in the input's size, so that a small batch probes an index. */
 #define SIZE_CLASS_BITS 3
@@ -109,6 +110,11 @@ collect(RowConsumer *self, const Rows *rows)
 		{
 			inlet->values[column] = rows->columns[column].values[row];
 			inlet->nulls[column] = vector_is_null(&rows->columns[column], row);
+		}
+		if (inlet->fragment->spec.weighted)
+		{
+			inlet->values[inlet->input->weight_column] = Int64GetDatum(row_weight(rows, row));
+			inlet->nulls[inlet->input->weight_column] = false;
 		}
 		if (inlet->input->numbered)
 		{
@@ -332,7 +338,10 @@ fragment_create(const FragmentSpec *spec, RowConsumer *output)
 	fragment->inlets = palloc0(spec->ninputs * sizeof(Inlet));
 	for (int i = 0; i < spec->ninputs; i++)
 		inlet_init(&fragment->inlets[i], fragment, &spec->inputs[i]);
-	fragment->buffer = row_buffer_create(spec->columns, output);
+	if (spec->weighted)
+		fragment->buffer = row_buffer_create(with_bigint_column(spec->columns, "weight"), weights_from_last_column(output));
+	else
+		fragment->buffer = row_buffer_create(spec->columns, output);
 	fragment->memory = CurrentMemoryContext;
 	fragment->batch_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming fragment input", ALLOCSET_DEFAULT_SIZES);
 	return &fragment->base;

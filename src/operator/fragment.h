@@ -16,8 +16,9 @@ typedef struct FragmentInput
 {
 	const char *name; /* of the named tuplestore that the query reads */
 	TupleDesc columns;
-	Bitmapset *used; /* positions from 0 */
-	bool numbered;	 /* is the last column not the input's own, but for its rows' numbers? */
+	Bitmapset *used;   /* positions from 0 */
+	bool numbered;	   /* is the last column not the input's own, but for its rows' numbers? */
+	int weight_column; /* if the fragment is weighted: one that is not the input's own, but for its weights */
 } FragmentInput;
 
 typedef struct FragmentSpec
@@ -26,6 +27,7 @@ typedef struct FragmentSpec
 	TupleDesc columns;
 	int ninputs;
 	FragmentInput *inputs;
+	bool weighted;			/* does the query select the weights, after its "columns"? */
 	bool runs_without_rows; /* can it give rows for empty inputs? */
 	RowConsumer *steps;		/* for a single input; or NULL */
 	Meter *meter;			/* for the work that PostgreSQL does */

@@ -12,7 +12,7 @@
 #include "miscadmin.h"
 
 #include "operator/group_table.h"
-#include "operator/spool.h"
+#include "vector/spool.h"
 #include "operator/stateful.h"
 
 /* Each level takes the next bits of the hash from below; the key table uses the top ones. */

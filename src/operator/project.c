@@ -21,6 +21,7 @@ project_push(RowConsumer *self, const Rows *rows)
 	for (int i = 0; i < project->rows.ncolumns; i++)
 		project->rows.columns[i] = vector_expr_eval(list_nth(project->exprs, i), rows);
 	project->rows.count = rows->count;
+	project->rows.weights = rows->weights;
 	rows_push(project->output, &project->rows);
 }
 

@@ -21,7 +21,7 @@
 /* A condition can double in size with each subquery that it is copied into. */
 #define MAX_COPIED_NODES 1000
 
-static bool
+bool
 is_grouped(const Query *query)
 {
 	return query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL || query->havingQual != NULL;
@@ -99,7 +99,7 @@ follows_aggregates(const Planner *planner, Query *query)
 	return true;
 }
 
-static void
+void
 check_uncorrelated(const Planner *planner, Query *query, const char *what)
 {
 	if (is_correlated(query))
@@ -114,6 +114,8 @@ require_final_input(Planner *planner, Query *query, const char *what)
 	ListCell *cell;
 
 	check_uncorrelated(planner, query, what);
+	if (planner->maintains)
+		return;
 	foreach(cell, changing_aggregates(planner, (Node *) query))
 	{
 		AggregateNode *aggregate = lfirst(cell);
@@ -159,7 +161,7 @@ takes_conditions(const RangeTblEntry *rte)
 }
 
 /* A join in a subquery or view may have its keys and its time bounds in the WHERE outside. */
-static void
+void
 copy_conditions_into_subqueries(Query *query)
 {
 	List *conditions = NIL;
@@ -188,7 +190,7 @@ copy_conditions_into_subqueries(Query *query)
 	}
 }
 
-static void
+void
 cut_subqueries(Planner *planner, Query *query)
 {
 	ListCell *cell;
@@ -221,6 +223,11 @@ cut_subqueries(Planner *planner, Query *query)
 void
 cut_query(Planner *planner, Query *query)
 {
+	if (planner->maintains)
+	{
+		cut_maintained_query(planner, query);
+		return;
+	}
 	copy_conditions_into_subqueries(query);
 	cut_subqueries(planner, query);
 

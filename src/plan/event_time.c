@@ -69,8 +69,8 @@ placeholder_bound(const Planner *planner, const RangeTblEntry *rte, int index, N
 	if (node->kind != NODE_SOURCE)
 		return operator_bound(node, expr);
 
-	/* Complete mode drops and evicts nothing. */
-	if (planner->request->mode == OUTPUT_COMPLETE)
+	/* These drop and evict nothing. */
+	if (planner->request->mode == OUTPUT_COMPLETE || planner->maintains)
 		return unbounded;
 
 	Node *event_time = (Node *) planner->request->sources[((const SourceNode *) node)->index].event_time;

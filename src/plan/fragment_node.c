@@ -197,10 +197,18 @@ fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
 			note_source_columns(planner, (const SourceNode *) input, spec.inputs[i].used);
 	}
 
+	if (planner->maintains && spec.ninputs > 0)
+	{
+		spec.query = copyObject(query);
+		spec.weighted = true;
+		spec.inputs[0].weight_column = spec.inputs[0].columns->natts;
+		spec.inputs[0].columns = select_added_column(spec.query, spec.inputs[0].columns, "weight");
+	}
+
 	/* PostgreSQL's joins give their rows in any order. */
 	if (planner->keeps_order && !fragment->whole)
 	{
-		spec.query = copyObject(query);
+		spec.query = copyObject(spec.query);
 		spec.inputs[0].columns = sort_by_arrival(spec.query, spec.inputs[0].columns);
 		spec.inputs[0].numbered = true;
 	}

@@ -29,8 +29,12 @@ node_create(Size size, PlanNodeKind kind, const PlanNodeMethods *methods, TupleD
 	PlanNode *node = palloc0(size);
 	ListCell *cell;
 
+	node->only_inserts = kind == NODE_FRAGMENT || kind == NODE_UNION;
 	foreach(cell, inputs)
+	{
 		node->depth = Max(node->depth, ((PlanNode *) lfirst(cell))->depth);
+		node->only_inserts &= ((PlanNode *) lfirst(cell))->only_inserts;
+	}
 	node->depth += kind != NODE_SOURCE && kind != NODE_FRAGMENT && kind != NODE_UNION;
 	check_chain_length(node->depth);
 	node->kind = kind;

@@ -35,6 +35,8 @@ planner_create(const PlanRequest *request)
 	copy->sources = sources;
 	planner->request = copy;
 	planner->plan = plan;
+	for (int i = 0; i < request->nsources; i++)
+		planner->maintains |= sources[i].retracts;
 	planner->source_consumers = palloc0(request->nsources * sizeof(List *));
 	planner->source_steps = palloc0(request->nsources * sizeof(PlanStep *));
 	plan->planner = planner;
@@ -67,6 +69,8 @@ plan_query(const PlanRequest *request)
 	QueryPlan *plan = planner->plan;
 	Query *query = normalize_query(planner);
 
+	if (planner->maintains)
+		check_maintainable(planner, query);
 	cut_query(planner, query);
 	plan_output(planner, query);
 	if (request->screened)

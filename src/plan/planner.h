@@ -66,6 +66,7 @@ typedef struct Planner
 {
 	const PlanRequest *request;
 	QueryPlan *plan;
+	bool maintains;			 /* has it a retract source?  All rows may then have weights. */
 	List *nodes;			 /* a placeholder names its node by position */
 	List **source_consumers; /* for each source */
 	bool reads_final_groups; /* does an operator take an aggregate's closed windows? */
@@ -107,6 +108,7 @@ struct PlanNode
 	List *inputs;
 	TupleDesc columns;
 	TimeBound *times;  /* for each column */
+	bool only_inserts; /* is no row ever taken back?  Unless its maker knows more, only sources, fragments and unions say so. */
 	int depth;		   /* the most stateful operators that a row passes up to here */
 	bool output_lasts; /* once it is built: see screen_let_borrow() */
 	Node **formulas;   /* or NULL; for each column, NULL or an expression over the others that it equals */
@@ -214,8 +216,16 @@ extern void cut_query(Planner *planner, Query *query);
 extern void cut_from_clause(Planner *planner, Query *query);
 extern void require_final_input(Planner *planner, Query *query, const char *what);
 extern void check_no_stream_sublinks(const Planner *planner, Query *query);
+extern void check_uncorrelated(const Planner *planner, Query *query, const char *what);
+extern void copy_conditions_into_subqueries(Query *query);
+extern void cut_subqueries(Planner *planner, Query *query);
+extern bool is_grouped(const Query *query);
 extern bool is_row_wise(Query *query);
 extern List *changing_aggregates(const Planner *planner, Node *node);
+
+/* maintainable.c, maintain_cut.c */
+extern void check_maintainable(Planner *planner, Query *query);
+extern void cut_maintained_query(Planner *planner, Query *query);
 
 /* source_node.c */
 extern PlanNode *source_node_create(Planner *planner, int index);

@@ -13,6 +13,7 @@
 
 #include "plan/query_edit.h"
 #include "plan/row_wise.h"
+#include "vector/vector.h"
 
 #define ARRIVAL_COLUMN "arrival"
 
@@ -86,21 +87,25 @@ select_input_column(Query *query, TupleDesc columns, int column)
 }
 
 TupleDesc
-sort_by_arrival(Query *query, TupleDesc columns)
+select_added_column(Query *query, TupleDesc columns, const char *name)
 {
 	RangeTblEntry *placeholder = linitial(placeholders_in((Node *) query));
-	TupleDesc numbered = CreateTemplateTupleDesc(columns->natts + 1);
-	SortGroupClause *order = makeNode(SortGroupClause);
+	TupleDesc wider = with_bigint_column(columns, name);
 
-	for (int number = 1; number <= columns->natts; number++)
-		TupleDescCopyEntry(numbered, (AttrNumber) number, columns, (AttrNumber) number);
-	TupleDescInitEntry(numbered, (AttrNumber) numbered->natts, ARRIVAL_COLUMN, INT8OID, -1, 0);
-	placeholder->eref->colnames = lappend(placeholder->eref->colnames, makeString(ARRIVAL_COLUMN));
+	placeholder->eref->colnames = lappend(placeholder->eref->colnames, makeString(pstrdup(name)));
 	placeholder->coltypes = lappend_oid(placeholder->coltypes, INT8OID);
 	placeholder->coltypmods = lappend_int(placeholder->coltypmods, -1);
 	placeholder->colcollations = lappend_oid(placeholder->colcollations, InvalidOid);
+	select_input_column(query, wider, columns->natts);
+	return wider;
+}
 
-	TargetEntry *entry = select_input_column(query, numbered, columns->natts);
+TupleDesc
+sort_by_arrival(Query *query, TupleDesc columns)
+{
+	TupleDesc numbered = select_added_column(query, columns, ARRIVAL_COLUMN);
+	TargetEntry *entry = llast(query->targetList);
+	SortGroupClause *order = makeNode(SortGroupClause);
 
 	entry->resjunk = true;
 	order->tleSortGroupRef = assignSortGroupRef(entry, query->targetList);

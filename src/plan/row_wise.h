@@ -19,4 +19,7 @@ extern TargetEntry *select_input_column(Query *query, TupleDesc columns, int col
  */
 extern TupleDesc sort_by_arrival(Query *query, TupleDesc columns);
 
+/* Gives the placeholder a further bigint column, which the query selects last.  Returns the placeholder's new columns. */
+extern TupleDesc select_added_column(Query *query, TupleDesc columns, const char *name);
+
 #endif

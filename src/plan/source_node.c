@@ -76,8 +76,8 @@ source_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	const SourceSpec *spec = &planner->request->sources[index];
 
 	planner->source_consumers[index] = lappend(planner->source_consumers[index], output);
-	node_add_line(node, "Source %s", relation_qualified_name(spec->relid));
-	if (spec->event_time == NULL)
+	node_add_line(node, "Source %s%s", relation_qualified_name(spec->relid), spec->retracts ? ", with its updates and deletes" : "");
+	if (spec->event_time == NULL || planner->maintains)
 		return;
 	node_add_line(node, "Watermark: greatest %s - '%s'", expr_text((Node *) spec->event_time, column_names(node->columns)),
 				  DatumGetCString(DirectFunctionCall1(interval_out, IntervalPGetDatum(spec->delay))));
@@ -101,5 +101,6 @@ source_node_create(Planner *planner, int index)
 
 	table_close(table, NoLock);
 	((SourceNode *) node)->index = index;
+	node->only_inserts = !planner->request->sources[index].retracts;
 	return node;
 }

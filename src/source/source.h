@@ -30,6 +30,7 @@ typedef struct SourceSpec
 	Interval *max_future;	/* NULL for no bound */
 	Interval *idle_timeout; /* NULL if the watermark never follows the clock */
 	bool with_history;
+	bool retracts;			  /* do its rows have weights, for updates and deletes? */
 	int64 max_rows_per_batch; /* 0 for no limit */
 } SourceSpec;
 

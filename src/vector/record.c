@@ -100,6 +100,16 @@ record_type_create(TupleDesc desc, bool is_key)
 	return type;
 }
 
+RecordType *
+record_type_create_exact(TupleDesc desc)
+{
+	RecordType *type = record_type_create(desc, false);
+
+	type->is_key = true;
+	type->packed.hashes = palloc(VECTOR_ROWS * sizeof(uint32));
+	return type;
+}
+
 static inline bool
 is_missing(Vector vector, int row)
 {

@@ -66,6 +66,9 @@ typedef struct RecordType RecordType;
 /* With "is_key", a column whose type has no equality is an error.  No columns is fine. */
 extern RecordType *record_type_create(TupleDesc desc, bool is_key);
 
+/* For keys of any types, which are equal only if their bytes are. */
+extern RecordType *record_type_create_exact(TupleDesc desc);
+
 /*
  * Packs and, for keys, hashes "count" rows.  The result is valid until the next
  * call with this type.  Types made from equal descriptors give the same bytes

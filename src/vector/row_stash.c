@@ -163,5 +163,6 @@ rows_slice(const Rows *rows, int first, int count, Rows *slice)
 	}
 	slice->ncolumns = rows->ncolumns;
 	slice->count = count;
+	slice->weights = rows->weights != NULL ? rows->weights + first : NULL;
 	return slice;
 }

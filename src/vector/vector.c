@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "fmgr.h"
 
 #include "vector/vector.h"
@@ -31,6 +32,17 @@ column_range(TupleDesc columns, int first, int count)
 	for (int number = 1; number <= count; number++)
 		TupleDescCopyEntry(range, (AttrNumber) number, columns, (AttrNumber) (first + number));
 	return range;
+}
+
+TupleDesc
+with_bigint_column(TupleDesc columns, const char *name)
+{
+	TupleDesc wider = CreateTemplateTupleDesc(columns->natts + 1);
+
+	for (int number = 1; number <= columns->natts; number++)
+		TupleDescCopyEntry(wider, (AttrNumber) number, columns, (AttrNumber) number);
+	TupleDescInitEntry(wider, (AttrNumber) wider->natts, name, INT8OID, -1, 0);
+	return wider;
 }
 
 Rows *

@@ -24,6 +24,7 @@ typedef struct Rows
 	int count; /* at most VECTOR_ROWS */
 	int ncolumns;
 	Vector *columns;
+	const int64 *weights; /* see weights.h; never 0, and NULL if all are 1 */
 } Rows;
 
 /* Embedded in whatever takes rows.  They are valid only during the call. */
@@ -71,6 +72,9 @@ leading_columns(TupleDesc columns, int count)
 {
 	return column_range(columns, 0, count);
 }
+
+/* A copy with one more column. */
+extern TupleDesc with_bigint_column(TupleDesc columns, const char *name);
 
 /* No rows yet, and a vector_create() for each column. */
 extern Rows *rows_create(int ncolumns);

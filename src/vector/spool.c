@@ -7,7 +7,7 @@
 #include "storage/buffile.h"
 #include "utils/memutils.h"
 
-#include "operator/spool.h"
+#include "vector/spool.h"
 
 #define NO_VALUE PG_UINT32_MAX
 

@@ -1,0 +1,37 @@
+/*
+ * Deciding where a maintained SELECT is cut.  Its operators take rows back, so
+ * any may follow any other.  Afterwards the query is row-wise.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "plan/join_tree.h"
+#include "plan/planner.h"
+
+void
+cut_maintained_query(Planner *planner, Query *query)
+{
+	check_stack_depth();
+	copy_conditions_into_subqueries(query);
+	cut_subqueries(planner, query);
+	inline_grouping_keys(query);
+	if (query->setOperations != NULL)
+	{
+		check_uncorrelated(planner, query, "UNION");
+		cut_union(planner, query);
+	}
+	cut_from_clause(planner, query);
+	if (is_grouped(query))
+	{
+		check_uncorrelated(planner, query, "GROUP BY");
+		cut_aggregate(planner, query);
+	}
+	check_no_stream_sublinks(planner, query);
+	if (query->hasWindowFuncs)
+		plan_refuse(planner, "Window functions (OVER) over tables that change are not supported yet.",
+					"Apply them when you read the sink.");
+	if (query->distinctClause != NIL || query->sortClause != NIL || query->limitCount != NULL || query->limitOffset != NULL)
+		plan_refuse(planner, "DISTINCT, ORDER BY and LIMIT over tables that change are not supported yet.",
+					"Apply them when you read the sink.");
+}
