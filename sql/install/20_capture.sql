@@ -17,7 +17,8 @@ CREATE TABLE streaming.captured_tables (
     capture    integer PRIMARY KEY,
     relation   streaming.relation NOT NULL,
     change_log streaming.relation NOT NULL,
-    chunk_ids  streaming.relation NOT NULL
+    chunk_ids  streaming.relation NOT NULL,
+    retracts   boolean NOT NULL         -- a table has at most one capture of each kind
 );
 
 CREATE TABLE streaming.query_sources (
@@ -34,6 +35,7 @@ CREATE TABLE streaming.query_sources (
     registered_at      timestamptz NOT NULL,
     recent_ids         smallint[] NOT NULL, -- the columns that the history lacks, and the log ...
     recent_from        bigint NOT NULL,     -- ... before this chunk
+    retracts           boolean NOT NULL,
     PRIMARY KEY (query, source)
 );
 ALTER TABLE streaming.query_sources ALTER column_ids SET STORAGE MAIN, ALTER recent_ids SET STORAGE MAIN;
@@ -87,7 +89,7 @@ SELECT pg_catalog.pg_extension_config_dump('streaming.history_chunks', '');
 -- Executable by all, because whoever creates a partition of a source needs that.
 CREATE FUNCTION streaming.capture() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_capture';
-COMMENT ON FUNCTION streaming.capture() IS 'internal: copies new rows of a source to its change log';
+COMMENT ON FUNCTION streaming.capture() IS 'internal: copies new or changed rows of a source to its change log';
 
 CREATE FUNCTION streaming.guard_capture() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_guard_capture';

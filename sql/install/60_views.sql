@@ -149,6 +149,7 @@ SELECT d.name,
        streaming.event_time_text(s.query, s.source) AS event_time,
        s.delay,
        CASE WHEN s.with_history THEN 'earliest' ELSE 'latest' END AS start_from,
+       CASE WHEN s.retracts THEN 'retract' ELSE 'inserts' END AS changes,
        nullif(s.max_rows_per_batch, 0) AS max_rows_per_batch,
        s.idle_timeout,
        s.max_future

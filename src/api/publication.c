@@ -12,6 +12,7 @@
 
 #include "api/publication.h"
 #include "catalog/capture.h"
+#include "catalog/source.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
 
@@ -40,8 +41,8 @@ publication_warn_of_new_tables(const Definition *definition)
 
 	if (OidIsValid(definition->rejects))
 		tables = lappend_oid(tables, definition->rejects);
-	foreach(cell, definition->sources)
-		tables = list_append_unique_oid(tables, captured_table_by_relid(lfirst_oid(cell))->change_log);
+	foreach(cell, source_entries_of_query(definition->query))
+		tables = list_append_unique_oid(tables, captured_table_by_number(((SourceEntry *) lfirst(cell))->capture)->change_log);
 
 	initStringInfo(&names);
 	initStringInfo(&commands);

@@ -64,10 +64,10 @@ log_own_rows(const Definition *definition)
 
 	foreach(cell, definition->sources)
 	{
-		const CapturedTable *table = captured_table_by_relid(lfirst_oid(cell));
+		ListCell *table;
 
-		if (table != NULL)
-			capture_buffer_flush(table);
+		foreach(table, captured_tables_of(lfirst_oid(cell)))
+			capture_buffer_flush(lfirst(table));
 	}
 	CommandCounterIncrement();
 }

@@ -39,6 +39,12 @@ capture_trigger_name(int32 capture)
 	return psprintf(TRIGGER_PREFIX "%d", capture);
 }
 
+int16
+capture_trigger_type(const CapturedTable *table)
+{
+	return TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT | (table->retracts ? TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE : 0);
+}
+
 int32
 capture_number_of_trigger(const char *trigger_name)
 {
@@ -152,7 +158,7 @@ number_is_taken(int32 capture, Oid relid)
 }
 
 CapturedTable *
-capture_install(Oid relid)
+capture_install(Oid relid, bool retracts)
 {
 	CapturedTable *table = palloc(sizeof(CapturedTable));
 
@@ -160,6 +166,7 @@ capture_install(Oid relid)
 		table->capture = (int32) change_log_next_id(catalog_relid("capture_numbers"));
 	while (number_is_taken(table->capture, relid));
 	table->relid = relid;
+	table->retracts = retracts;
 	create_log(table);
 	capture_arm(table);
 	return table;

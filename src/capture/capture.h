@@ -1,5 +1,6 @@
 /*
  * Capture: one row trigger per source table copies new rows to its change log.
+ * A capture that retracts also logs the rows that go, and gives each row a weight.
  */
 #ifndef STREAMING_CAPTURE_H
 #define STREAMING_CAPTURE_H
@@ -10,17 +11,29 @@
 
 #define CAPTURE_FUNCTION "capture"
 
+/* The column of a retracting capture's chunks that holds a bigint, -1 or 1.  No column of a table gets this id. */
+#define WEIGHT_COLUMN_ID 0
+
 /* For _PG_init().  Without it, capture starts when its trigger first fires. */
 extern void capture_init(void);
 
 /* Creates a table's change log and trigger.  The caller has locked out its writers. */
-extern CapturedTable *capture_install(Oid relid);
+extern CapturedTable *capture_install(Oid relid, bool retracts);
 
 /* Creates anew whichever of them is gone, and updates *table; returns whether one was.  Locking is as above. */
 extern bool capture_create_missing(CapturedTable *table);
 
 /* Drops whichever of them are left.  The caller has locked the table, if it still exists. */
 extern void capture_remove(const CapturedTable *table);
+
+/*
+ * Logs all rows that the latest snapshot shows in a table or leaf partition, attached or
+ * not, as added (1) or removed (-1).  The capture retracts; the caller has locked out writers.
+ */
+extern void capture_log_rows(const CapturedTable *table, Oid leaf, int weight);
+
+/* The tgtype of its row trigger. */
+extern int16 capture_trigger_type(const CapturedTable *table);
 
 /* A partition that is a source itself has its own trigger beside its parent's. */
 extern char *capture_trigger_name(int32 capture);

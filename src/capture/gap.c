@@ -31,8 +31,6 @@
 #include "catalog/table.h"
 #include "runtime/compat.h"
 
-#define CAPTURE_TRIGGER_TYPE (TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT)
-
 /* The capture trigger of a table or partition. */
 typedef struct TriggerState
 {
@@ -74,7 +72,7 @@ survey_trigger(Survey *survey, Oid relid)
 	tuple = systable_getnext(scan);
 	trigger = tuple != NULL ? (Form_pg_trigger) GETSTRUCT(tuple) : NULL;
 
-	if (trigger != NULL && trigger->tgtype == CAPTURE_TRIGGER_TYPE && is_capture_function(trigger->tgfoid) &&
+	if (trigger != NULL && trigger->tgtype == capture_trigger_type(survey->table) && is_capture_function(trigger->tgfoid) &&
 		heap_attisnull(tuple, Anum_pg_trigger_tgqual, NULL))
 	{
 		TriggerState *state = palloc0(sizeof(TriggerState));
@@ -350,7 +348,7 @@ put_trigger(Oid relid, char *name, const char *function, int16 type)
 void
 capture_put_trigger_back(const CapturedTable *table)
 {
-	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, CAPTURE_TRIGGER_TYPE);
+	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, capture_trigger_type(table));
 	capture_renew_seals(table, table->relid);
 }
 
@@ -358,7 +356,7 @@ void
 capture_arm(const CapturedTable *table)
 {
 	lock_gap(table, ExclusiveLock);
-	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, CAPTURE_TRIGGER_TYPE);
+	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, capture_trigger_type(table));
 	if (!OidIsValid(get_trigger_oid(table->change_log, "note_gap", true)))
 		put_trigger(table->change_log, "note_gap", "note_gap", TRIGGER_TYPE_AFTER | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE);
 

@@ -125,12 +125,13 @@ guard_new_child(const RangeVar *name)
 
 	foreach(cell, ancestors_of(child))
 	{
-		const CapturedTable *table = captured_table_by_relid(lfirst_oid(cell));
+		ListCell *table;
 
-		if (table == NULL)
-			continue;
-		refuse_unseen_child(table, child);
-		capture_seal_new_triggers(table, child);
+		foreach(table, captured_tables_of(lfirst_oid(cell)))
+		{
+			refuse_unseen_child(lfirst(table), child);
+			capture_seal_new_triggers(lfirst(table), child);
+		}
 	}
 }
 

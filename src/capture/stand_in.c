@@ -153,7 +153,7 @@ choose_duty(const TriggerData *call)
 {
 	Oid view = view_of_stand_in(RelationGetRelid(call->tg_relation), call->tg_trigger->tgname);
 	Oid relid = own_view_source_table(view);
-	CapturedTable *table = OidIsValid(view) ? captured_table_by_relid(relid) : NULL;
+	CapturedTable *table = OidIsValid(view) ? captured_table_by_relid(relid, false) : NULL;
 	List *sources = table != NULL ? source_entries_of_capture(table->capture) : NIL;
 	Duty duty = {.disguise = *call->tg_trigger};
 

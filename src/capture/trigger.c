@@ -1,6 +1,7 @@
 /*
  * The capture trigger: picks the columns that a table's queries need from each
- * new row, and adds them to the table's buffer.
+ * new row, and adds them to the table's buffer.  A capture that retracts also adds
+ * each old row, and leaves out an update that changes none of those columns.
  *
  * What a trigger captures is cached until a relcache invalidation of a table
  * that it concerns.  A query is registered with the writers locked out, and
@@ -8,15 +9,19 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "replication/logicalworker.h"
+#include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "capture/apply.h"
 #include "capture/buffer.h"
@@ -25,6 +30,7 @@
 #include "capture/restore.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
+#include "source/table_scan.h"
 
 /* What one trigger, on a table or on one partition of it, captures. */
 typedef struct CaptureTarget
@@ -32,10 +38,11 @@ typedef struct CaptureTarget
 	Oid trigger;		   /* the hash key */
 	uint64 generation;	   /* valid while it is the current one */
 	CaptureBuffer *buffer; /* NULL if no query reads the table */
+	bool retracts;
 	int ncolumns;
 	int last_attnum;
 	AttrNumber *attnums;
-	Datum *values;
+	Datum *values; /* those columns, and then the weight */
 	bool *nulls;
 } CaptureTarget;
 
@@ -122,52 +129,58 @@ list_columns(const CapturedTable *table, Relation relation, ChunkColumn *columns
 	return any_source ? count : -1;
 }
 
+/* Leaves the target's buffer NULL if no query reads the table.  Returns whether the buffer's columns have changed. */
+static bool
+aim_target(CaptureTarget *target, const CapturedTable *table, Relation relation, MemoryContext context)
+{
+	int natts = RelationGetNumberOfAttributes(relation);
+	ChunkColumn *columns = palloc((natts + 1) * sizeof(ChunkColumn));
+	AttrNumber *attnums = palloc(natts * sizeof(AttrNumber));
+
+	/* A ruined log fails the queries, not the writers. */
+	int count = capture_log_is_sound(table) ? list_columns(table, relation, columns, attnums) : -1;
+
+	if (count < 0)
+		return false;
+	columns[count] = (ChunkColumn){WEIGHT_COLUMN_ID, INT8OID, -1, count};
+	target->retracts = table->retracts;
+	target->ncolumns = count;
+	target->attnums = MemoryContextAlloc(context, count * sizeof(AttrNumber));
+	target->values = MemoryContextAlloc(context, (count + 1) * sizeof(Datum));
+	target->nulls = MemoryContextAllocZero(context, (count + 1) * sizeof(bool));
+	for (int i = 0; i < count; i++)
+	{
+		target->attnums[i] = attnums[i];
+		target->last_attnum = Max(target->last_attnum, attnums[i]);
+	}
+	target->buffer = capture_buffer_get(table);
+	if (!capture_buffer_set_columns(target->buffer, columns, count + table->retracts))
+		return false;
+
+	/* Other partitions share the buffer and must load again, but nothing was dropped. */
+	generation++;
+	cache_generation++;
+	return true;
+}
+
 static void
 load_target(CaptureTarget *target, Relation relation, const Trigger *trigger)
 {
 	Oid relid = RelationGetRelid(relation);
-	int natts = RelationGetNumberOfAttributes(relation);
-	ChunkColumn *columns = palloc(natts * sizeof(ChunkColumn));
-	AttrNumber *attnums = palloc(natts * sizeof(AttrNumber));
 	uint64 loaded = generation;
 	CapturedTable *table;
-	int count = -1;
 
 	hash_search(watched_tables, &relid, HASH_ENTER, NULL);
 
 	/* Anyone may put the function on a table of their own: that captures nothing. */
 	table = restore_capture_of_writer(relation, trigger->tgname);
+	*target = (CaptureTarget){.trigger = target->trigger};
 	if (table != NULL)
 	{
 		hash_search(watched_tables, &table->relid, HASH_ENTER, NULL);
 		hash_search(watched_tables, &table->change_log, HASH_ENTER, NULL);
 		hash_search(watched_tables, &table->chunk_ids, HASH_ENTER, NULL);
-
-		/* A ruined log fails the queries, not the writers. */
-		if (capture_log_is_sound(table))
-			count = list_columns(table, relation, columns, attnums);
-	}
-
-	*target = (CaptureTarget){.trigger = target->trigger};
-	if (count >= 0)
-	{
-		target->buffer = capture_buffer_get(table);
-		if (capture_buffer_set_columns(target->buffer, columns, count))
-		{
-			/* Other partitions share the buffer and must load again, but nothing was dropped. */
-			loaded++;
-			generation++;
-			cache_generation++;
-		}
-		target->ncolumns = count;
-		target->attnums = MemoryContextAlloc(targets_context, count * sizeof(AttrNumber));
-		target->values = MemoryContextAlloc(targets_context, count * sizeof(Datum));
-		target->nulls = MemoryContextAlloc(targets_context, count * sizeof(bool));
-		for (int i = 0; i < count; i++)
-		{
-			target->attnums[i] = attnums[i];
-			target->last_attnum = Max(target->last_attnum, attnums[i]);
-		}
+		loaded += aim_target(target, table, relation, targets_context);
 	}
 	target->generation = loaded;
 }
@@ -188,6 +201,69 @@ find_target(const TriggerData *call)
 	return target;
 }
 
+void
+capture_log_rows(const CapturedTable *table, Oid leaf, int weight)
+{
+	Relation relation = table_open(leaf, NoLock);
+	CaptureTarget target = {0};
+
+	Assert(table->retracts);
+	prepare_cache();
+	(void) aim_target(&target, table, relation, CurrentMemoryContext);
+	if (target.buffer != NULL)
+	{
+		CommandCounterIncrement();
+		PushCopiedSnapshot(GetLatestSnapshot());
+
+		ColumnScan *scan = column_scan_begin(relation, GetActiveSnapshot(), target.attnums, target.ncolumns);
+
+		target.values[target.ncolumns] = Int64GetDatum(weight);
+		while (column_scan_next(scan, target.values, target.nulls))
+			capture_buffer_add(target.buffer, target.values, target.nulls);
+		column_scan_end(scan);
+		PopActiveSnapshot();
+	}
+	table_close(relation, NoLock);
+}
+
+static inline void
+capture_row(const CaptureTarget *target, TupleTableSlot *row, int weight)
+{
+	slot_getsomeattrs(row, target->last_attnum);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		target->values[i] = row->tts_values[target->attnums[i] - 1];
+		target->nulls[i] = row->tts_isnull[target->attnums[i] - 1];
+	}
+	target->values[target->ncolumns] = Int64GetDatum(weight);
+	capture_buffer_add(target->buffer, target->values, target->nulls);
+}
+
+/* An untouched value keeps its stored form, or its toast pointer, and so is not detoasted. */
+static bool
+has_same_bytes(Datum old, Datum new, Form_pg_attribute attribute)
+{
+	return datumIsEqual(old, new, attribute->attbyval, attribute->attlen) ||
+		   (attribute->attlen == -1 && datum_image_eq(old, new, false, -1));
+}
+
+static bool
+changes_columns(const CaptureTarget *target, TupleTableSlot *old, TupleTableSlot *new)
+{
+	slot_getsomeattrs(old, target->last_attnum);
+	slot_getsomeattrs(new, target->last_attnum);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		int column = target->attnums[i] - 1;
+
+		if (old->tts_isnull[column] != new->tts_isnull[column] ||
+			(!old->tts_isnull[column] &&
+			 !has_same_bytes(old->tts_values[column], new->tts_values[column], TupleDescAttr(old->tts_tupleDescriptor, column))))
+			return true;
+	}
+	return false;
+}
+
 SQL_FUNCTION(streaming_capture);
 
 Datum
@@ -197,13 +273,11 @@ streaming_capture(PG_FUNCTION_ARGS)
 	static CaptureTarget *target;
 	static uint64 target_generation;
 	TriggerData *call = (TriggerData *) fcinfo->context;
-	TupleTableSlot *row;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(call->tg_event) ||
-		!TRIGGER_FIRED_FOR_ROW(call->tg_event) || !TRIGGER_FIRED_BY_INSERT(call->tg_event))
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(call->tg_event) || !TRIGGER_FIRED_FOR_ROW(call->tg_event))
 		ereport(ERROR,
 				(errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				 errmsg("streaming.capture() must be fired after insert, for each row"),
+				 errmsg("streaming.capture() must be fired after a change, for each row"),
 				 errhint("streaming.create_query() creates the trigger that it needs.")));
 
 	if (call->tg_relation->rd_rel->relispartition && IsLogicalWorker())
@@ -220,13 +294,14 @@ streaming_capture(PG_FUNCTION_ARGS)
 	if (target->buffer == NULL)
 		return PointerGetDatum(NULL);
 
-	row = call->tg_trigslot;
-	slot_getsomeattrs(row, target->last_attnum);
-	for (int i = 0; i < target->ncolumns; i++)
+	if (TRIGGER_FIRED_BY_INSERT(call->tg_event))
+		capture_row(target, call->tg_trigslot, 1);
+	else if (target->retracts && TRIGGER_FIRED_BY_DELETE(call->tg_event))
+		capture_row(target, call->tg_trigslot, -1);
+	else if (target->retracts && changes_columns(target, call->tg_trigslot, call->tg_newslot))
 	{
-		target->values[i] = row->tts_values[target->attnums[i] - 1];
-		target->nulls[i] = row->tts_isnull[target->attnums[i] - 1];
+		capture_row(target, call->tg_trigslot, -1);
+		capture_row(target, call->tg_newslot, 1);
 	}
-	capture_buffer_add(target->buffer, target->values, target->nulls);
 	return PointerGetDatum(NULL);
 }

@@ -344,6 +344,12 @@ batch_logs_trim(int32 query, int64 from, int64 to)
 }
 
 void
+offset_log_delete(int32 query, int64 batch_id)
+{
+	rows_delete_range(OFFSETS, query, batch_id, batch_id + 1);
+}
+
+void
 batch_logs_delete(int32 query)
 {
 	rows_delete(OFFSETS, query);

@@ -132,6 +132,7 @@ extern Offsets offsets_create(int count);
 extern Offsets offsets_copy(const Offsets *offsets);
 
 extern void offset_log_append(int32 query, const OffsetEntry *entry);
+extern void offset_log_delete(int32 query, int64 batch_id);
 extern void commit_log_append(int32 query, const CommitEntry *entry, const BatchProgress *progress);
 
 /* These read under the active snapshot.  A gap or a missing entry raises ERRCODE_DATA_CORRUPTED. */

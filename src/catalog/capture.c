@@ -21,6 +21,7 @@ enum
 	CAPTURED_RELATION,
 	CAPTURED_CHANGE_LOG,
 	CAPTURED_CHUNK_IDS,
+	CAPTURED_RETRACTS,
 	CAPTURED_COLUMNS
 };
 
@@ -43,6 +44,7 @@ find_matching(ScanKey keys, int nkeys)
 		table->relid = DatumGetObjectId(values[CAPTURED_RELATION]);
 		table->change_log = DatumGetObjectId(values[CAPTURED_CHANGE_LOG]);
 		table->chunk_ids = DatumGetObjectId(values[CAPTURED_CHUNK_IDS]);
+		table->retracts = DatumGetBool(values[CAPTURED_RETRACTS]);
 		tables = lappend(tables, table);
 	}
 	systable_endscan(scan);
@@ -50,27 +52,40 @@ find_matching(ScanKey keys, int nkeys)
 	return tables;
 }
 
-static CapturedTable *
-find_one(int column, RegProcedure equal, Datum value)
+static List *
+find_with(int column, RegProcedure equal, Datum value)
 {
 	ScanKeyData key;
-	List *tables;
 
 	ScanKeyInit(&key, column + 1, BTEqualStrategyNumber, equal, value);
-	tables = find_matching(&key, 1);
-	return tables == NIL ? NULL : linitial(tables);
+	return find_matching(&key, 1);
 }
 
 CapturedTable *
 captured_table_by_number(int32 capture)
 {
-	return find_one(CAPTURED_NUMBER, F_INT4EQ, Int32GetDatum(capture));
+	List *tables = find_with(CAPTURED_NUMBER, F_INT4EQ, Int32GetDatum(capture));
+
+	return tables == NIL ? NULL : linitial(tables);
 }
 
 CapturedTable *
-captured_table_by_relid(Oid relid)
+captured_table_by_relid(Oid relid, bool retracts)
 {
-	return find_one(CAPTURED_RELATION, F_OIDEQ, ObjectIdGetDatum(relid));
+	ListCell *cell;
+
+	foreach(cell, captured_tables_of(relid))
+	{
+		if (((CapturedTable *) lfirst(cell))->retracts == retracts)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+List *
+captured_tables_of(Oid relid)
+{
+	return find_with(CAPTURED_RELATION, F_OIDEQ, ObjectIdGetDatum(relid));
 }
 
 List *
@@ -89,6 +104,7 @@ captured_table_insert(const CapturedTable *table)
 	values[CAPTURED_RELATION] = ObjectIdGetDatum(table->relid);
 	values[CAPTURED_CHANGE_LOG] = ObjectIdGetDatum(table->change_log);
 	values[CAPTURED_CHUNK_IDS] = ObjectIdGetDatum(table->chunk_ids);
+	values[CAPTURED_RETRACTS] = BoolGetDatum(table->retracts);
 	catalog_insert(relation, values, NULL);
 	table_close(relation, NoLock);
 }

@@ -15,13 +15,15 @@ typedef struct CapturedTable
 	Oid relid;
 	Oid change_log;
 	Oid chunk_ids; /* a sequence */
+	bool retracts; /* it logs updates and deletes too; a table has at most one capture of each kind */
 } CapturedTable;
 
 /* These return NULL if there is none. */
 extern CapturedTable *captured_table_by_number(int32 capture);
-extern CapturedTable *captured_table_by_relid(Oid relid);
+extern CapturedTable *captured_table_by_relid(Oid relid, bool retracts);
 
-/* All of them, as CapturedTable pointers. */
+/* Those of one table, and all of them, as CapturedTable pointers. */
+extern List *captured_tables_of(Oid relid);
 extern List *captured_tables(void);
 
 extern void captured_table_insert(const CapturedTable *table);

@@ -45,6 +45,7 @@ enum
 	ENTRY_REGISTERED_AT,
 	ENTRY_RECENT_IDS,
 	ENTRY_RECENT_FROM,
+	ENTRY_RETRACTS,
 	ENTRY_COLUMNS
 };
 
@@ -110,6 +111,7 @@ entry_from_tuple(HeapTuple tuple, TupleDesc desc)
 	entry->registered_at = DatumGetTimestampTz(values[ENTRY_REGISTERED_AT]);
 	entry->recent_ids = ids_of_array(values[ENTRY_RECENT_IDS]);
 	entry->recent_from = DatumGetInt64(values[ENTRY_RECENT_FROM]);
+	entry->retracts = DatumGetBool(values[ENTRY_RETRACTS]);
 
 	deconstruct_array(DatumGetArrayTypeP(values[ENTRY_COLUMN_IDS]), INT2OID, sizeof(int16), true, TYPALIGN_SHORT,
 					  &ids, NULL, &entry->ncolumns);
@@ -235,6 +237,7 @@ source_entry_insert(const SourceEntry *entry)
 	values[ENTRY_REGISTERED_AT] = TimestampTzGetDatum(entry->registered_at);
 	values[ENTRY_RECENT_IDS] = array_of_ids(entry->recent_ids);
 	values[ENTRY_RECENT_FROM] = Int64GetDatum(entry->recent_from);
+	values[ENTRY_RETRACTS] = BoolGetDatum(entry->retracts);
 	catalog_insert(relation, values, nulls);
 	table_close(relation, NoLock);
 }

@@ -20,6 +20,7 @@ typedef struct SourceEntry
 	Interval *max_future;
 	Interval *idle_timeout;
 	bool with_history;
+	bool retracts;
 	int64 max_rows_per_batch;
 	TimestampTz registered_at;
 	Bitmapset *recent_ids; /* the columns that the history lacks, and the log ... */

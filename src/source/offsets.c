@@ -132,10 +132,10 @@ advance(const TableSource *source, Position *position, IdSet ids, int64 limit)
 }
 
 SourceOffset
-table_next_offset(Source *self, SourceOffset start, SourceOffset bound)
+table_next_offset(Source *self, SourceOffset start, SourceOffset bound, int64 max_rows)
 {
 	TableSource *source = (TableSource *) self;
-	int64 limit = self->spec.max_rows_per_batch > 0 ? self->spec.max_rows_per_batch : PG_INT64_MAX;
+	int64 limit = max_rows > 0 ? max_rows : PG_INT64_MAX;
 	Position position = position_parse(start.position);
 	Position goal = position_parse(bound.position);
 	IdSet split = position.split_rows > 0 ? id_set_range(position.split_chunk, position.split_chunk + 1) : (IdSet){0};

@@ -149,7 +149,7 @@ assign_column_ids(int32 capture, Relation table, const Bitmapset *columns)
 {
 	int16 *by_attnum = palloc0((RelationGetNumberOfAttributes(table) + 1) * sizeof(int16));
 	int16 *ids = palloc(bms_num_members(columns) * sizeof(int16));
-	Bitmapset *taken = bms_make_singleton(0);
+	Bitmapset *taken = bms_make_singleton(WEIGHT_COLUMN_ID);
 	int16 unused = 0;
 	int attnum = -1;
 	ListCell *cell;
@@ -214,6 +214,7 @@ insert_entry(int32 query, int32 number, int32 capture, const SourceSpec *spec, c
 		.max_future = spec->max_future,
 		.idle_timeout = spec->idle_timeout,
 		.with_history = spec->with_history,
+		.retracts = spec->retracts,
 		.max_rows_per_batch = spec->max_rows_per_batch,
 		.registered_at = replaced != NULL ? replaced->registered_at : GetCurrentTimestamp(),
 		.recent_from = recent.first_chunk,
@@ -239,13 +240,13 @@ insert_entry(int32 query, int32 number, int32 capture, const SourceSpec *spec, c
 static void
 register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmapset *read)
 {
-	CapturedTable *captured = captured_table_by_relid(spec->relid);
+	CapturedTable *captured = captured_table_by_relid(spec->relid, spec->retracts);
 	Position start = {0};
 	SourcePositions positions;
 	SourceEntry entry;
 
 	if (captured == NULL)
-		captured = capture_install(spec->relid);
+		captured = capture_install(spec->relid, spec->retracts);
 	else
 		table_source_repair_capture(captured);
 	capture_buffer_flush(captured);
@@ -380,6 +381,11 @@ table_sources_alter(int32 query, const SourceSpec *specs, Bitmapset **columns, b
 		const SourceSpec *spec = &specs[source->entry.source];
 		const Bitmapset *read = columns[source->entry.source];
 
+		if (spec->retracts != source->entry.retracts)
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot change which changes of table \"%s\" the query follows", get_rel_name(spec->relid)),
+					errhint("Also pass reset => true."));
 		if (is_registered_as(&source->source, spec, widened_columns(spec->relid, read, whole_rows)) &&
 			!bms_overlap(columns_wanted(spec, read), recent_attnums(source)))
 			continue;
@@ -436,6 +442,7 @@ narrow_capture(const CapturedTable *table)
 static List *
 tables_to_leave(int32 query, const SourceSpec *kept, int nkept)
 {
+	List *captures = NIL;
 	List *relids = NIL;
 	List *tables = NIL;
 	ListCell *cell;
@@ -443,12 +450,13 @@ tables_to_leave(int32 query, const SourceSpec *kept, int nkept)
 	foreach(cell, source_entries_of_query(query))
 	{
 		CapturedTable *table = captured_table_by_number(((SourceEntry *) lfirst(cell))->capture);
-		bool stays = table == NULL || list_member_oid(relids, table->relid);
+		bool stays = table == NULL || list_member_int(captures, table->capture);
 
 		for (int i = 0; i < nkept && !stays; i++)
-			stays = kept[i].relid == table->relid;
+			stays = kept[i].relid == table->relid && kept[i].retracts == table->retracts;
 		if (stays)
 			continue;
+		captures = lappend_int(captures, table->capture);
 		relids = lappend_oid(relids, table->relid);
 		tables = lappend(tables, table);
 	}
@@ -478,7 +486,7 @@ leave_tables(List *tables)
 		CapturedTable *table = lfirst(cell);
 
 		/* A query may have come while we waited. */
-		if (list_member_oid(abandoned, table->relid) && source_entries_of_capture(table->capture) == NIL)
+		if (list_member_oid(abandoned, table->change_log) && source_entries_of_capture(table->capture) == NIL)
 			capture_remove(table);
 		else
 			narrow_capture(table);

@@ -75,8 +75,8 @@ typedef struct SourceMethods
 	 */
 	SourceOffset (*latest_offset)(Source *source, SourceOffset start);
 
-	/* Where the next batch ends: within the row limit, and within "bound", an earlier latest_offset(). */
-	SourceOffset (*next_offset)(Source *source, SourceOffset start, SourceOffset bound);
+	/* Where the next batch ends: within "bound", an earlier latest_offset(), and "max_rows", unless that is 0. */
+	SourceOffset (*next_offset)(Source *source, SourceOffset start, SourceOffset bound, int64 max_rows);
 
 	/* Has "offset" consumed every row that "goal" has? */
 	bool (*covers)(Source *source, SourceOffset offset, SourceOffset goal);

@@ -52,6 +52,7 @@ spec_of(const SourceEntry *entry, Oid relid, Expr *event_time)
 		.max_future = entry->max_future,
 		.idle_timeout = entry->idle_timeout,
 		.with_history = entry->with_history,
+		.retracts = entry->retracts,
 		.max_rows_per_batch = entry->max_rows_per_batch,
 	};
 }
@@ -134,6 +135,19 @@ table_sources_open(int32 query, bool use_kernels)
 	return sources;
 }
 
+bool
+table_sources_retract(List *sources)
+{
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		if (((Source *) lfirst(cell))->spec.retracts)
+			return true;
+	}
+	return false;
+}
+
 void
 table_source_resume(Source *self, const Source *earlier)
 {
@@ -180,15 +194,17 @@ table_source_history_rows(TableSource *source)
 List *
 table_source_queries(Oid relid)
 {
-	CapturedTable *table = captured_table_by_relid(relid);
+	List *captures = NIL;
 	List *queries = NIL;
 	ListCell *cell;
 
+	foreach(cell, captured_tables_of(relid))
+		captures = lappend_int(captures, ((CapturedTable *) lfirst(cell))->capture);
 	foreach(cell, source_entries())
 	{
 		SourceEntry *entry = lfirst(cell);
 
-		if (entry->view == relid || (table != NULL && entry->capture == table->capture))
+		if (entry->view == relid || list_member_int(captures, entry->capture))
 			queries = list_append_unique_int(queries, entry->query);
 	}
 	return queries;

@@ -51,6 +51,9 @@ extern void table_sources_unregister(int32 query);
  */
 extern List *table_sources_open(int32 query, bool use_kernels);
 
+/* Does any of them retract, so that their query is a maintained one? */
+extern bool table_sources_retract(List *sources);
+
 /* Hands a newly opened source what an earlier opening has learned of its chunks. */
 extern void table_source_resume(Source *self, const Source *earlier);
 

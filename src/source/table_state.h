@@ -70,7 +70,7 @@ extern int64 table_source_history_rows(TableSource *source);
 /* offsets.c */
 extern SourceOffset table_initial_offset(Source *self);
 extern SourceOffset table_latest_offset(Source *self, SourceOffset start);
-extern SourceOffset table_next_offset(Source *self, SourceOffset start, SourceOffset bound);
+extern SourceOffset table_next_offset(Source *self, SourceOffset start, SourceOffset bound, int64 max_rows);
 extern bool table_covers(Source *self, SourceOffset offset, SourceOffset goal);
 
 /* backlog.c */

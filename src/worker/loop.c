@@ -87,6 +87,13 @@ recover(Worker *worker)
 		scope = worker_begin(worker, TASK_SOURCES);
 	}
 	recovery = checkpoint_recover(worker->query, execution->sources);
+
+	/* A row that has failed a maintained query may be gone by now.  Only foreach_batch can have seen the batch. */
+	if (recovery.unfinished != NULL && table_sources_retract(execution->sources) && execution->options.foreach_batch == NULL)
+	{
+		offset_log_delete(worker->query, recovery.unfinished->batch_id);
+		recovery.unfinished = NULL;
+	}
 	worker_set_checkpoint(worker, &recovery.checkpoint);
 	execution_open_stores(execution, recovery.checkpoint.commit.batch_id + 1);
 	report_history(worker);

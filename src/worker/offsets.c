@@ -12,6 +12,7 @@
 
 #include "runtime/fault.h"
 #include "runtime/status.h"
+#include "source/table_source.h"
 #include "worker/idle.h"
 #include "worker/pacing.h"
 #include "worker/stores.h"
@@ -49,6 +50,9 @@ has_more_rows(const Offsets *start, const Offsets *end)
 static Offsets
 next_offsets(const Worker *worker, const Offsets *bound)
 {
+	if (table_sources_retract(worker->execution->sources))
+		return pace_whole_transactions(worker, bound);
+
 	Offsets end = offsets_create(bound->count);
 
 	for (int i = 0; i < bound->count; i++)
@@ -56,9 +60,9 @@ next_offsets(const Worker *worker, const Offsets *bound)
 		Source *source = list_nth(worker->execution->sources, i);
 
 		/* As in Spark, once ignores the row limit. */
-		if (worker->trigger.kind == BATCH_ONCE)
-			source->spec.max_rows_per_batch = 0;
-		offsets_set(&end, i, source->methods->next_offset(source, offsets_get(&worker->checkpoint.offsets.end, i), offsets_get(bound, i)));
+		int64 limit = worker->trigger.kind == BATCH_ONCE ? 0 : source->spec.max_rows_per_batch;
+
+		offsets_set(&end, i, source->methods->next_offset(source, offsets_get(&worker->checkpoint.offsets.end, i), offsets_get(bound, i), limit));
 	}
 	pace_history(worker, &end);
 	return end;

@@ -4,6 +4,8 @@
  * State is evicted only between batches, and only below all unread history.  So
  * a huge history is cut into batches, and a source that is ahead in event time
  * waits for the others.
+ *
+ * A maintained query has no watermark, and its batches hold whole transactions.
  */
 #include "postgres.h"
 
@@ -82,4 +84,30 @@ pace_history(const Worker *worker, Offsets *end)
 		if (reached[lfirst_int(cell)] > horizon)
 			offsets_set(end, lfirst_int(cell), offsets_get(start, lfirst_int(cell)));
 	}
+}
+
+Offsets
+pace_whole_transactions(const Worker *worker, const Offsets *bound)
+{
+	const Offsets *start = &worker->checkpoint.offsets.end;
+	Offsets end = offsets_create(bound->count);
+	bool leaves_history = false;
+
+	for (int i = 0; i < bound->count; i++)
+	{
+		Source *source = list_nth(worker->execution->sources, i);
+		int64 left = history_left(source, offsets_get(start, i));
+		int64 limit = worker->trigger.kind == BATCH_ONCE ? 0 : source->spec.max_rows_per_batch;
+		int64 rows = limit > 0 ? Min(left, limit) : left;
+
+		leaves_history |= rows < left;
+		offsets_set(&end, i, table_source_history_offset(offsets_get(start, i), rows));
+	}
+	for (int i = 0; i < bound->count && !leaves_history; i++)
+	{
+		Source *source = list_nth(worker->execution->sources, i);
+
+		offsets_set(&end, i, source->methods->next_offset(source, offsets_get(start, i), offsets_get(bound, i), 0));
+	}
+	return end;
 }
