@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/table.h"
 #include "utils/timestamp.h"
 
@@ -11,6 +12,7 @@
 #include "runtime/damage.h"
 #include "runtime/wal.h"
 #include "source/chunk_scan.h"
+#include "vector/chunk.h"
 
 ChunkScan
 chunk_scan_log(Oid change_log, IdSet ids, Snapshot snapshot, LOCKMODE lockmode)
@@ -89,6 +91,17 @@ chunk_scan_next(ChunkScan *scan)
 				 errmsg("chunk " INT64_FORMAT " of \"%s\" has no rows", scan->id, RelationGetRelationName(scan->relation)),
 				 errhint_damage()));
 	return true;
+}
+
+struct varlena *
+chunk_scan_data(const ChunkScan *scan)
+{
+	struct varlena *data = scan->data;
+
+	if (VARATT_IS_EXTERNAL(data) || VARATT_IS_COMPRESSED(data))
+		data = detoast_attr(data);
+	chunk_check_identity(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data), scan->id, scan->row_count);
+	return data;
 }
 
 void

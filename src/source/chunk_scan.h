@@ -32,6 +32,9 @@ extern ChunkScan chunk_scan_history(const SourceEntry *entry, IdSet ids, Snapsho
 
 extern bool chunk_scan_next(ChunkScan *scan);
 
+/* The current chunk's data, detoasted and checked to be its own.  Free it unless it is scan->data. */
+extern struct varlena *chunk_scan_data(const ChunkScan *scan);
+
 /* Deletes the chunks that the scan has not returned yet, damaged or not. */
 extern void chunk_scan_delete_rest(ChunkScan *scan);
 

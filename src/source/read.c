@@ -2,14 +2,14 @@
  * Reading the rows between two offsets, and measuring their event times.
  *
  * The order is fixed by the offsets alone: history, the rest of a chunk that
- * was split, whole chunks by id, and the start of a newly split one.
+ * was split, whole chunks by id, and the start of a newly split one.  A batch
+ * that removes rows goes through changes.c first.
  *
  * The event time is compiled and evaluated only here, in the worker, so that an
  * error in it fails nothing but the query.
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "access/sysattr.h"
 #include "catalog/pg_type.h"
 #include "common/int.h"
@@ -24,6 +24,7 @@
 #include "catalog/give_up.h"
 #include "runtime/damage.h"
 #include "runtime/status.h"
+#include "source/changes.h"
 #include "source/sieve.h"
 #include "source/table_state.h"
 
@@ -39,6 +40,7 @@ typedef struct Reading
 	SourceStats stats;
 	long double time_sum;
 	Sieve *sieve;		  /* or NULL */
+	Changes *changes;	  /* NULL unless the batch removes rows */
 	bool all_times_count; /* also those beyond max_future, and -infinity as the least */
 } Reading;
 
@@ -159,25 +161,36 @@ end_sifting(Reading *reading)
 		sieve_end(reading->sieve);
 }
 
+static void
+pass_on(void *arg, const Rows *rows, TimestampTz written_at)
+{
+	Reading *reading = arg;
+
+	if (reading->sieve != NULL)
+		sieve_add(reading->sieve, rows, written_at);
+	else
+		deliver_rows(reading, rows, written_at);
+}
+
 /* Reads rows [first, end) of the scan's current chunk. */
 static void
 read_rows(Reading *reading, const ChunkScan *chunk, int first, int end)
 {
-	struct varlena *data = chunk->data;
+	struct varlena *data;
 	const Rows *rows;
 
 	if (first >= end)
 		return;
-	if (VARATT_IS_EXTERNAL(data) || VARATT_IS_COMPRESSED(data))
-		data = detoast_attr(data);
-	chunk_check_identity(VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data), chunk->id, chunk->row_count);
+	data = chunk_scan_data(chunk);
 	chunk_reader_leave_out(reading->reader, chunk->history_of != NULL || chunk->id < reading->source->entry.recent_from ? reading->source->entry.recent_ids : NULL);
 	rows = chunk_read(reading->reader, VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data), first, end - first);
 	reading->stats.rows += rows->count;
-	if (reading->sieve != NULL)
-		sieve_add(reading->sieve, rows, chunk->written_at);
+	if (reading->changes == NULL)
+		pass_on(reading, rows, chunk->written_at);
+	else if (chunk->history_of != NULL)
+		changes_add_history(reading->changes, rows);
 	else
-		deliver_rows(reading, rows, chunk->written_at);
+		changes_add_logged(reading->changes, rows, data);
 	if (data != chunk->data)
 		pfree(data);
 }
@@ -232,6 +245,20 @@ split_ids(const Position *position)
 	return id_set_range(position->split_chunk, position->split_chunk + (position->split_rows > 0));
 }
 
+/* The log of a source that retracts is never split. */
+static void
+read_changes(Reading *reading, IdSet ids, const Position *from, const Position *to)
+{
+	const SourceEntry *entry = &reading->source->entry;
+	bool has_history = from->history_rows < to->history_rows;
+	bool lacks_recent = has_history || !id_set_is_subset(id_set_range(0, entry->recent_from), from->chunks);
+
+	reading->changes = changes_begin(&(ChangesSpec){reading->source, lacks_recent ? entry->recent_ids : NULL, has_history, pass_on, reading});
+	read_log(reading, ids, from, to);
+	read_history(reading, from->history_rows, to->history_rows);
+	changes_end(reading->changes);
+}
+
 void
 table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats)
 {
@@ -239,6 +266,7 @@ table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *cons
 	Position from = position_parse(start.position);
 	Position to = position_parse(end.position);
 	IdSet resumed = split_ids(&from);
+	IdSet whole = id_set_subtract(to.chunks, id_set_union(from.chunks, resumed));
 	Reading reading;
 
 	give_up_check(source->entry.query);
@@ -252,10 +280,15 @@ table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *cons
 	reading = begin_reading(source, source->reader, consumer);
 	begin_sifting(&reading);
 
-	read_history(&reading, from.history_rows, to.history_rows);
-	read_log(&reading, resumed, &from, &to);
-	read_log(&reading, id_set_subtract(to.chunks, id_set_union(from.chunks, resumed)), &from, &to);
-	read_log(&reading, id_set_subtract(split_ids(&to), resumed), &from, &to);
+	if (self->spec.retracts && changes_have_removal(source, whole))
+		read_changes(&reading, whole, &from, &to);
+	else
+	{
+		read_history(&reading, from.history_rows, to.history_rows);
+		read_log(&reading, resumed, &from, &to);
+		read_log(&reading, whole, &from, &to);
+		read_log(&reading, id_set_subtract(split_ids(&to), resumed), &from, &to);
+	}
 	end_sifting(&reading);
 
 	if (reading.stats.rows != end.rows - start.rows)

@@ -356,7 +356,8 @@ sieve_add(Sieve *sieve, const Rows *rows, TimestampTz written_at)
 	bool gathers = sieve->trial != NULL && sieve->trial->starts_slowly;
 	int64 block_size = gathers ? Min(sieve->clean_rows / BLOCK_SHARE, MAX_BLOCK_ROWS) : 0;
 
-	if (rows->count >= LEAST_ROWS_ALONE && block_size <= rows->count)
+	/* A stash holds no weights. */
+	if (rows->weights != NULL || (rows->count >= LEAST_ROWS_ALONE && block_size <= rows->count))
 	{
 		sift_block(sieve);
 		sieve->borrowed = rows;

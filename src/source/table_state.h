@@ -53,6 +53,7 @@ typedef struct TableSource
 	IdSet trimmed; /* chunks that are known to be gone */
 	ChunkReader *reader;
 	ChunkReader *time_reader; /* of just the event time's columns */
+	ChunkReader *weight_reader;
 	VectorExpr *event_time;
 	HistoryTime *history_times;
 	int64 nhistory_times;
