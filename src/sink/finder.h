@@ -15,6 +15,7 @@ typedef struct SinkGroup
 	int nwanted;
 	int first_found;
 	int nfound;
+	int limit; /* in a run that visits: the finder may stop after so many rows */
 } SinkGroup;
 
 /* Some groups, in the index's order, with the arrays that they point into. */
@@ -25,6 +26,9 @@ typedef struct SinkRun
 	SinkRows wanted;
 	SinkRows found;
 	SinkArena arena;
+
+	/* NULL, or what takes each row in place of "found", and says whether its group wants more. */
+	bool (*visit)(struct SinkRun *run, SinkGroup *group, const SinkRow *row);
 } SinkRun;
 
 /* Copies a row into the run.  Those of one group must be added in a row. */

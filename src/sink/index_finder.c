@@ -59,6 +59,7 @@ typedef struct IndexFinder
 	Relation index_relation;
 	Snapshot snapshot;
 	TupleTableSlot *slot;
+	bool wants_more; /* for the group that is being probed */
 	IndexScanDesc probe_scan;
 	IndexScanDesc walk_scan;
 	KeptPage pages[KEPT_PAGES]; /* the last used first */
@@ -124,7 +125,10 @@ fetch_row(IndexFinder *finder, IndexScanDesc scan, SinkRun *run, SinkGroup *grou
 		return false;
 
 	sink_target_read_row(target, slot, finder->row);
-	sink_run_add_found(run, group, finder->row, target->desc);
+	if (run->visit != NULL)
+		finder->wants_more = run->visit(run, group, finder->row);
+	else
+		sink_run_add_found(run, group, finder->row, target->desc);
 	return true;
 }
 
@@ -145,7 +149,8 @@ probe_group(IndexFinder *finder, SinkRun *run, SinkGroup *group)
 	bool single = has_at_most_one_row(finder, group->probe);
 
 	start_scan(finder, &finder->probe_scan, group->probe, false);
-	while (index_getnext_tid(finder->probe_scan, single ? BackwardScanDirection : ForwardScanDirection) != NULL)
+	finder->wants_more = true;
+	while (finder->wants_more && index_getnext_tid(finder->probe_scan, single ? BackwardScanDirection : ForwardScanDirection) != NULL)
 	{
 		if (fetch_row(finder, finder->probe_scan, run, group) && single)
 			break;

@@ -9,6 +9,9 @@
  * index on the short keys for a reader's "key = value".  So a table has the
  * natural index until the first key that is too long, whose batch replaces it
  * by the hashed one.  An index that the user made is never replaced.
+ *
+ * The key of a SINK_WEIGHTED is the whole row, so its index is hashed from the
+ * start, unless the table has a unique one that allows no two rows to tie.
  */
 #include "postgres.h"
 
@@ -17,6 +20,7 @@
 #include "access/table.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_opfamily.h"
+#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
@@ -26,6 +30,7 @@
 #include "utils/typcache.h"
 
 #include "catalog/view.h"
+#include "sink/hash_bytes.h"
 #include "sink/key_index.h"
 #include "sink/statement.h"
 
@@ -37,6 +42,9 @@
 
 /* The index's expression has to fit in a row of pg_index. */
 #define MAX_HASHED_COLUMNS 200
+
+/* A call of streaming.hash_bytes() takes the room of so many columns there. */
+#define HASH_BYTES_COLUMNS 3
 
 static TypeCacheEntry *
 column_type(const SinkTarget *target, int column)
@@ -54,11 +62,18 @@ is_key(const SinkSpec *spec, int column)
 	return false;
 }
 
+/* Keys that are equal may differ in their bytes, but the rows of a SINK_WEIGHTED are told apart by them. */
+static bool
+can_hash(const SinkTarget *target, int column)
+{
+	return target->spec->method == SINK_WEIGHTED || OidIsValid(column_type(target, column)->hash_proc);
+}
+
 static bool
 has_hashable_key(const SinkTarget *target)
 {
 	for (int i = 0; i < target->spec->nkeys; i++)
-		if (OidIsValid(column_type(target, target->spec->keys[i])->hash_proc))
+		if (can_hash(target, target->spec->keys[i]))
 			return true;
 	return false;
 }
@@ -69,12 +84,14 @@ allows_natural_index(const SinkTarget *target)
 	for (int i = 0; i < target->spec->nkeys; i++)
 		if (!OidIsValid(column_type(target, target->spec->keys[i])->lt_opr))
 			return false;
-	return target->spec->nkeys > 0 && target->spec->nkeys <= INDEX_MAX_KEYS;
+	return target->spec->method == SINK_BY_KEY && target->spec->nkeys > 0 && target->spec->nkeys <= INDEX_MAX_KEYS;
 }
 
+/* "by_bytes" is NULL unless it is hashed. */
 static SinkKeyIndex *
-create_description(const SinkTarget *target, Oid oid, const int *columns, int ncolumns, bool is_hashed)
+create_description(const SinkTarget *target, Oid oid, const int *columns, int ncolumns, const bool *by_bytes)
 {
+	bool is_hashed = by_bytes != NULL;
 	SinkKeyIndex *index = palloc0(sizeof(SinkKeyIndex));
 
 	index->oid = oid;
@@ -88,8 +105,15 @@ create_description(const SinkTarget *target, Oid oid, const int *columns, int nc
 	if (is_hashed)
 	{
 		index->hashed_desc = CreateTemplateTupleDesc(ncolumns);
+		index->by_bytes = palloc(ncolumns * sizeof(bool));
 		for (int i = 0; i < ncolumns; i++)
-			TupleDescCopyEntry(index->hashed_desc, i + 1, target->desc, columns[i] + 1);
+		{
+			index->by_bytes[i] = by_bytes[i];
+			if (by_bytes[i])
+				TupleDescInitEntry(index->hashed_desc, i + 1, NULL, INT4OID, -1, 0);
+			else
+				TupleDescCopyEntry(index->hashed_desc, i + 1, target->desc, columns[i] + 1);
+		}
 		BlessTupleDesc(index->hashed_desc);
 		fmgr_info(F_HASH_RECORD, &index->hash_function);
 	}
@@ -102,6 +126,16 @@ sink_key_index_is_ours(Relation index)
 	return strstr(RelationGetRelationName(index), "_" INDEX_LABEL) != NULL;
 }
 
+static bool
+is_not_null(const SinkTarget *target, int column)
+{
+	Relation table = table_open(target->relid, NoLock);
+	bool not_null = TupleDescAttr(RelationGetDescr(table), target->attnums[column] - 1)->attnotnull;
+
+	table_close(table, NoLock);
+	return not_null;
+}
+
 /* Serves if it starts with all of the key's columns, or is unique on some of them. */
 static SinkKeyIndex *
 describe_natural(const SinkTarget *target, Relation relation)
@@ -112,6 +146,7 @@ describe_natural(const SinkTarget *target, Relation relation)
 	Bitmapset *covered = NULL;
 	bool can_overflow = false;
 	bool is_exact = true;
+	bool is_identifying = relation->rd_index->indisunique;
 	SinkKeyIndex *index;
 
 	for (; count < nindexed; count++)
@@ -130,14 +165,18 @@ describe_natural(const SinkTarget *target, Relation relation)
 		columns[count] = column;
 		covered = bms_add_member(covered, column);
 		can_overflow |= !attribute->attbyval;
+		is_identifying &= relation->rd_index->indnullsnotdistinct || is_not_null(target, column);
 	}
 
 	for (int i = 0; i < target->spec->nkeys; i++)
 		is_exact &= bms_is_member(target->spec->keys[i], covered);
 	if (!is_exact && !(relation->rd_index->indisunique && count == nindexed))
 		return NULL;
+	if (target->spec->method == SINK_WEIGHTED && !(is_identifying && count == nindexed))
+		return NULL;
 
-	index = create_description(target, RelationGetRelid(relation), columns, count, false);
+	index = create_description(target, RelationGetRelid(relation), columns, count, NULL);
+	index->is_identifying = target->spec->method == SINK_WEIGHTED;
 	index->is_exact = is_exact;
 	index->is_replaceable = can_overflow && sink_key_index_is_ours(relation);
 	return index;
@@ -149,6 +188,7 @@ describe_hashed(const SinkTarget *target, Relation relation)
 {
 	FuncExpr *call = linitial(RelationGetIndexExpressions(relation));
 	int columns[MAX_HASHED_COLUMNS];
+	bool by_bytes[MAX_HASHED_COLUMNS];
 	int count = 0;
 	ListCell *cell;
 
@@ -158,14 +198,16 @@ describe_hashed(const SinkTarget *target, Relation relation)
 
 	foreach(cell, linitial_node(RowExpr, call->args)->args)
 	{
-		Var *var = lfirst(cell);
+		Node *argument = target->spec->method == SINK_WEIGHTED ? sink_hash_bytes_argument(lfirst(cell)) : NULL;
+		Var *var = argument != NULL ? (Var *) argument : lfirst(cell);
 
 		if (count == MAX_HASHED_COLUMNS || !IsA(var, Var) ||
 			!is_key(target->spec, sink_target_position(target, var->varattno)))
 			return NULL;
+		by_bytes[count] = argument != NULL;
 		columns[count++] = sink_target_position(target, var->varattno);
 	}
-	return create_description(target, RelationGetRelid(relation), columns, count, true);
+	return create_description(target, RelationGetRelid(relation), columns, count, by_bytes);
 }
 
 /* Ours comes first, because it has to be watched for long keys. */
@@ -212,9 +254,50 @@ sink_key_index_would_lack(const SinkTarget *target, List *dropped)
 }
 
 SinkKeyIndex *
-sink_key_index_fallback(const SinkTarget *target)
+sink_key_index_require(const SinkTarget *target)
 {
-	return has_hashable_key(target) ? NULL : create_description(target, InvalidOid, NULL, 0, false);
+	SinkKeyIndex *index = sink_key_index_find(target);
+
+	if (index == NULL && has_hashable_key(target))
+		ereport(ERROR,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("sink \"%s\" has no index on the query's key", get_rel_name(target->relid)),
+				errhint("Create one, then start the query again: %s.", sink_key_index_command(target, false)));
+	return index != NULL ? index : create_description(target, InvalidOid, NULL, 0, NULL);
+}
+
+char *
+sink_key_index_expression(const SinkTarget *target, const SinkKeyIndex *index, const char *prefix)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "pg_catalog.hash_record(ROW(");
+	for (int i = 0; i < index->ncolumns; i++)
+		appendStringInfo(&sql, "%s%s%s%s%s", i == 0 ? "" : ", ", index->by_bytes[i] ? "streaming." HASH_BYTES_NAME "(" : "",
+						 prefix, sink_target_column(target, index->columns[i]), index->by_bytes[i] ? ")" : "");
+	appendStringInfoString(&sql, "))");
+	return sql.data;
+}
+
+static char *
+new_hashed_expression(const SinkTarget *target)
+{
+	int columns[MAX_HASHED_COLUMNS];
+	bool by_bytes[MAX_HASHED_COLUMNS];
+	SinkKeyIndex index = {.columns = columns, .by_bytes = by_bytes};
+
+	for (int i = 0, room = MAX_HASHED_COLUMNS; i < target->spec->nkeys && room > 0; i++)
+	{
+		int column = target->spec->keys[i];
+
+		if (!can_hash(target, column))
+			continue;
+		columns[index.ncolumns] = column;
+		by_bytes[index.ncolumns] = !OidIsValid(column_type(target, column)->hash_proc);
+		room -= by_bytes[index.ncolumns++] ? HASH_BYTES_COLUMNS : 1;
+	}
+	return sink_key_index_expression(target, &index, "");
 }
 
 static char *
@@ -222,15 +305,13 @@ build_command(const SinkTarget *target, bool unique, bool hashed)
 {
 	char *name = ChooseRelationName(get_rel_name(target->relid), NULL, INDEX_LABEL, get_rel_namespace(target->relid), false);
 	StringInfoData sql;
-	int count = 0;
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "CREATE %sINDEX %s ON %s (%s", unique ? "UNIQUE " : "", quote_identifier(name),
-					 target->name, hashed ? "pg_catalog.hash_record(ROW(" : "");
-	for (int i = 0; i < target->spec->nkeys && count < MAX_HASHED_COLUMNS; i++)
-		if (!hashed || OidIsValid(column_type(target, target->spec->keys[i])->hash_proc))
-			appendStringInfo(&sql, "%s%s", count++ == 0 ? "" : ", ", sink_target_column(target, target->spec->keys[i]));
-	appendStringInfo(&sql, "%s)%s", hashed ? "))" : "", unique ? " NULLS NOT DISTINCT" : "");
+					 target->name, hashed ? new_hashed_expression(target) : "");
+	for (int i = 0; i < target->spec->nkeys && !hashed; i++)
+		appendStringInfo(&sql, "%s%s", i == 0 ? "" : ", ", sink_target_column(target, target->spec->keys[i]));
+	appendStringInfo(&sql, ")%s", unique ? " NULLS NOT DISTINCT" : "");
 	return sql.data;
 }
 
@@ -283,8 +364,12 @@ sink_key_index_hash(SinkKeyIndex *index, const SinkRow *row)
 
 	for (int i = 0; i < index->ncolumns; i++)
 	{
+		Form_pg_attribute attribute = TupleDescAttr(index->order->desc, index->columns[i]);
+
 		values[i] = row->values[index->columns[i]];
 		nulls[i] = sink_row_nulls(row, index->order->desc)[index->columns[i]];
+		if (index->by_bytes[i] && !nulls[i])
+			values[i] = Int32GetDatum(sink_hash_bytes(values[i], attribute->attlen, attribute->attbyval));
 	}
 	return DatumGetInt32(FunctionCall1(&index->hash_function,
 									   HeapTupleGetDatum(heap_form_tuple(index->hashed_desc, values, nulls))));

@@ -19,8 +19,10 @@ typedef struct SinkKeyIndex
 	bool is_hashed;
 	bool is_exact;		 /* do rows that tie in "order" have the same key? */
 	bool is_replaceable; /* did we make it, and can a key be too long for it? */
+	bool is_identifying; /* for SINK_WEIGHTED: is it unique, so that its columns tell a row? */
 	SinkOrder *order;	 /* the order in which to probe it */
 
+	bool *by_bytes; /* for each hashed column: does it pass through streaming.hash_bytes()? */
 	TupleDesc hashed_desc;
 	FmgrInfo hash_function;
 } SinkKeyIndex;
@@ -34,8 +36,11 @@ extern bool sink_key_index_is_ours(Relation index);
 /* Would a batch fail for want of an index, if those with these OIDs were gone? */
 extern bool sink_key_index_would_lack(const SinkTarget *target, List *dropped);
 
-/* Stands in for an index if no key column can be hashed, as when there is none; else NULL. */
-extern SinkKeyIndex *sink_key_index_fallback(const SinkTarget *target);
+/* The best index, or an error.  Gives a stand-in if no key column can be hashed, as when there is none. */
+extern SinkKeyIndex *sink_key_index_require(const SinkTarget *target);
+
+/* The expression of a hashed index, with a prefix before each column's name. */
+extern char *sink_key_index_expression(const SinkTarget *target, const SinkKeyIndex *index, const char *prefix);
 
 /* The command that creates an index, or NULL if none can be made. */
 extern char *sink_key_index_command(const SinkTarget *target, bool unique);

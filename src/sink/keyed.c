@@ -58,15 +58,7 @@ choose_index(Keyed *keyed)
 {
 	const SinkTarget *target = keyed->target;
 	MemoryContext caller = MemoryContextSwitchTo(target->context);
-	SinkKeyIndex *index = sink_key_index_find(target);
-
-	if (index == NULL)
-		index = sink_key_index_fallback(target);
-	if (index == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("sink \"%s\" has no index on the query's key", get_rel_name(target->relid)),
-				errhint("Create one, then start the query again: %s.", sink_key_index_command(target, false)));
+	SinkKeyIndex *index = sink_key_index_require(target);
 
 	keyed->index = index;
 	keyed->difference.same_key = index->is_exact ? NULL : keys_equal;

@@ -24,5 +24,6 @@ struct SinkApplier
 extern SinkApplier *sink_append_create(SinkWriter *writer);
 extern SinkApplier *sink_keyed_create(const SinkTarget *target, SinkWriter *writer);
 extern SinkApplier *sink_replace_create(const SinkTarget *target, SinkWriter *writer);
+extern SinkApplier *sink_weighted_create(const SinkTarget *target, SinkWriter *writer);
 
 #endif

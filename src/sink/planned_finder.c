@@ -32,8 +32,8 @@ typedef struct PlannedFinder
 
 StaticAssertDecl(INDEX_MAX_KEYS <= 64, "a pattern of NULLs must fit in a word");
 
-/* The input's columns after the row's own: its group's number, and its hash. */
-static const Oid further_types[] = {INT4OID, INT4OID};
+/* The input's columns after the row's own: its group's number, its hash, and the group's limit. */
+static const Oid further_types[] = {INT4OID, INT4OID, INT4OID};
 
 static void
 append_scan(StringInfo sql, const SinkTarget *target)
@@ -66,10 +66,7 @@ sink_scan_read(TupleTableSlot *slot, TupleDesc desc, SinkRow *row)
 static void
 append_hash_condition(StringInfo sql, const SinkTarget *target, const SinkKeyIndex *index)
 {
-	appendStringInfoString(sql, " WHERE pg_catalog.hash_record(ROW(");
-	for (int i = 0; i < index->ncolumns; i++)
-		appendStringInfo(sql, "%st.%s", i == 0 ? "" : ", ", sink_target_column(target, index->columns[i]));
-	appendStringInfo(sql, ")) OPERATOR(pg_catalog.=) i.c%d", target->desc->natts + 1);
+	appendStringInfo(sql, " WHERE %s OPERATOR(pg_catalog.=) i.c%d", sink_key_index_expression(target, index, "t."), target->desc->natts + 1);
 }
 
 static void
@@ -116,6 +113,8 @@ get_statement(PlannedFinder *finder, uint64 null_columns)
 		append_hash_condition(&sql, target, finder->index);
 	else
 		append_column_conditions(&sql, target, finder->index, null_columns);
+	if (target->spec->method == SINK_WEIGHTED)
+		appendStringInfo(&sql, " LIMIT i.c%d", target->desc->natts + 2);
 	appendStringInfoString(&sql, " OFFSET 0) found");
 
 	caller = MemoryContextSwitchTo(target->context);
@@ -136,11 +135,13 @@ receive_row(void *argument, TupleTableSlot *slot)
 	SinkGroup *group = &finder->run->groups[DatumGetInt32(slot->tts_values[desc->natts + 2])];
 	MemoryContext caller = MemoryContextSwitchTo(finder->run->arena.context);
 
-	if (group->nfound > 0 && group->first_found + group->nfound != finder->run->found.count)
-		elog(ERROR, "rows of one key were not found together");
-
 	sink_scan_read(slot, desc, finder->row);
-	sink_run_add_found(finder->run, group, finder->row, desc);
+	if (finder->run->visit != NULL)
+		(void) finder->run->visit(finder->run, group, finder->row);
+	else if (group->nfound == 0 || group->first_found + group->nfound == finder->run->found.count)
+		sink_run_add_found(finder->run, group, finder->row, desc);
+	else
+		elog(ERROR, "rows of one key were not found together");
 	MemoryContextSwitchTo(caller);
 }
 
@@ -159,7 +160,7 @@ planned_find(SinkFinder *self, SinkRun *run)
 	{
 		const SinkRow *probe = run->groups[i].probe;
 		const bool *nulls = sink_row_nulls(probe, order->desc);
-		Datum further[] = {Int32GetDatum(i), Int32GetDatum(probe->hash)};
+		Datum further[] = {Int32GetDatum(i), Int32GetDatum(probe->hash), Int32GetDatum(run->groups[i].limit)};
 		uint64 null_columns = 0;
 
 		for (int j = 0; j < order->ncolumns; j++)

@@ -10,8 +10,12 @@
 typedef struct SinkRow
 {
 	int32 hash;							 /* where rows are ordered by one */
-	Oid relid;							 /* for a row of the table: the relation that holds it, */
-	ItemPointerData tid;				 /* and its place there */
+	union
+	{
+		Oid relid;	  /* for a row of the table: the relation that holds it */
+		int32 weight; /* for a row of a SINK_WEIGHTED batch */
+	};
+	ItemPointerData tid;				 /* its place in that relation */
 	bool is_removal;					 /* only its key is set, and it stands for no row */
 	Datum values[FLEXIBLE_ARRAY_MEMBER]; /* the null flags follow */
 } SinkRow;

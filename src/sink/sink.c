@@ -132,6 +132,8 @@ describe_table(TableSink *sink)
 		sink->applier = sink_append_create(sink->writer);
 	else if (sink->spec.method == SINK_BY_KEY)
 		sink->applier = sink_keyed_create(target, sink->writer);
+	else if (sink->spec.method == SINK_WEIGHTED)
+		sink->applier = sink_weighted_create(target, sink->writer);
 	else
 		sink->applier = sink_replace_create(target, sink->writer);
 	MemoryContextSwitchTo(caller);
@@ -206,10 +208,37 @@ cast_row(TableSink *sink, const Rows *rows, int r, bool is_removal)
 }
 
 static void
+add_weighted_row(TableSink *sink, SinkRow *row, int64 weight)
+{
+	int64 most = sink->spec.method == SINK_WEIGHTED ? PG_INT32_MAX : 1;
+
+	if (sink->spec.method == SINK_BY_KEY && weight < 0)
+	{
+		row->is_removal = true;
+		weight = -1;
+	}
+	while (weight != 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		row->weight = (int32) Max(Min(weight, most), -most);
+		weight -= row->weight;
+		sink->applier->add(sink->applier, row);
+	}
+}
+
+static void
 add_rows(TableSink *sink, const Rows *rows, bool is_removal)
 {
 	for (int r = 0; r < rows->count; r++)
-		sink->applier->add(sink->applier, cast_row(sink, rows, r, is_removal));
+	{
+		SinkRow *row = cast_row(sink, rows, r, is_removal);
+
+		row->weight = 1;
+		if (rows->weights == NULL)
+			sink->applier->add(sink->applier, row);
+		else
+			add_weighted_row(sink, row, rows->weights[r]);
+	}
 }
 
 /* The writer starts anew, as an attempt that failed may have left it in any state. */

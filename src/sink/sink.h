@@ -20,7 +20,10 @@ typedef enum SinkMethod
 	SINK_BY_KEY,
 
 	/* The table ends up with just the rows written; only the difference is applied. */
-	SINK_REPLACE
+	SINK_REPLACE,
+
+	/* A row is inserted, or deleted, as many times as its weight says.  The key is all columns. */
+	SINK_WEIGHTED
 } SinkMethod;
 
 typedef struct SinkSpec
@@ -28,7 +31,7 @@ typedef struct SinkSpec
 	SinkMethod method;
 	TupleDesc columns; /* with distinct names */
 
-	/* For SINK_BY_KEY.  With no key column, all rows have the same key. */
+	/* For SINK_BY_KEY and SINK_WEIGHTED.  With no key column, all rows have the same key. */
 	int nkeys;
 	int *keys;			  /* positions in "columns", from 0 */
 	bool one_row_per_key; /* a batch writes at most one row for a key */
@@ -45,11 +48,18 @@ sink_noun(const SinkSpec *spec)
 	return spec->takes_rejects ? "rejects table" : "sink";
 }
 
+/* Does it find rows through an index? */
+static inline bool
+sink_is_indexed(const SinkSpec *spec)
+{
+	return spec->method == SINK_BY_KEY || spec->method == SINK_WEIGHTED;
+}
+
 typedef struct Sink Sink;
 
 struct Sink
 {
-	/* Takes rows of spec->columns. */
+	/* Takes rows of spec->columns.  For SINK_BY_KEY, one with a negative weight removes its key. */
 	RowConsumer write;
 
 	/* For SINK_BY_KEY: takes rows of just the key columns, before or after any write of that key. */

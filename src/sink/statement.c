@@ -144,7 +144,7 @@ check_result(int code, const char *sql)
 static void
 plan_as_probes(SinkStatement *statement)
 {
-	static const char *const disabled[] = {"enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"};
+	static const char *const disabled[] = {"enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"};
 	int level = NewGUCNestLevel();
 	CachedPlan *plan;
 

@@ -125,7 +125,7 @@ sink_table_create(RangeVar *name, const SinkSpec *spec)
 	CommandCounterIncrement();
 	relid = get_relname_relid(name->relname, schema);
 
-	if (spec->method == SINK_BY_KEY)
+	if (sink_is_indexed(spec))
 	{
 		char *command = sink_key_index_command(describe_table(relid, spec), spec->one_row_per_key);
 
@@ -169,7 +169,7 @@ check_replica_identity(Oid relid, SinkMethod method)
 
 	if (method == SINK_BY_KEY)
 		CheckCmdReplicaIdentity(relation, CMD_UPDATE);
-	if (method == SINK_REPLACE)
+	if (method == SINK_REPLACE || method == SINK_WEIGHTED)
 		CheckCmdReplicaIdentity(relation, CMD_DELETE);
 	relation_close(relation, NoLock);
 }
@@ -202,7 +202,7 @@ sink_table_adopt(Oid relid, const SinkSpec *spec)
 	sink_target_check_rights(target);
 	check_further_columns(target);
 	check_replica_identity(relid, spec->method);
-	if (spec->method == SINK_BY_KEY)
+	if (sink_is_indexed(spec))
 		provide_key_index(target);
 
 	if (get_rel_persistence(relid) == RELPERSISTENCE_UNLOGGED)
