@@ -25,7 +25,7 @@ lacks_key_index(const Definition *query, const QueryPlan *plan, const void *drop
 	Relation table;
 	SinkTarget *target;
 
-	if (plan->sink.method != SINK_BY_KEY)
+	if (!sink_is_indexed(&plan->sink))
 		return NULL;
 	table = table_open(query->sink, AccessShareLock);
 	target = sink_target_create(table, &plan->sink, definition_sink_attnums(query, plan->sink.columns->natts));

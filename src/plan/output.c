@@ -116,9 +116,88 @@ write_final(const Planner *planner, AggregateNode *aggregate)
 			 errhint("Use %s mode, or %s.", planner->reads_final_groups ? "complete" : "update", window_advice(planner))));
 }
 
+static void
+refuse_option(const Planner *planner, const char *option, const char *detail, const char *hint)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot use option \"%s\" for streaming query \"%s\", which has a retract source", option, planner->request->name),
+			errdetail("%s", detail),
+			errhint("%s", hint));
+}
+
+static void
+check_maintained_request(const Planner *planner)
+{
+	const PlanRequest *request = planner->request;
+
+	if (request->mode == OUTPUT_APPEND)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot use append mode for streaming query \"%s\"", request->name),
+				errdetail("It has a retract source, so no row is ever final."),
+				errhint("Use update mode, or give the sources changes => 'inserts'."));
+	if (request->state_ttl > 0)
+		refuse_option(planner, "state_ttl", "A row can change at any time, and its state is needed to take it back.",
+					  "Delete old rows from the source, which frees their state.");
+	if (request->dedup_within_watermark)
+		refuse_option(planner, "dedup_within_watermark", "Such a query has no watermark, and forgets no key.", "Leave the option out.");
+	if (request->keeps_rejects)
+		refuse_option(planner, "rejects", "No row of such a query is late, and none is skipped.", "Leave the option out.");
+	if (request->skip_errors)
+		refuse_option(planner, "on_error", "A row that was skipped when it came might not be when it goes.",
+					  "Leave such rows out with a WHERE or a CASE.");
+}
+
+/* The aggregate whose rows are all that a row-wise query reads, or NULL. */
+static AggregateNode *
+only_aggregate(const Planner *planner, Query *query)
+{
+	List *placeholders = placeholders_in((Node *) query);
+	PlanNode *input = list_length(placeholders) == 1 ? placeholder_node(planner, linitial(placeholders)) : NULL;
+
+	return input != NULL && input->kind == NODE_AGGREGATE && is_row_wise(query) ? (AggregateNode *) input : NULL;
+}
+
+static void
+plan_maintained_output(Planner *planner, Query *query)
+{
+	QueryPlan *plan = planner->plan;
+	SinkSpec *sink = &plan->sink;
+	AggregateNode *aggregate = only_aggregate(planner, query);
+
+	check_maintained_request(planner);
+	plan->maintains = true;
+	plan->mode = planner->request->mode == OUTPUT_DEFAULT ? OUTPUT_UPDATE : planner->request->mode;
+
+	/* The first batch empties the sink, even if the sources have no rows. */
+	plan->has_initial_rows = true;
+	sink->method = SINK_WEIGHTED;
+	sink->careful = planner->request->careful;
+	if (aggregate != NULL)
+	{
+		write_by_key(planner, query, aggregate);
+		aggregate->superseded = NULL;
+	}
+	plan->root = fragment_node_create(planner, query, false);
+	sink->columns = plan->root->columns;
+	if (aggregate != NULL)
+		return;
+	sink->nkeys = sink->columns->natts;
+	sink->keys = palloc(sink->nkeys * sizeof(int));
+	for (int key = 0; key < sink->nkeys; key++)
+		sink->keys[key] = key;
+}
+
 void
 plan_output(Planner *planner, Query *query)
 {
+	if (planner->maintains)
+	{
+		plan_maintained_output(planner, query);
+		return;
+	}
+
 	QueryPlan *plan = planner->plan;
 	List *aggregates = changing_aggregates(planner, (Node *) query);
 

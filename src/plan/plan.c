@@ -54,6 +54,7 @@ metered_output(Planner *planner)
 		[SINK_APPEND] = "Sink: appends the rows",
 		[SINK_BY_KEY] = "Sink: replaces rows by key",
 		[SINK_REPLACE] = "Sink: replaces the whole result",
+		[SINK_WEIGHTED] = "Sink: inserts and deletes the rows that change",
 	};
 	PlanOutput *output = planner->plan->output;
 

@@ -41,6 +41,7 @@ typedef struct PlanRequest
 typedef struct QueryPlan
 {
 	OutputMode mode;
+	bool maintains; /* has it a retract source, so that its rows have weights? */
 	SinkSpec sink;
 	Bitmapset **source_columns;	 /* for each source, the attribute numbers that are read */
 	RowConsumer **source_inputs; /* for each source, where its rows go */
@@ -63,6 +64,13 @@ typedef struct PlanWarning
 	const char *detail;
 	const char *hint;
 } PlanWarning;
+
+/* Is the sink to hold the result and nothing else? */
+static inline bool
+plan_owns_sink(const QueryPlan *plan)
+{
+	return plan->mode == OUTPUT_COMPLETE || plan->maintains;
+}
 
 /* The OIDs of the tables that a query reads, through views too, each once. */
 extern List *plan_list_tables(Query *query);

@@ -9,14 +9,17 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
 #include "sink/command.h"
+#include "vector/netting.h"
 
 #define OUTPUT_NAME "batch"
 #define REMOVED_NAME "batch_removed"
+#define WEIGHT_NAME "weight"
 
 typedef struct CommandSink
 {
@@ -26,6 +29,10 @@ typedef struct CommandSink
 	MemoryContext batch_context;
 	Datum *values;
 	bool *nulls;
+
+	/* For a weighted command. */
+	Netting *netting;
+	RowConsumer net_changes;
 
 	/* For each column of "batch_removed", its vector among the rows that are written, and removed. */
 	int *keys_in_output;
@@ -91,10 +98,30 @@ mentions_removed(const char *text)
 	return false;
 }
 
+static TupleDesc
+output_columns(const SinkCommand *command)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(command->nselected + command->weighted);
+
+	for (int i = 0; i < command->nselected; i++)
+	{
+		TupleDescCopyEntry(columns, (AttrNumber) (i + 1), command->spec->columns, (AttrNumber) (i + 1));
+		if (command->weighted && namestrcmp(&TupleDescAttr(columns, i)->attname, WEIGHT_NAME) == 0)
+			ereport(ERROR,
+					errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("the query has a column \"%s\", which option \"foreach_batch\" adds to its rows", WEIGHT_NAME),
+					errdetail("With a retract source, that column says how many copies of a row come or go."),
+					errhint("Give the query's column another name with AS."));
+	}
+	if (command->weighted)
+		TupleDescInitEntry(columns, (AttrNumber) columns->natts, WEIGHT_NAME, INT8OID, -1, 0);
+	return columns;
+}
+
 List *
 sink_command_inputs(const SinkCommand *command)
 {
-	List *inputs = list_make1(input_create(OUTPUT_NAME, leading_columns(command->spec->columns, command->nselected)));
+	List *inputs = list_make1(input_create(OUTPUT_NAME, output_columns(command)));
 
 	if (command->updates && mentions_removed(command->text))
 		inputs = lappend(inputs, input_create(REMOVED_NAME, key_columns(command->spec)));
@@ -122,11 +149,34 @@ add_rows(CommandSink *sink, EphemeralNamedRelation input, const Rows *rows, cons
 }
 
 static void
+write_net_changes(RowConsumer *self, const Rows *rows)
+{
+	CommandSink *sink = (CommandSink *) ((char *) self - offsetof(CommandSink, net_changes));
+	int count = sink->command.nselected;
+
+	CHECK_FOR_INTERRUPTS();
+	for (int row = 0; row < rows->count; row++)
+	{
+		for (int i = 0; i < count; i++)
+		{
+			sink->values[i] = rows->columns[i].values[row];
+			sink->nulls[i] = vector_is_null(&rows->columns[i], row);
+		}
+		sink->values[count] = Int64GetDatum(rows->weights != NULL ? rows->weights[row] : 1);
+		sink->nulls[count] = false;
+		tuplestore_putvalues(sink->output->reldata, sink->output->md.tupdesc, sink->values, sink->nulls);
+	}
+}
+
+static void
 write_rows(RowConsumer *self, const Rows *rows)
 {
 	CommandSink *sink = (CommandSink *) ((char *) self - offsetof(Sink, write));
 
-	add_rows(sink, sink->output, rows, NULL);
+	if (sink->netting != NULL)
+		netting_add(sink->netting, rows);
+	else
+		add_rows(sink, sink->output, rows, NULL);
 	if (sink->removed != NULL)
 		add_rows(sink, sink->written_keys, rows, sink->keys_in_output);
 }
@@ -147,6 +197,8 @@ begin_batch(Sink *self)
 	MemoryContext caller = MemoryContextSwitchTo(sink->batch_context);
 	List *inputs = sink_command_inputs(&sink->command);
 
+	if (sink->netting != NULL)
+		netting_reset(sink->netting);
 	sink->output = linitial(inputs);
 	sink->removed = list_length(inputs) > 1 ? lsecond(inputs) : NULL;
 	if (sink->removed != NULL)
@@ -216,6 +268,10 @@ finish_batch(Sink *self)
 {
 	CommandSink *sink = (CommandSink *) self;
 	MemoryContext caller = MemoryContextSwitchTo(sink->batch_context);
+
+	if (sink->netting != NULL)
+		netting_drain(sink->netting, &sink->net_changes);
+
 	int64 nwritten = tuplestore_tuple_count(sink->output->reldata);
 	List *inputs = list_make1(sink->output);
 
@@ -235,7 +291,7 @@ sink_command_open(const SinkCommand *command, const int64 *batch_id)
 {
 	CommandSink *sink = palloc0(sizeof(CommandSink));
 	const SinkSpec *spec = command->spec;
-	int width = Max(spec->columns->natts, spec->nkeys);
+	int width = Max(spec->columns->natts + command->weighted, spec->nkeys);
 
 	sink->base = (Sink){{write_rows}, {remove_rows}, begin_batch, finish_batch};
 	sink->command = *command;
@@ -243,6 +299,8 @@ sink_command_open(const SinkCommand *command, const int64 *batch_id)
 	sink->batch_context = AllocSetContextCreate(CurrentMemoryContext, "streaming sink batch", ALLOCSET_DEFAULT_SIZES);
 	sink->values = palloc(width * sizeof(Datum));
 	sink->nulls = palloc(width * sizeof(bool));
+	sink->netting = command->weighted ? netting_create(leading_columns(spec->columns, command->nselected)) : NULL;
+	sink->net_changes.push = write_net_changes;
 	sink->keys_in_removal = keys_as_selected(spec);
 	sink->keys_in_output = palloc(spec->nkeys * sizeof(int));
 	for (int i = 0; i < spec->nkeys; i++)

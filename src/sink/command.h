@@ -18,6 +18,7 @@ typedef struct SinkCommand
 	const SinkSpec *spec;
 	int nselected; /* the spec's further columns are keys that the SELECT leaves out */
 	bool updates;  /* in update mode there is also "batch_removed" */
+	bool weighted; /* "batch" then has the net changes, and a further column "weight" */
 } SinkCommand;
 
 /* A sink in the current context, which the command's text and spec must outlive.  Each batch reads its id from "batch_id". */

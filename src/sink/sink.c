@@ -278,7 +278,7 @@ attempt_span(void *argument, RowSpan span)
 	ErrorData *error = attempt_on_rows(try_part, push);
 
 	for (int i = 0; error == NULL && i < push->cast.count; i++)
-		push->sink->applier->add(push->sink->applier, push->cast.items[i]);
+		add_weighted_row(push->sink, push->cast.items[i], push->rows->weights != NULL ? push->rows->weights[span.first + i] : 1);
 	return error;
 }
 

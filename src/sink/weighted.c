@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "runtime/compat.h"
 #include "runtime/wal.h"
 #include "sink/finder.h"
 #include "sink/method.h"

@@ -147,7 +147,7 @@ run_transaction(Worker *worker, Batch *batch)
 	progress.phase_ms[PHASE_PLANNING] = lap_ms(&mark);
 
 	/* A complete result that is written change by change must start from an empty table. */
-	if (info.id == execution->definition->first_batch && execution->plan->mode == OUTPUT_COMPLETE && execution->plan->sink.method != SINK_REPLACE)
+	if (info.id == execution->definition->first_batch && plan_owns_sink(execution->plan) && execution->plan->sink.method != SINK_REPLACE)
 		execution_empty_sink(execution);
 	batch_rejects_begin(execution->definition, info.id);
 	careful_begin(execution, sink);

@@ -316,7 +316,7 @@ sink_needs_refill(const Execution *execution)
 	const Definition *definition = execution->definition;
 
 	if (!OidIsValid(definition->sink) || execution->stores == NIL || (!execution->stale && execution->sink != NULL) ||
-		execution->plan->mode != OUTPUT_COMPLETE || execution->plan->sink.method != SINK_BY_KEY)
+		execution->plan->mode != OUTPUT_COMPLETE || execution->plan->maintains || execution->plan->sink.method != SINK_BY_KEY)
 		return false;
 
 	int64 version = stores_committed_version(execution);
@@ -438,7 +438,8 @@ definition_command(const Definition *definition, const QueryPlan *plan)
 		.text = options_parse(definition->options).foreach_batch,
 		.spec = &plan->sink,
 		.nselected = ExecCleanTargetListLength(view_read(definition->view)->targetList),
-		.updates = plan->mode == OUTPUT_UPDATE};
+		.updates = plan->mode == OUTPUT_UPDATE && !plan->maintains,
+		.weighted = plan->maintains};
 }
 
 static Sink *
