@@ -29,6 +29,7 @@ typedef struct Round
 	int64 minors[VECTOR_ROWS]; /* the entry's, or else one that is free */
 	Bytes values[VECTOR_ROWS]; /* their counts are what is added */
 	int64 old_counts[VECTOR_ROWS];
+	uint16 rows[VECTOR_ROWS]; /* the first that asked for each */
 	bool keeps_notes;
 	uint32 row_offset;
 } Round;
@@ -48,6 +49,7 @@ struct Bag
 	Vector *hashed;
 
 	Round round;
+	int8 growth[VECTOR_ROWS];
 
 	/* During a scan. */
 	BagEntries found;
@@ -237,6 +239,7 @@ apply_round(Bag *bag)
 			fates[i] = *count > 0 ? FATE_NEW : FATE_NONE;
 		else
 			fates[i] = *count > 0 ? FATE_CHANGED : FATE_GONE;
+		bag->growth[round->rows[i]] = (int8) ((fates[i] == FATE_NEW) - (fates[i] == FATE_GONE));
 	}
 	write_entries(bag, fates, FATE_NEW);
 	write_entries(bag, fates, FATE_CHANGED);
@@ -288,6 +291,7 @@ bag_change(Bag *bag, const Records *keys, const Rows *rows, const int64 *notes, 
 		if (notes != NULL)
 			numbers_of(values->items[row])[NOTE_WORD] = notes[row];
 		waiting[row] = row;
+		bag->growth[row] = 0;
 	}
 	bag->round.keeps_notes = notes == NULL && bag->nnumbers > NOTE_WORD;
 	for (int count = rows->count, left; count > 0; count = left)
@@ -298,11 +302,18 @@ bag_change(Bag *bag, const Records *keys, const Rows *rows, const int64 *notes, 
 		{
 			int row = waiting[i];
 
+			bag->round.rows[bag->round.count] = row;
 			if (!add_to_round(&bag->round, slots, keys->items[row], keys->hashes[row], majors[row], values->items[row]))
 				waiting[left++] = row;
 		}
 		apply_round(bag);
 	}
+}
+
+const int8 *
+bag_growth(const Bag *bag)
+{
+	return bag->growth;
 }
 
 static void

@@ -38,6 +38,9 @@ extern Bag *bag_create(OperatorState *state, const char *store_name, TupleDesc k
  */
 extern void bag_change(Bag *bag, const Records *keys, const Rows *rows, const int64 *notes, const int64 *majors);
 
+/* For each row of the last change, 1 if it made an entry, -1 if it removed one, and otherwise 0. */
+extern const int8 *bag_growth(const Bag *bag);
+
 /* Visits all entries of each key in turn, in order of position. */
 extern void bag_scan(Bag *bag, const Records *keys, BagVisitor visitor, void *arg);
 
