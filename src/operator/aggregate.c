@@ -13,6 +13,7 @@
 
 #include "operator/aggregate_check.h"
 #include "operator/distinct_inputs.h"
+#include "operator/group_changes.h"
 #include "operator/group_table.h"
 #include "operator/late.h"
 #include "operator/stateful.h"
@@ -24,6 +25,7 @@ typedef struct Aggregate
 	RecordType *key_type;
 	Scratch *scratch;
 	GroupTable *groups;
+	KeptAggregates *kept;
 	KeyTable *panes; /* the payload is a live state, then a count of rows */
 	Timestamp late_watermark;
 	LateRows late;
@@ -49,6 +51,8 @@ add_to_groups(Aggregate *aggregate, const Rows *input)
 		return;
 	if (aggregate->distinct != NULL)
 		rows = distinct_inputs_mark(aggregate->distinct, rows);
+	if (aggregate->kept != NULL)
+		kept_add(aggregate->kept, rows);
 	group_table_add_rows(aggregate->groups, rows);
 }
 
@@ -82,6 +86,7 @@ rows_of_set(Aggregate *aggregate, int set_number, const Rows *rows)
 	CHECK_FOR_INTERRUPTS();
 	memcpy(aggregate->set_rows.columns, rows->columns, aggregate->spec.input->natts * sizeof(Vector));
 	mask_keys(aggregate, set_number, rows->count);
+	aggregate->set_rows.weights = rows->weights;
 	return &aggregate->set_rows;
 }
 
@@ -311,9 +316,10 @@ static void
 aggregate_begin(Operator *self, const BatchInfo *batch)
 {
 	Aggregate *aggregate = (Aggregate *) self;
+	StateStore *store = self->state->stores[0];
 
 	aggregate->late_watermark = batch->late_watermark;
-	if (batch->id == 0)
+	if (aggregate->spec.weighted != NULL ? store->methods->count(store) == 0 : batch->id == 0)
 		aggregate_add_empty_groups(self);
 }
 
@@ -325,8 +331,12 @@ aggregate_finish(Operator *self, const BatchInfo *batch)
 
 	if (aggregate->panes != NULL)
 		fold_panes(aggregate);
+	if (aggregate->kept != NULL)
+		kept_settle(aggregate->kept);
 	self->state->metrics.updates_ms += stopwatch_ms(start);
 	group_table_finish(aggregate->groups);
+	if (aggregate->kept != NULL)
+		kept_end_batch(aggregate->kept);
 	group_output_finish(&aggregate->output, self->state, batch, emit_stored, aggregate);
 }
 
@@ -358,6 +368,11 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 		aggregate->panes = scratch_key_table(aggregate->scratch, aggregate->key_type, aggregate->output.live_size + sizeof(int64));
 		aggregate->pane_keys = rows_create(nkeys);
 		carry_init_all(&aggregate->window_keys, nkeys);
+	}
+	if (spec->weighted != NULL)
+	{
+		group_changes_init(&aggregate->spec, aggregate->base.state, output);
+		aggregate->kept = spec->weighted->kept;
 	}
 	aggregate->groups = group_table_create(&aggregate->output, aggregate->base.state, aggregate->key_type, aggregate->scratch, aggregate->panes);
 	if (spec->grouping_sets != NIL)

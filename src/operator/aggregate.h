@@ -53,6 +53,9 @@ typedef struct AggregateSpec
 	const WindowShape *folded;
 	int window_start_key;
 	int window_end_key;
+
+	/* If not NULL, rows have weights, and the set has only some of the aggregates: see group_changes.h. */
+	struct WeightedAggregates *weighted;
 } AggregateSpec;
 
 extern Operator *aggregate_create(const AggregateSpec *spec, RowConsumer *output);

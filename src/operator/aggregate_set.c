@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "operator/aggregates/set.h"
+#include "operator/aggregates/subtracting.h"
 
 #if PG_VERSION_NUM >= 170000
 #define current_local_transaction() (MyProc->vxid.lxid)
@@ -57,32 +58,68 @@ operand_vector(const Operand *operand, const Rows *rows)
 	return operand->column < 0 ? operand->constant : rows->columns[operand->column];
 }
 
-static Aggregate *
-choose_tier(SupportFunctions *support, bool use_native)
+typedef enum BestTier
 {
-	const Aggref *aggref = support->aggref;
+	BEST_SUBTRACTING,
+	BEST_NATIVE,
+	BEST_TRANSITION
+} BestTier;
+
+static Aggregate *
+first_that_keeps(const Aggref *aggref, Aggregate *(*const *makers)(Oid function), int count)
+{
 	Aggregate *aggregate = NULL;
 
-	if (use_native && aggref->aggdistinct == NIL && aggref->aggorder == NIL)
-	{
-		aggregate = integer_aggregate_create(aggref->aggfnoid);
-		if (aggregate == NULL)
-			aggregate = float_aggregate_create(aggref->aggfnoid);
-		if (aggregate == NULL)
-			aggregate = numeric_aggregate_create(aggref->aggfnoid);
-	}
+	if (aggref->aggdistinct != NIL || aggref->aggorder != NIL)
+		return NULL;
+	for (int i = 0; i < count && aggregate == NULL; i++)
+		aggregate = makers[i](aggref->aggfnoid);
+	return aggregate;
+}
+
+static Aggregate *
+subtracting_aggregate(const Aggref *aggref)
+{
+	static Aggregate *(*const makers[])(Oid) = {integer_total_create, numeric_total_create, float_total_create, interval_total_create};
+	Aggregate *aggregate = first_that_keeps(aggref, makers, lengthof(makers));
+
+	return aggregate != NULL ? aggregate : dependent_value_create(aggref);
+}
+
+static Aggregate *
+native_aggregate(const Aggref *aggref)
+{
+	static Aggregate *(*const makers[])(Oid) = {integer_aggregate_create, float_aggregate_create, numeric_aggregate_create};
+
+	return first_that_keeps(aggref, makers, lengthof(makers));
+}
+
+/* The native states that do not subtract are those of min and max, to which copies of a row make no difference. */
+bool
+aggregate_set_takes_weights(const Aggref *aggref, bool only_inserts)
+{
+	return subtracting_aggregate(aggref) != NULL || (only_inserts && native_aggregate(aggref) != NULL);
+}
+
+static Aggregate *
+choose_tier(SupportFunctions *support, BestTier best)
+{
+	Aggregate *aggregate = best == BEST_SUBTRACTING ? subtracting_aggregate(support->aggref) : NULL;
+
+	if (aggregate == NULL && best != BEST_TRANSITION)
+		aggregate = native_aggregate(support->aggref);
 	if (aggregate == NULL)
 		aggregate = transition_aggregate_create(support);
 	return aggregate != NULL ? aggregate : inputs_aggregate_create(support);
 }
 
 static void
-member_init(Member *member, Aggref *original, AggregateMemory *memory, bool use_native)
+member_init(Member *member, Aggref *original, AggregateMemory *memory, BestTier best)
 {
 	Aggref *aggref;
 
 	member->support = support_create(original, memory);
-	member->aggregate = choose_tier(member->support, use_native);
+	member->aggregate = choose_tier(member->support, best);
 	aggref = member->support->aggref;
 	member->narguments = list_length(aggref->args);
 	member->arguments = operands_create(aggref->args);
@@ -107,14 +144,14 @@ lay_out_states(AggregateSet *set)
 	}
 }
 
-AggregateSet *
-aggregate_set_create(List *aggrefs, bool use_native)
+static AggregateSet *
+set_create(List *aggrefs, BestTier best)
 {
 	AggregateSet *set = palloc0(sizeof(AggregateSet));
 	int widest = 0;
 
 	set->context = CurrentMemoryContext;
-	set->format = use_native ? FORMAT_NATIVE : FORMAT_GENERAL;
+	set->format = best != BEST_TRANSITION ? FORMAT_NATIVE : FORMAT_GENERAL;
 	set->memory.executor = CreateExecutorState();
 	set->memory.batch = CreateStandaloneExprContext();
 	set->memory.replay = CreateStandaloneExprContext();
@@ -128,7 +165,7 @@ aggregate_set_create(List *aggrefs, bool use_native)
 	{
 		Member *member = &set->members[i];
 
-		member_init(member, list_nth_node(Aggref, aggrefs, i), &set->memory, use_native);
+		member_init(member, list_nth_node(Aggref, aggrefs, i), &set->memory, best);
 		widest = Max(widest, Max(member->narguments, member->ndirect));
 	}
 	lay_out_states(set);
@@ -138,6 +175,18 @@ aggregate_set_create(List *aggrefs, bool use_native)
 	for (int i = 0; i < widest; i++)
 		set->rooms[i] = vector_create();
 	return set;
+}
+
+AggregateSet *
+aggregate_set_create(List *aggrefs, bool use_native)
+{
+	return set_create(aggrefs, use_native ? BEST_NATIVE : BEST_TRANSITION);
+}
+
+AggregateSet *
+aggregate_set_create_weighted(List *aggrefs)
+{
+	return set_create(aggrefs, BEST_SUBTRACTING);
 }
 
 void
@@ -265,6 +314,7 @@ static void
 member_accumulate(AggregateSet *set, const Member *member, char **live, const Rows *rows)
 {
 	Aggregate *aggregate = member->aggregate;
+	const int64 *weights = rows->weights;
 	int count;
 
 	if (member->ndirect > 0)
@@ -283,9 +333,15 @@ member_accumulate(AggregateSet *set, const Member *member, char **live, const Ro
 			set->views[j] = vector_gather(&set->views[j], set->selection, count, &set->rooms[j]);
 		for (int i = 0; i < count; i++)
 			set->selected_live[i] = live[set->selection[i]];
+		for (int i = 0; weights != NULL && i < count; i++)
+			set->selected_weights[i] = weights[set->selection[i]];
 		live = set->selected_live;
+		weights = weights != NULL ? set->selected_weights : NULL;
 	}
-	aggregate->methods->accumulate(aggregate, live, set->views, count);
+	if (aggregate->methods->weigh != NULL)
+		aggregate->methods->weigh(aggregate, live, set->views, weights, count);
+	else
+		aggregate->methods->accumulate(aggregate, live, set->views, count);
 }
 
 void

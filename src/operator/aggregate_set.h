@@ -12,7 +12,7 @@
 #ifndef STREAMING_AGGREGATE_SET_H
 #define STREAMING_AGGREGATE_SET_H
 
-#include "nodes/pg_list.h"
+#include "nodes/primnodes.h"
 
 #include "vector/record.h"
 
@@ -26,6 +26,13 @@ typedef struct AggregateSet AggregateSet;
  * The set lives in the current context, across transactions.
  */
 extern AggregateSet *aggregate_set_create(List *aggrefs, bool use_native);
+
+/*
+ * The same for rows with weights.  Each aggregate must be one that the second
+ * function accepts for such rows.  The states cannot be merged.
+ */
+extern AggregateSet *aggregate_set_create_weighted(List *aggrefs);
+extern bool aggregate_set_takes_weights(const Aggref *aggref, bool only_inserts);
 
 /* Lets groups lack aggregates, which are then NULL.  Comes before any other use. */
 extern void aggregate_set_allow_absence(AggregateSet *set);

@@ -11,9 +11,11 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 
+#include "operator/group_changes.h"
 #include "operator/group_table.h"
-#include "vector/spool.h"
 #include "operator/stateful.h"
+#include "vector/spool.h"
+#include "vector/weights.h"
 
 /* Each level takes the next bits of the hash from below; the key table uses the top ones. */
 #define PARTITION_BITS 5
@@ -24,6 +26,7 @@ struct GroupTable
 {
 	const AggregateSpec *spec;
 	GroupOutput *output;
+	GroupChanges *changes; /* for rows with weights, it stores and outputs the groups */
 	OperatorState *state;
 	RecordType *key_type;
 	Scratch *scratch;
@@ -41,6 +44,7 @@ struct GroupTable
 	/* Made when rows are first spooled. */
 	RecordType *row_type;
 	Rows *unpacked;
+	int64 *unpacked_weights;
 	Carry admitted;
 };
 
@@ -65,7 +69,8 @@ group_table_create(GroupOutput *output, OperatorState *state, RecordType *key_ty
 	table->key_type = key_type;
 	table->scratch = scratch;
 	table->panes = panes;
-	table->groups = scratch_key_table(scratch, key_type, output->live_size);
+	table->changes = output->spec->weighted != NULL ? output->spec->weighted->changes : NULL;
+	table->groups = scratch_key_table(scratch, key_type, output->live_size + (table->changes != NULL ? group_changes_size() : 0));
 	table->context = CurrentMemoryContext;
 	return table;
 }
@@ -92,8 +97,8 @@ close_if_full(GroupTable *table, int more_keys)
 					   key_table_count(table->groups) > 0 && table->level < DEEPEST_LEVEL;
 }
 
-pg_noinline void
-groups_load(AggregateSet *set, StateStore *store, const Records *keys, char **live, const uint16 *added, int count)
+static pg_noinline void
+load(AggregateSet *set, GroupChanges *changes, StateStore *store, const Records *keys, char **live, const uint16 *added, int count)
 {
 	Bytes items[VECTOR_ROWS];
 	uint32 hashes[VECTOR_ROWS];
@@ -105,7 +110,16 @@ groups_load(AggregateSet *set, StateStore *store, const Records *keys, char **li
 	for (int i = 0; i < count; i++)
 		new_live[i] = live[added[i]];
 	store->methods->get(store, &new_keys, stored);
-	aggregate_set_load(set, new_live, stored, count);
+	if (changes != NULL)
+		group_changes_load(changes, new_live, stored, count);
+	else
+		aggregate_set_load(set, new_live, stored, count);
+}
+
+void
+groups_load(AggregateSet *set, StateStore *store, const Records *keys, char **live, const uint16 *added, int count)
+{
+	load(set, NULL, store, keys, live, added, count);
 }
 
 static void
@@ -127,7 +141,7 @@ admit(GroupTable *table, const Records *keys, Admission *admission)
 		int nadded = scratch_add_keys(table->groups, keys, admission->live, added);
 
 		if (nadded > 0)
-			groups_load(table->spec->set, table->state->stores[0], keys, admission->live, added, nadded);
+			load(table->spec->set, table->changes, table->state->stores[0], keys, admission->live, added, nadded);
 		admission->count = keys->count;
 		return;
 	}
@@ -157,23 +171,33 @@ put_off(GroupTable *table, const Records *keys, int row, Bytes input)
 	spool_write(*partition, keys->hashes[row], is_row ? (Bytes){"", 0} : keys->items[row], input);
 }
 
-/* The columns after the input's are the marks of DISTINCT inputs. */
+/* The columns after the input's are the marks of DISTINCT inputs, or the weight. */
 static void
-prepare_for_rows(GroupTable *table, int width)
+prepare_for_rows(GroupTable *table, int ncolumns)
 {
 	MemoryContext caller = MemoryContextSwitchTo(table->context);
+	int width = ncolumns + (table->changes != NULL);
 	TupleDesc columns = CreateTemplateTupleDesc(width);
 
 	for (int number = 1; number <= width; number++)
 	{
 		if (number <= table->spec->input->natts)
 			TupleDescCopyEntry(columns, (AttrNumber) number, table->spec->input, (AttrNumber) number);
+		else if (table->changes != NULL)
+			TupleDescInitBuiltinEntry(columns, (AttrNumber) number, "weight", INT8OID, -1, 0);
 		else
 			TupleDescInitBuiltinEntry(columns, (AttrNumber) number, "is_first", BOOLOID, -1, 0);
 	}
 	table->row_type = record_type_create(columns, false);
 	table->unpacked = rows_create(width);
-	carry_init_all(&table->admitted, width);
+	table->unpacked->ncolumns = ncolumns;
+	carry_init(&table->admitted, bms_add_range(NULL, 0, ncolumns - 1), width);
+	table->admitted.rows.ncolumns = ncolumns;
+	if (table->changes != NULL)
+	{
+		table->admitted.rows.columns[ncolumns] = (Vector){palloc(VECTOR_ROWS * sizeof(Datum)), NULL};
+		table->unpacked->weights = table->unpacked_weights = palloc(VECTOR_ROWS * sizeof(int64));
+	}
 	MemoryContextSwitchTo(caller);
 }
 
@@ -185,11 +209,23 @@ put_off_rows(GroupTable *table, const Records *keys, const Rows *rows, const Adm
 
 	if (table->row_type == NULL)
 		prepare_for_rows(table, rows->ncolumns);
+	for (int i = 0; table->changes != NULL && i < admission->nrefused; i++)
+		table->admitted.rows.columns[rows->ncolumns].values[i] = Int64GetDatum(row_weight(rows, admission->refused[i]));
 	packed = records_pack(table->row_type, carry_selected(&table->admitted, rows, admission->refused, admission->nrefused)->columns,
 						  admission->nrefused);
 	for (int i = 0; i < admission->nrefused; i++)
 		put_off(table, keys, admission->refused[i], packed->items[i]);
 	return carry_rows(&table->admitted, rows, admission->rows, admission->count);
+}
+
+static pg_noinline void
+add_weighted(GroupTable *table, const Records *keys, const Rows *rows, Admission *admission)
+{
+	Bytes admitted[VECTOR_ROWS];
+
+	for (int i = 0; admission->nrefused > 0 && i < admission->count; i++)
+		admitted[i] = keys->items[admission->rows[i]];
+	group_changes_add(table->changes, admission->live, admission->nrefused > 0 ? admitted : keys->items, rows);
 }
 
 void
@@ -201,7 +237,9 @@ group_table_add_rows(GroupTable *table, const Rows *rows)
 	admit(table, keys, &admission);
 	if (admission.nrefused > 0)
 		rows = put_off_rows(table, keys, rows, &admission);
-	if (admission.count > 0)
+	if (admission.count > 0 && table->changes != NULL)
+		add_weighted(table, keys, rows, &admission);
+	else if (admission.count > 0)
 		aggregate_set_accumulate(table->spec->set, admission.live, rows);
 	if (table->is_closed)
 		group_table_shed(table);
@@ -287,7 +325,10 @@ group_table_write_back(GroupTable *table)
 	{
 		const Records *keys = key_table_read(table->groups, first, live);
 
-		save_groups(table, keys, live);
+		if (table->changes != NULL)
+			group_changes_put_aside(table->changes, keys, live);
+		else
+			save_groups(table, keys, live);
 		for (int row = 0; row < keys->count; row++)
 			put_off(table, keys, row, (Bytes){0});
 	}
@@ -334,6 +375,8 @@ take_spooled(GroupTable *table, const SpoolItems *items, int first)
 	{
 		records_unpack(table->row_type, inputs, keys.count, table->unpacked->columns);
 		table->unpacked->count = keys.count;
+		for (int i = 0; table->changes != NULL && i < keys.count; i++)
+			table->unpacked_weights[i] = DatumGetInt64(table->unpacked->columns[table->unpacked->ncolumns].values[i]);
 		group_table_add_rows(table, table->unpacked);
 	}
 	group_table_shed(table);
@@ -352,6 +395,17 @@ take_partition(GroupTable *table, Spool *partition)
 			next = take_spooled(table, items, next);
 	}
 	table->state->metrics.updates_ms += stopwatch_ms(start);
+}
+
+static pg_noinline void
+output_changes(GroupTable *table)
+{
+	char *live[VECTOR_ROWS];
+
+	(void) scratch_measure(table->scratch);
+	for (int64 first = 0; first < key_table_count(table->groups); first += VECTOR_ROWS)
+		group_changes_output(table->changes, key_table_read(table->groups, first, live), live);
+	forget_groups(table);
 }
 
 static pg_noinline void
@@ -386,7 +440,10 @@ group_table_finish(GroupTable *table)
 	/* A table that is still open may have taken keys back that also wait in a partition. */
 	if (table->has_partitions && !table->is_closed)
 		group_table_write_back(table);
-	output_groups(table);
+	if (table->changes != NULL)
+		output_changes(table);
+	else
+		output_groups(table);
 	table->is_closed = false;
 	if (!table->has_partitions)
 		return;

@@ -13,6 +13,7 @@
 #include "operator/distinct_inputs.h"
 #include "operator/result_check.h"
 #include "plan/output.h"
+#include "plan/weighted_aggregate.h"
 #include "plan/window_call.h"
 
 /* The keys that are a window's bounds, if nothing else in the fragment reads those. */
@@ -222,7 +223,16 @@ aggregate_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 		fingerprint_add_expr(fingerprint, NULL, lfirst(cell));
 }
 
+/* Whether rows can leave decides how min and max are kept. */
+static void
+weighted_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	fingerprint_add(fingerprint, "weighted%s", ((const PlanNode *) linitial(node->inputs))->only_inserts ? " inserts" : "");
+	aggregate_fingerprint(node, fingerprint);
+}
+
 static const PlanNodeMethods aggregate_methods = {aggregate_build, aggregate_fingerprint};
+static const PlanNodeMethods weighted_methods = {weighted_aggregate_build, weighted_fingerprint};
 
 /* Failing a time, a date will do.  Its groups stay open for the whole day, as those of a window would. */
 static Expiry
@@ -309,14 +319,17 @@ aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggref
 		TupleDescInitEntryCollation(columns, number, aggref->aggcollid);
 	}
 
-	AggregateNode *aggregate = (AggregateNode *) node_create(sizeof(AggregateNode), NODE_AGGREGATE, &aggregate_methods, columns, list_make1(input));
+	AggregateNode *aggregate = (AggregateNode *) node_create(sizeof(AggregateNode), NODE_AGGREGATE, planner->maintains ? &weighted_methods : &aggregate_methods,
+															 columns, list_make1(input));
 
 	aggregate->nkeys = nkeys;
 	aggregate->aggrefs = aggrefs;
 	aggregate->grouping_sets = grouping_sets;
 	aggregate->emission = EMIT_CHANGED;
 	aggregate->by_session = by_session;
-	if (by_session)
+	if (planner->maintains)
+		aggregate->expiry = NO_EXPIRY;
+	else if (by_session)
 		follow_session_end(aggregate, input);
 	else
 		follow_keys(aggregate, input);

@@ -11,6 +11,7 @@
 #include "operator/join.h"
 #include "plan/join_node.h"
 #include "plan/readers.h"
+#include "plan/weighted_aggregate.h"
 
 static char *
 name_of(TupleDesc columns, int column)
@@ -160,6 +161,8 @@ readers_of(const PlanNode *node, TupleDesc columns)
 	switch (node->kind)
 	{
 		case NODE_AGGREGATE:
+			if (((const AggregateNode *) node)->built.weighted != NULL)
+				return weighted_aggregate_readers((const AggregateNode *) node, columns);
 			return aggregate_readers((const AggregateNode *) node, columns);
 		case NODE_JOIN:
 			return list_make2(side_reader(node, LEFT_SIDE), side_reader(node, RIGHT_SIDE));

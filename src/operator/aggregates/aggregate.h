@@ -38,6 +38,9 @@ typedef struct AggregateMethods
 	/* Adds rows that passed the filter and, with "skips_nulls", hold no NULL. */
 	void (*accumulate)(Aggregate *self, char **live, const Vector *arguments, int count);
 
+	/* In place of "accumulate" and "merge", for a state that subtracts.  "weights" may be NULL. */
+	void (*weigh)(Aggregate *self, char **live, const Vector *arguments, const int64 *weights, int count);
+
 	void (*merge)(Aggregate *self, char **into, char **from, int count);
 
 	/* Append a state's stored form, and read it into a state of zeroes. */
@@ -75,6 +78,23 @@ aggregate_batch_memory(const Aggregate *aggregate)
 	return aggregate->memory->batch->ecxt_per_tuple_memory;
 }
 
+/* A boolean has a width of 1. */
+static pg_attribute_always_inline int64
+integer_of(Datum value, int width)
+{
+	switch (width)
+	{
+		case 1:
+			return DatumGetBool(value);
+		case 2:
+			return DatumGetInt16(value);
+		case 4:
+			return DatumGetInt32(value);
+		default:
+			return DatumGetInt64(value);
+	}
+}
+
 struct SupportFunctions;
 
 /* The tiers, best first.  Each but the last gives NULL for an aggregate that it cannot keep. */
@@ -85,6 +105,7 @@ extern Aggregate *transition_aggregate_create(struct SupportFunctions *support);
 extern Aggregate *inputs_aggregate_create(struct SupportFunctions *support);
 
 #define NATIVE_TIER "native state"
+#define SUBTRACTING_TIER "subtracting state"
 
 static inline void
 native_aggregate_init(Aggregate *aggregate, const AggregateMethods *methods)

@@ -126,6 +126,17 @@ decimal_align(Decimal *a, Decimal *b)
 	return true;
 }
 
+bool
+decimal_square(Decimal value, Decimal *result)
+{
+	if (value.scale > DECIMAL_MAX_SCALE / 2 || magnitude(value.units) >= (uint128) BASE_4 * 100)
+		return false;
+	*result = (Decimal){value.units * value.units, 2 * value.scale};
+	if (fraction_digits(result->scale) < 2 * fraction_digits(value.scale))
+		result->units /= BASE;
+	return true;
+}
+
 /* Gives the digits, lowest first, and how many there are. */
 static inline int
 split_digits(uint128 value, uint16 *digits)

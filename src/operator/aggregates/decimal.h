@@ -44,6 +44,9 @@ extern bool decimal_from_numeric(Datum numeric, Decimal *result);
 /* Gives both the larger scale.  False, with nothing changed, if one would not fit. */
 extern bool decimal_align(Decimal *a, Decimal *b);
 
+/* False if the square might not fit. */
+extern bool decimal_square(Decimal value, Decimal *result);
+
 /* These take any units, even past the limit.  The result is in "room" or the current context. */
 extern Datum decimal_to_numeric(Decimal value, NumericRoom *room);
 extern Datum decimal_average(Decimal sum, int64 count, NumericRoom *room);

@@ -31,22 +31,6 @@ typedef struct ExtremeState
 	bool seen;
 } ExtremeState;
 
-static pg_attribute_always_inline int64
-integer_of(Datum value, int width)
-{
-	switch (width)
-	{
-		case 1:
-			return DatumGetBool(value);
-		case 2:
-			return DatumGetInt16(value);
-		case 4:
-			return DatumGetInt32(value);
-		default:
-			return DatumGetInt64(value);
-	}
-}
-
 static void
 count_accumulate(Aggregate *self, char **live, const Vector *arguments, int count)
 {

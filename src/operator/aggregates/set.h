@@ -53,6 +53,7 @@ struct AggregateSet
 	Vector *rooms;
 	uint16 selection[VECTOR_ROWS];
 	char *selected_live[VECTOR_ROWS];
+	int64 selected_weights[VECTOR_ROWS];
 };
 
 /* Switches to the call memory, and returns the caller's. */
