@@ -70,7 +70,7 @@ SELECT outcome($$SELECT streaming.create_query('q', 'SELECT k, v FROM first', si
 SELECT outcome($$SELECT streaming.create_query('q', 'SELECT k FROM second')$$);
 SELECT outcome($$SELECT streaming.create_query('q', 'SELECT k FROM u', sink => 'second')$$);
 
--- Functions that are not there yet, and a query that is not.
+-- A refusal, and a query that is not there.
 SELECT outcome('SELECT streaming.' || call)
 FROM unnest(ARRAY[
     $$materialize('m', 'SELECT now() FROM t')$$,

@@ -12,7 +12,7 @@ use Property::Random   qw(reseed between chance pick interval time_text);
 use Property::Rows     qw(random_rows mark_of);
 use Property::Scope    qw(render_stream render_batch);
 
-our @EXPORT_OK = qw(family_of script_for);
+our @EXPORT_OK = qw(family_of script_for sql_file);
 
 # An ordinary day, and the zeros of Unix and of PostgreSQL, in seconds.
 my @EPOCHS = (1_700_006_400, 0, 946_684_800);
