@@ -16,11 +16,6 @@
 
 #define CLOCK_HINT "Select the time itself, and compare it with the clock when you read the sink."
 
-typedef struct FunctionSearch
-{
-	Oid found;
-} FunctionSearch;
-
 /* Of the server's stable functions, these depend on no more than the settings that a query keeps. */
 static bool
 depends_only_on_settings(Oid function)
@@ -30,11 +25,12 @@ depends_only_on_settings(Oid function)
 		"to_char", "to_date", "to_number", "to_timestamp", "to_json", "row_to_json", "array_to_json", "json",
 		"concat", "format", "anytextcat", "textanycat", "quote_", "array_to_string", "convert", "length", "pg_column_size",
 		"cash_", "money", "numeric", "to_tsvector", "to_tsquery", "plainto_tsquery", "phraseto_tsquery", "websearch_to_tsquery",
-		"ts_match_t", "ts_headline", "xml", "enum_in", "enum_out", "domain_in", "array_in", "array_out", "record_in", "record_out",
+		"ts_match_t", "ts_parse", "anyenum_out", "anyarray_out", "ts_headline", "xml", "enum_in", "enum_out", "domain_in", "array_in", "array_out", "record_in", "record_out",
 		"range_in", "range_out", "multirange_in", "multirange_out"};
 	const char *name = get_func_name(function);
 
-	if (strcmp(name, "format_type") == 0)
+	/* The offset of a timetz is today's. */
+	if (strcmp(name, "format_type") == 0 || strcmp(name, "timetz") == 0)
 		return false;
 	if (strcmp(name, "age") == 0)
 		return get_func_nargs(function) == 2;
@@ -47,14 +43,14 @@ depends_only_on_settings(Oid function)
 }
 
 static bool
-can_change(Oid function, void *search)
+can_change(Oid function, void *found)
 {
 	char volatility = func_volatile(function);
 
 	if (volatility == PROVOLATILE_IMMUTABLE ||
 		(volatility == PROVOLATILE_STABLE && function < FirstNormalObjectId && depends_only_on_settings(function)))
 		return false;
-	((FunctionSearch *) search)->found = function;
+	*(Oid *) found = function;
 	return true;
 }
 
@@ -96,7 +92,7 @@ refuse_value_function(const Planner *planner, SQLValueFunction *function)
 static bool
 check_expressions(Node *node, void *planner)
 {
-	FunctionSearch search;
+	Oid function = InvalidOid;
 
 	if (node == NULL)
 		return false;
@@ -104,8 +100,8 @@ check_expressions(Node *node, void *planner)
 		return query_tree_walker((Query *) node, check_expressions, planner, 0);
 	if (IsA(node, SQLValueFunction))
 		refuse_value_function(planner, (SQLValueFunction *) node);
-	if (check_functions_in_node(node, can_change, &search))
-		refuse_function(planner, search.found);
+	if (check_functions_in_node(node, can_change, &function))
+		refuse_function(planner, function);
 	return expression_tree_walker(node, check_expressions, planner);
 }
 

@@ -2,7 +2,7 @@
 # compared with the batch SELECT.
 #
 #   PROPERTY_SEED    the first seed (default 0)
-#   PROPERTY_CASES   how many seeds to run; each has three queries
+#   PROPERTY_CASES   how many queries to run; a seed has three
 #   PROPERTY_FAMILY  a pattern: build queries only of the parts that match
 #
 # A failure leaves its script among the logs.  To replay it:
@@ -16,7 +16,7 @@ use StreamingNode;
 use Test::More;
 
 my $first = $ENV{PROPERTY_SEED} // 0;
-my $cases = $ENV{PROPERTY_CASES} // 30;
+my $cases = int((($ENV{PROPERTY_CASES} // 90) + 2) / 3);
 
 my $node = StreamingNode->launch('retract_property');
 my @sizes;
