@@ -1,8 +1,15 @@
 -- What cannot be maintained is refused when the query is created, with the reason.
+CREATE SCHEMA retract_refusals;
+SET search_path = retract_refusals;
+SET client_min_messages = warning;
 \pset format unaligned
 \pset tuples_only on
-\i sql/include/outcome.sql
-\i sql/include/retract_check.sql
+\getenv source_dir PG_ABS_SRCDIR
+\set ECHO none
+\i :source_dir/sql/include/outcome.sql
+\i :source_dir/sql/include/retract_check.sql
+\set ECHO all
+
 CREATE TABLE t (k int, v int, ts timestamptz, doc jsonb);
 CREATE TABLE rates (k int, rate int);
 CREATE VIEW recent AS SELECT * FROM t WHERE ts > now() - interval '1 hour';
@@ -47,7 +54,4 @@ UPDATE t SET ts = ts + interval '7 hours';
 CALL compare();
 CALL forget();
 
-DROP MATERIALIZED VIEW frozen;
-DROP VIEW recent;
-DROP TABLE t, rates;
-DROP ROUTINE rate_of, unmarked, doubled, outcome, maintain, maintained, compare, forget;
+DROP SCHEMA retract_refusals CASCADE;
