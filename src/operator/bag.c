@@ -8,9 +8,10 @@
 
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "utils/memutils.h"
 
 #include "operator/bag.h"
-#include "vector/stored.h"
+#include "vector/lasting_hash.h"
 #include "vector/weights.h"
 
 #define COUNT_WORD 0
@@ -43,10 +44,8 @@ struct Bag
 	Vector *columns; /* of a value */
 	Rows *unpacked;
 
-	/* If some columns hold OIDs, which a restore changes: the others. */
-	RecordType *hashed_type;
-	List *hashed_columns;
-	Vector *hashed;
+	TupleDesc row;
+	MemoryContext hash_memory; /* NULL unless rows hold OIDs, which a restore changes */
 
 	Round round;
 	int8 growth[VECTOR_ROWS];
@@ -60,25 +59,6 @@ struct Bag
 	int scanned_key;
 	int64 scanned_entries;
 };
-
-static void
-choose_hashed_columns(Bag *bag, TupleDesc row)
-{
-	ListCell *cell;
-
-	for (int i = 0; i < row->natts; i++)
-	{
-		if (stored_type_is_raw(stored_type_create(TupleDescAttr(row, i)->atttypid, TupleDescAttr(row, i)->atttypmod)))
-			bag->hashed_columns = lappend_int(bag->hashed_columns, i);
-	}
-
-	TupleDesc hashed = CreateTemplateTupleDesc(list_length(bag->hashed_columns));
-
-	foreach(cell, bag->hashed_columns)
-		TupleDescCopyEntry(hashed, (AttrNumber) (foreach_current_index(cell) + 1), row, (AttrNumber) (lfirst_int(cell) + 1));
-	bag->hashed_type = record_type_create(hashed, false);
-	bag->hashed = palloc(hashed->natts * sizeof(Vector));
-}
 
 Bag *
 bag_create(OperatorState *state, const char *store_name, TupleDesc key, TupleDesc row, const char *note_name)
@@ -100,13 +80,14 @@ bag_create(OperatorState *state, const char *store_name, TupleDesc key, TupleDes
 	state->store_names[bag->store] = store_name;
 	state->schemas[bag->store] = (StateSchema){.key = key, .value = value, .ordered = true};
 	bag->nnumbers = nnumbers;
+	bag->row = row;
 	bag->round.row_offset = nnumbers * sizeof(int64);
 	bag->value_type = record_type_create(value, false);
 	bag->columns = palloc(value->natts * sizeof(Vector));
 	bag->unpacked = rows_create(value->natts);
 	bag->found.rows = (Rows){0, row->natts, bag->unpacked->columns + nnumbers, (const int64 *) bag->unpacked->columns[COUNT_WORD].values};
 	if (!record_type_is_raw(bag->value_type))
-		choose_hashed_columns(bag, row);
+		bag->hash_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming bag hashes", ALLOCSET_DEFAULT_SIZES);
 	return bag;
 }
 
@@ -135,15 +116,34 @@ pack_values(Bag *bag, const Rows *rows)
 }
 
 static void
+hash_by_column(Bag *bag, const Rows *rows, int64 *majors)
+{
+	MemoryContext caller = MemoryContextSwitchTo(bag->hash_memory);
+
+	for (int row = 0; row < rows->count; row++)
+	{
+		uint64 hash = 0;
+
+		for (int i = 0; i < bag->row->natts; i++)
+		{
+			const Vector *column = &rows->columns[i];
+			bool is_null = column->values == NULL || vector_is_null(column, row);
+
+			hash = hash_combine64(hash, is_null ? 0 : lasting_hash(TupleDescAttr(bag->row, i)->atttypid, column->values[row]));
+		}
+		majors[row] = (int64) hash;
+		MemoryContextReset(bag->hash_memory);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
 hash_rows(Bag *bag, const Rows *rows, const Records *values, int64 *majors)
 {
-	ListCell *cell;
-
-	if (bag->hashed_type != NULL)
+	if (bag->hash_memory != NULL)
 	{
-		foreach(cell, bag->hashed_columns)
-			bag->hashed[foreach_current_index(cell)] = rows->columns[lfirst_int(cell)];
-		values = records_pack(bag->hashed_type, bag->hashed, rows->count);
+		hash_by_column(bag, rows, majors);
+		return;
 	}
 	for (int i = 0; i < rows->count; i++)
 		majors[i] = (int64) hash_bytes_extended((const unsigned char *) values->items[i].data, (int) values->items[i].length, 0);
