@@ -11,6 +11,7 @@
 #include "catalog/give_up.h"
 #include "catalog/row.h"
 #include "catalog/run.h"
+#include "runtime/skipped.h"
 
 #define STARTS "query_starts"
 #define RUNS "query_runs"
@@ -88,12 +89,19 @@ run_read(int32 query)
 	run.start_id = *DatumGetUUIDP(values[START_ID]);
 	run.run_id = run.start_id;
 
-	if (!row_fetch(RUNS, query, ForwardScanDirection, NULL, values, nulls) ||
-		!uuid_equals(DatumGetUUIDP(values[RUN_START_ID]), &run.start_id))
+	if (!row_fetch(RUNS, query, ForwardScanDirection, NULL, values, nulls))
 		return run;
+
+	ErrorData *error = error_from_row(values, nulls);
+
+	if (!uuid_equals(DatumGetUUIDP(values[RUN_START_ID]), &run.start_id))
+	{
+		run.follows_data_error = error != NULL && is_data_error(error);
+		return run;
+	}
 	run.begun = true;
 	run.run_id = *DatumGetUUIDP(values[RUN_ID]);
-	run.error = error_from_row(values, nulls);
+	run.error = error;
 	if (DatumGetBool(values[RUN_ENDED]))
 		run.state = run.error != NULL ? RUN_FAILED : RUN_STOPPED;
 	return run;

@@ -25,6 +25,9 @@ typedef struct Run
 	bool begun;		  /* has a worker taken up this start? */
 	pg_uuid_t run_id; /* the start's id at first, and a new one for each later worker */
 	ErrorData *error; /* the last since the start, or NULL: SQLSTATE, message, detail, hint, context */
+
+	/* Until it has begun: did a data error end the start before it? */
+	bool follows_data_error;
 } Run;
 
 /* Reads under the latest snapshot. */

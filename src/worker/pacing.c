@@ -93,11 +93,14 @@ pace_whole_transactions(const Worker *worker, const Offsets *bound)
 	Offsets end = offsets_create(bound->count);
 	bool leaves_history = false;
 
+	/* If a row of the history has failed the query, its correction is in the log. */
+	bool unlimited = worker->trigger.kind == BATCH_ONCE || worker->run.follows_data_error;
+
 	for (int i = 0; i < bound->count; i++)
 	{
 		Source *source = list_nth(worker->execution->sources, i);
 		int64 left = history_left(source, offsets_get(start, i));
-		int64 limit = worker->trigger.kind == BATCH_ONCE ? 0 : source->spec.max_rows_per_batch;
+		int64 limit = unlimited ? 0 : source->spec.max_rows_per_batch;
 		int64 rows = limit > 0 ? Min(left, limit) : left;
 
 		leaves_history |= rows < left;
