@@ -68,15 +68,23 @@ row_count(const Planner *planner, Node *expr, const char *clause, int64 if_absen
 	return DatumGetInt64(count->constvalue);
 }
 
-void
-cut_limit(Planner *planner, Query *query)
+RowRange
+take_row_range(const Planner *planner, Query *query)
 {
 	int64 first = row_count(planner, query->limitOffset, "OFFSET", 0);
 	int64 count = row_count(planner, query->limitCount, "LIMIT", NO_LIMIT);
 
 	query->limitOffset = NULL;
 	query->limitCount = NULL;
-	if (first == 0 && count == NO_LIMIT)
+	return (RowRange){first, count > NO_LIMIT - first ? NO_LIMIT : first + count};
+}
+
+void
+cut_limit(Planner *planner, Query *query)
+{
+	RowRange range = take_row_range(planner, query);
+
+	if (range.first == 0 && range.end == NO_LIMIT)
 		return;
 	require_final_input(planner, query, "LIMIT or OFFSET");
 	planner->keeps_order = true;
@@ -84,8 +92,8 @@ cut_limit(Planner *planner, Query *query)
 	PlanNode *input = fragment_node_create(planner, extract_rows(query, get_tlist_exprs(query->targetList, false)), false);
 	LimitNode *limit = (LimitNode *) node_create(sizeof(LimitNode), NODE_LIMIT, &limit_methods, input->columns, list_make1(input));
 
-	limit->first = first;
-	limit->end = count > NO_LIMIT - first ? NO_LIMIT : first + count;
+	limit->first = range.first;
+	limit->end = range.end;
 	limit->node.times = input->times;
 	select_from_node(planner, query, &limit->node);
 }

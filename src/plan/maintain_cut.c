@@ -7,7 +7,8 @@
 #include "miscadmin.h"
 
 #include "plan/join_tree.h"
-#include "plan/planner.h"
+#include "plan/over_node.h"
+#include "plan/rank_node.h"
 
 void
 cut_maintained_query(Planner *planner, Query *query)
@@ -18,7 +19,7 @@ cut_maintained_query(Planner *planner, Query *query)
 	inline_grouping_keys(query);
 	if (query->setOperations != NULL)
 	{
-		check_uncorrelated(planner, query, "UNION");
+		check_uncorrelated(planner, query, "UNION, INTERSECT or EXCEPT");
 		cut_union(planner, query);
 	}
 	cut_from_clause(planner, query);
@@ -28,10 +29,6 @@ cut_maintained_query(Planner *planner, Query *query)
 		cut_aggregate(planner, query);
 	}
 	check_no_stream_sublinks(planner, query);
-	if (query->hasWindowFuncs)
-		plan_refuse(planner, "Window functions (OVER) over tables that change are not supported yet.",
-					"Apply them when you read the sink.");
-	if (query->distinctClause != NIL || query->sortClause != NIL || query->limitCount != NULL || query->limitOffset != NULL)
-		plan_refuse(planner, "DISTINCT, ORDER BY and LIMIT over tables that change are not supported yet.",
-					"Apply them when you read the sink.");
+	cut_window_functions(planner, query);
+	cut_distinct_and_limit(planner, query);
 }

@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 
 #include "plan/meaning.h"
+#include "plan/over_node.h"
 #include "plan/window_call.h"
 #include "vector/expression.h"
 
@@ -453,7 +454,11 @@ meaning_of_column(Meanings *meanings, const PlanNode *node, int column)
 			break;
 		case NODE_DEDUP:
 		case NODE_LIMIT:
+		case NODE_RANK:
+		case NODE_REPEAT:
 			return meaning_of_column(meanings, linitial(node->inputs), column);
+		case NODE_OVER:
+			return selected_column(meanings, over_node_query(node), NULL, column);
 	}
 	return remember(meanings, node, column, meaning);
 }

@@ -35,7 +35,7 @@ node_create(Size size, PlanNodeKind kind, const PlanNodeMethods *methods, TupleD
 		node->depth = Max(node->depth, ((PlanNode *) lfirst(cell))->depth);
 		node->only_inserts &= ((PlanNode *) lfirst(cell))->only_inserts;
 	}
-	node->depth += kind != NODE_SOURCE && kind != NODE_FRAGMENT && kind != NODE_UNION;
+	node->depth += kind != NODE_SOURCE && kind != NODE_FRAGMENT && kind != NODE_UNION && kind != NODE_REPEAT;
 	check_chain_length(node->depth);
 	node->kind = kind;
 	node->methods = methods;

@@ -98,7 +98,10 @@ typedef enum PlanNodeKind
 	NODE_DEDUP,
 	NODE_JOIN,
 	NODE_UNION,
-	NODE_LIMIT
+	NODE_LIMIT,
+	NODE_RANK,
+	NODE_REPEAT,
+	NODE_OVER
 } PlanNodeKind;
 
 struct PlanNode
@@ -248,6 +251,9 @@ extern void cut_limit(Planner *planner, Query *query);
 extern const DedupSpec *dedup_node_spec(const PlanNode *node);
 extern int dedup_node_key_count(const PlanNode *node);
 extern RowRange limit_node_range(const PlanNode *node);
+
+/* Removes a query's LIMIT and OFFSET.  Without a LIMIT the end is PG_INT64_MAX. */
+extern RowRange take_row_range(const Planner *planner, Query *query);
 
 /* event_time.c */
 extern bool is_time_type(Oid type);

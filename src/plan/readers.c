@@ -9,6 +9,8 @@
 #include "utils/builtins.h"
 
 #include "operator/join.h"
+#include "operator/kept_readers.h"
+#include "operator/rank.h"
 #include "plan/join_node.h"
 #include "plan/readers.h"
 #include "plan/weighted_aggregate.h"
@@ -90,7 +92,7 @@ columns_as_selected(const Planner *planner, const PlanNode *node, const PlanNode
 	ListCell *cell;
 
 	/* These pass their input's columns on, and their own select lists come after them. */
-	if (reader->kind == NODE_DEDUP || reader->kind == NODE_LIMIT)
+	if (reader->kind == NODE_DEDUP || reader->kind == NODE_LIMIT || reader->kind == NODE_RANK)
 		return reader_columns;
 	if (reader->kind != NODE_FRAGMENT)
 		return columns;
@@ -168,6 +170,12 @@ readers_of(const PlanNode *node, TupleDesc columns)
 			return list_make2(side_reader(node, LEFT_SIDE), side_reader(node, RIGHT_SIDE));
 		case NODE_LIMIT:
 			return list_make1(limit_reader_create(node->state));
+		case NODE_RANK:
+			columns = CreateTupleDescCopy(columns);
+			make_names_distinct(columns);
+			return list_make2(rank_reader_create(node->state, RANK_ROOTS, columns), rank_reader_create(node->state, RANK_PAGES, columns));
+		case NODE_OVER:
+			return list_make1(kept_reader_create(node->state, 0, NULL, NULL));
 		case NODE_DEDUP:
 			reader = key_reader_create(node->state, 0, NULL);
 			copy_names(reader->key, columns, 0, reader->key->natts);

@@ -1,5 +1,5 @@
 /*
- * Cutting a query at its UNION ALL or UNION.  A union needs no operator: its
+ * Cutting a query at its set operation.  A union needs no operator: its
  * branches give their rows to the same consumer.
  */
 #include "postgres.h"
@@ -11,7 +11,8 @@
 #include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 
-#include "plan/planner.h"
+#include "plan/rank_node.h"
+#include "plan/set_count.h"
 
 static void
 union_build(PlanNode *node, Planner *planner, RowConsumer *output)
@@ -39,9 +40,16 @@ has_same_columns(const SetOperationStmt *a, const SetOperationStmt *b)
 	return equal(a->colTypes, b->colTypes) && equal(a->colTypmods, b->colTypmods) && equal(a->colCollations, b->colCollations);
 }
 
-/* A fragment for each branch, with the union's column types. */
+/* A UNION of no columns has nothing for a DISTINCT to name. */
+static bool
+counts_sides(const Planner *planner, const SetOperationStmt *operation)
+{
+	return planner->maintains && (operation->op != SETOP_UNION || (!operation->all && operation->colTypes == NIL));
+}
+
+/* A fragment for each branch on one side of the operation, with the operation's column types. */
 static List *
-branches_of(Planner *planner, Query *query, const SetOperationStmt *operation, Node *branch)
+branches_of(Planner *planner, Query *query, const SetOperationStmt *operation, Node *branch, bool is_left)
 {
 	SetOperationStmt *inner = (SetOperationStmt *) branch;
 	ListCell *cell;
@@ -49,9 +57,9 @@ branches_of(Planner *planner, Query *query, const SetOperationStmt *operation, N
 	check_stack_depth();
 	if (IsA(branch, SetOperationStmt) && inner->op == SETOP_UNION && (inner->all || !operation->all) && has_same_columns(inner, operation))
 	{
-		List *left = branches_of(planner, query, operation, inner->larg);
+		List *left = branches_of(planner, query, operation, inner->larg, is_left);
 
-		return list_concat(left, branches_of(planner, query, operation, inner->rarg));
+		return list_concat(left, branches_of(planner, query, operation, inner->rarg, is_left));
 	}
 
 	Query *select = IsA(branch, RangeTblRef) ? rt_fetch(((RangeTblRef *) branch)->rtindex, query->rtable)->subquery : select_from_union(planner, query, inner);
@@ -70,6 +78,8 @@ branches_of(Planner *planner, Query *query, const SetOperationStmt *operation, N
 												list_nth_int(operation->colTypmods, column), list_nth_oid(operation->colCollations, column),
 												COERCE_IMPLICIT_CAST, -1, false);
 	}
+	if (counts_sides(planner, operation))
+		add_side_marks(select, is_left);
 	return list_make1(fragment_node_create(planner, select, false));
 }
 
@@ -92,11 +102,12 @@ union_node_create(Planner *planner, Query *query, SetOperationStmt *operation)
 {
 	ListCell *cell;
 
-	if (operation->op != SETOP_UNION)
+	if (operation->op != SETOP_UNION && !planner->maintains)
 		plan_refuse(planner, "INTERSECT and EXCEPT over streams are not supported yet.",
 					"Use SELECT DISTINCT with EXISTS, or with NOT EXISTS and a bound on the event times.");
 
-	List *inputs = branches_of(planner, query, operation, (Node *) operation);
+	List *left = branches_of(planner, query, operation, operation->larg, true);
+	List *inputs = list_concat(left, branches_of(planner, query, operation, operation->rarg, false));
 	const PlanNode *first = linitial(inputs);
 	PlanNode *node = node_create(sizeof(PlanNode), NODE_UNION, &union_methods, first->columns, inputs);
 
@@ -126,7 +137,7 @@ select_from_union(Planner *planner, Query *query, SetOperationStmt *operation)
 		TargetEntry *entry = makeTargetEntry(NULL, lfirst_node(TargetEntry, cell)->resno, lfirst_node(TargetEntry, cell)->resname, false);
 
 		select->targetList = lappend(select->targetList, entry);
-		if (!operation->all)
+		if (!operation->all && !counts_sides(planner, operation))
 		{
 			SortGroupClause *clause = copyObject(list_nth_node(SortGroupClause, operation->groupClauses, foreach_current_index(cell)));
 
@@ -135,7 +146,11 @@ select_from_union(Planner *planner, Query *query, SetOperationStmt *operation)
 		}
 	}
 	select_from_node(planner, select, node);
-	if (!operation->all)
+	if (counts_sides(planner, operation))
+		cut_set_counts(planner, select, operation);
+	else if (planner->maintains)
+		cut_distinct_and_limit(planner, select);
+	else if (!operation->all)
 		cut_dedup(planner, select, false);
 	return select;
 }
@@ -144,8 +159,13 @@ void
 cut_union(Planner *planner, Query *query)
 {
 	Query *select = select_from_union(planner, query, (SetOperationStmt *) query->setOperations);
+	ListCell *result;
+	ListCell *original;
 
+	/* An ORDER BY refers to the query's own entries. */
+	forboth(result, select->targetList, original, query->targetList)
+		lfirst_node(TargetEntry, result)->ressortgroupref = lfirst_node(TargetEntry, original)->ressortgroupref;
 	query->setOperations = NULL;
 	query->targetList = select->targetList;
-	replace_from_clause(query, linitial(select->rtable), NULL);
+	replace_from_clause(query, linitial(select->rtable), select->jointree->quals);
 }

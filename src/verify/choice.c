@@ -10,6 +10,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
+#include "plan/rank_node.h"
 #include "plan/row_wise.h"
 #include "verify/verify.h"
 
@@ -66,10 +67,15 @@ static WorkTable *
 choose_after_operator(Verification *verification, const FragmentNode *root, const Leeway *leeway)
 {
 	const PlanNode *node = linitial(root->node.inputs);
-	const WorkTable *rows = linitial(verification->last_inputs);
+	WorkTable *candidates = linitial(verification->last_inputs);
 	int nkeys = node->kind == NODE_DEDUP ? dedup_node_key_count(node) : 0;
-	WorkTable *candidates = classify(verification->workspace, rows, rows->width, sql_sort_keys(rows, 0, nkeys),
-									 node->kind == NODE_DEDUP ? "1" : sql_quota_in(limit_node_range(node)));
+
+	if (node->kind == NODE_RANK)
+		nkeys = rank_node_spec(node)->nkeys;
+	else
+		candidates = classify(verification->workspace, candidates, candidates->width, sql_sort_keys(candidates, 0, nkeys),
+							  node->kind == NODE_DEDUP ? "1" : sql_quota_in(limit_node_range(node)));
+
 	Query *numbered = copyObject(root->query);
 
 	/* Without its key, a row of the sink could stand for several classes. */

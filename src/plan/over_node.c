@@ -1,0 +1,226 @@
+/*
+ * Cutting a maintained query at its window functions (OVER).
+ *
+ * Those that share a PARTITION BY become one node.  Its input is the partition's
+ * key and the columns that the query goes on to read; it adds their results.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "operator/over.h"
+#include "plan/over_node.h"
+#include "plan/rank_node.h"
+
+typedef struct OverNode
+{
+	PlanNode node;
+	OverSpec spec;
+} OverNode;
+
+typedef struct OverCut
+{
+	Query *query;
+	List *partition; /* SortGroupClauses */
+	int width;		 /* of the input */
+	List *calls;
+} OverCut;
+
+Query *
+over_node_query(const PlanNode *node)
+{
+	return ((const OverNode *) node)->spec.query;
+}
+
+static void
+over_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	OverSpec spec = ((const OverNode *) node)->spec;
+
+	if (spec.nkeys > 0)
+		node_add_line(node, "Window functions for each %s", columns_text(leading_columns(spec.input, spec.nkeys)));
+	else
+	{
+		node_add_line(node, "Window functions over all rows");
+		plan_warn(planner, psprintf("streaming query \"%s\" computes a window function over all its rows at each change", planner->request->name),
+				  "A partition is computed again when any of its rows changes, and this window has no PARTITION BY.",
+				  "If the rows are many, use ORDER BY and LIMIT, or apply the function when you read the sink.");
+	}
+	spec.meter = node_meter(node, planner);
+
+	Operator *op = over_create(&spec, output);
+
+	node_add_operator(node, planner, op);
+	node_add_line(node, "Eviction: never; every input row is kept until it is deleted");
+	node_build_input(node, planner, linitial(node->inputs), &op->input);
+}
+
+static void
+add_clauses(Fingerprint *fingerprint, List *clauses, List *targets)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+
+		fingerprint_add(fingerprint, "by %s nulls %s", get_opname(OidIsValid(clause->sortop) ? clause->sortop : clause->eqop), clause->nulls_first ? "first" : "last");
+		fingerprint_add_expr(fingerprint, NULL, get_sortgroupclause_expr(clause, targets));
+	}
+}
+
+static WindowClause *
+window_of(const Query *query, const WindowFunc *call)
+{
+	return list_nth_node(WindowClause, query->windowClause, call->winref - 1);
+}
+
+static void
+over_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	const OverSpec *spec = &((const OverNode *) node)->spec;
+
+	fingerprint_add(fingerprint, "over %d keys", spec->nkeys);
+	for (int i = spec->input->natts; i < node->columns->natts; i++)
+	{
+		WindowFunc *call = castNode(WindowFunc, list_nth_node(TargetEntry, spec->query->targetList, i)->expr);
+		const WindowClause *window = window_of(spec->query, call);
+
+		fingerprint_add(fingerprint, "%s frame %d filter %d", call->winfnoid < FirstGenbkiObjectId ? get_func_name(call->winfnoid) : "function",
+						window->frameOptions, call->aggfilter != NULL);
+		fingerprint_add_expr(fingerprint, NULL, (Node *) list_make3(call, window->startOffset, window->endOffset));
+		add_clauses(fingerprint, window->orderClause, spec->query->targetList);
+	}
+}
+
+static const PlanNodeMethods over_methods = {over_build, over_fingerprint};
+
+static bool
+find_call(Node *node, void *found)
+{
+	if (node != NULL && IsA(node, WindowFunc))
+	{
+		*(Node **) found = node;
+		return true;
+	}
+	return expression_tree_walker(node, find_call, found);
+}
+
+static Node *
+read_results(Node *node, void *context)
+{
+	OverCut *cut = context;
+
+	if (node != NULL && IsA(node, WindowFunc) && equal(window_of(cut->query, (WindowFunc *) node)->partitionClause, cut->partition))
+		return (Node *) var_holding(node, cut->width + position_or_append(&cut->calls, node));
+	return expression_tree_mutator(node, read_results, context);
+}
+
+static TargetEntry *
+append_target(Query *select, void *expr, char *name, bool is_junk)
+{
+	select->targetList = lappend(select->targetList, makeTargetEntry(copyObject(expr), (AttrNumber) (list_length(select->targetList) + 1), name, is_junk));
+	return llast(select->targetList);
+}
+
+/* The input's columns and the calls, then what their windows partition and sort by. */
+static Query *
+select_calls(Planner *planner, const OverCut *cut, PlanNode *input)
+{
+	Query *select = makeNode(Query);
+	Bitmapset *references = NULL;
+	ListCell *cell;
+	ListCell *clause;
+
+	select->commandType = CMD_SELECT;
+	select->canSetTag = true;
+	select->hasWindowFuncs = true;
+	select->windowClause = copyObject(cut->query->windowClause);
+	for (int i = 0; i < cut->width; i++)
+		append_target(select, column_var(input->columns, i), NameStr(TupleDescAttr(input->columns, i)->attname), false);
+	foreach(cell, cut->calls)
+	{
+		const WindowClause *window = window_of(select, lfirst(cell));
+
+		append_target(select, lfirst(cell), get_func_name(lfirst_node(WindowFunc, cell)->winfnoid), false);
+		foreach(clause, list_concat_copy(window->partitionClause, window->orderClause))
+			references = bms_add_member(references, (int) lfirst_node(SortGroupClause, clause)->tleSortGroupRef);
+	}
+	for (int reference = -1; (reference = bms_next_member(references, reference)) >= 0;)
+		append_target(select, get_sortgroupref_tle(reference, cut->query->targetList)->expr, NULL, true)->ressortgroupref = reference;
+	replace_from_clause(select, node_placeholder(planner, input), NULL);
+	if (select->hasTargetSRFs)
+		plan_refuse(planner, "A window is partitioned or sorted by a set-returning function.", "Move the function to FROM.");
+	return select;
+}
+
+static void
+cut_partition(Planner *planner, Query *query, List *partition)
+{
+	List *exprs = without_repeats(get_sortgrouplist_exprs(partition, query->targetList));
+	int nkeys = list_length(exprs);
+	ListCell *cell;
+
+	foreach(cell, partition)
+		check_sortable_key(planner, lfirst(cell), get_sortgroupclause_expr(lfirst(cell), query->targetList), "PARTITION BY");
+	foreach(cell, distinct_vars((Node *) query->targetList, own_relids((Node *) query->targetList)))
+		position_or_append(&exprs, lfirst(cell));
+
+	PlanNode *input = fragment_node_create(planner, extract_rows(query, exprs), false);
+	OverCut cut = {query, partition, list_length(exprs)};
+
+	query->targetList = (List *) read_results(replace_vars((Node *) query->targetList, exprs, 1), &cut);
+
+	Query *select = select_calls(planner, &cut, input);
+	OverNode *over = (OverNode *) node_create(sizeof(OverNode), NODE_OVER, &over_methods, ExecCleanTypeFromTL(select->targetList), list_make1(input));
+
+	over->spec = (OverSpec){
+		.input = input->columns,
+		.nkeys = nkeys,
+		.columns = over->node.columns,
+		.query = select,
+		.input_name = linitial_node(RangeTblEntry, select->rtable)->enrname,
+	};
+	replace_from_clause(query, node_placeholder(planner, &over->node), NULL);
+}
+
+/* Entries that only a window needed would widen the rows of later steps. */
+static void
+drop_window_entries(Query *query)
+{
+	List *clauses = list_concat_copy(query->sortClause, query->distinctClause);
+	List *kept = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (entry->resjunk && get_sortgroupref_clause_noerr(entry->ressortgroupref, clauses) == NULL)
+			continue;
+		kept = lappend(kept, entry);
+		entry->resno = (AttrNumber) list_length(kept);
+	}
+	query->targetList = kept;
+}
+
+void
+cut_window_functions(Planner *planner, Query *query)
+{
+	WindowFunc *call;
+
+	while (find_call((Node *) query->targetList, &call))
+	{
+		check_uncorrelated(planner, query, "a window function");
+		cut_partition(planner, query, window_of(query, call)->partitionClause);
+	}
+	if (query->windowClause != NIL)
+		drop_window_entries(query);
+	query->hasWindowFuncs = false;
+	query->windowClause = NIL;
+}

@@ -1,0 +1,190 @@
+/*
+ * The node for a ranking, and cutting a maintained query where it needs one.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "plan/rank_node.h"
+
+typedef struct RankNode
+{
+	PlanNode node;
+	RankSpec spec;
+} RankNode;
+
+const RankSpec *
+rank_node_spec(const PlanNode *node)
+{
+	return &((const RankNode *) node)->spec;
+}
+
+static char *
+sort_text(const RankSpec *spec, SortColumn sort)
+{
+	Form_pg_attribute attribute = TupleDescAttr(spec->columns, sort.column);
+	const TypeCacheEntry *type = lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	const char *name = quote_identifier(NameStr(attribute->attname));
+
+	if (sort.sortop == type->lt_opr)
+		return psprintf("%s%s", name, sort.nulls_first ? " NULLS FIRST" : "");
+	if (sort.sortop == type->gt_opr)
+		return psprintf("%s DESC%s", name, sort.nulls_first ? "" : " NULLS LAST");
+	return psprintf("%s USING %s NULLS %s", name, get_opname(sort.sortop), sort.nulls_first ? "FIRST" : "LAST");
+}
+
+static char *
+heading_of(const RankSpec *spec)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	appendStringInfo(&text, "Top %s", spec->end == RANK_NO_END ? "all" : psprintf(INT64_FORMAT, spec->end - spec->first));
+	if (spec->with_ties)
+		appendStringInfoString(&text, " with ties");
+	if (spec->first > 0)
+		appendStringInfo(&text, " offset " INT64_FORMAT, spec->first);
+	if (spec->nkeys > 0)
+		appendStringInfo(&text, " for each %s", columns_text(leading_columns(spec->columns, spec->nkeys)));
+	for (int i = 0; i < spec->nsorts; i++)
+		appendStringInfo(&text, "%s%s", i == 0 ? " by " : ", ", sort_text(spec, spec->sorts[i]));
+	return text.data;
+}
+
+static void
+rank_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	Operator *op = rank_create(rank_node_spec(node), output);
+
+	node_add_line(node, "%s", heading_of(rank_node_spec(node)));
+	node_add_operator(node, planner, op);
+	node_add_line(node, "Eviction: never; every input row is kept until it is deleted");
+	node_build_input(node, planner, linitial(node->inputs), &op->input);
+}
+
+static void
+rank_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	const RankSpec *spec = rank_node_spec(node);
+
+	fingerprint_add(fingerprint, "rank of %d keys from " INT64_FORMAT " to " INT64_FORMAT " ties %d", spec->nkeys, spec->first, spec->end, spec->with_ties);
+	for (int i = 0; i < spec->nsorts; i++)
+	{
+		SortColumn sort = spec->sorts[i];
+		Oid collation = TupleDescAttr(spec->columns, sort.column)->attcollation;
+
+		fingerprint_add(fingerprint, "by %d %s nulls %s", sort.column, get_opname(sort.sortop), sort.nulls_first ? "first" : "last");
+		if (OidIsValid(collation))
+			fingerprint_add(fingerprint, "%s", collation < FirstNormalObjectId ? get_collation_name(collation) : "collation");
+	}
+}
+
+static const PlanNodeMethods rank_methods = {rank_build, rank_fingerprint};
+
+PlanNode *
+rank_node_create(PlanNode *input, RankSpec spec)
+{
+	RankNode *rank = (RankNode *) node_create(sizeof(RankNode), NODE_RANK, &rank_methods, input->columns, list_make1(input));
+
+	rank->spec = spec;
+	rank->spec.columns = input->columns;
+	return &rank->node;
+}
+
+void
+check_sortable_key(const Planner *planner, const SortGroupClause *key, Node *expr, const char *clause)
+{
+	const TypeCacheEntry *type = lookup_type_cache(exprType(expr), TYPECACHE_LT_OPR | TYPECACHE_EQ_OPR);
+
+	if (!OidIsValid(type->lt_opr) || key->eqop != type->eq_opr)
+		plan_refuse(planner, psprintf("Its %s has a key of type %s that is not compared by a default ordering.", clause, format_type_be(type->type_id)),
+					"Cast the key to a type that can be sorted, and do not sort it with USING.");
+}
+
+/* The query goes on to select from the ranking, with its junk entries, which a later LIMIT may sort by. */
+static void
+cut_ranking(Planner *planner, Query *query, List *keys, RankSpec spec)
+{
+	List *exprs = without_repeats(keys);
+	ListCell *cell;
+
+	spec.nkeys = list_length(exprs);
+	spec.sorts = palloc(list_length(query->sortClause) * sizeof(SortColumn));
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		entry->expr = (Expr *) var_holding((Node *) entry->expr, position_or_append(&exprs, entry->expr));
+	}
+	foreach(cell, query->sortClause)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		int column = castNode(Var, get_sortgroupclause_expr(clause, query->targetList))->varattno - 1;
+
+		if (column >= spec.nkeys)
+			spec.sorts[spec.nsorts++] = (SortColumn){column, clause->sortop, clause->nulls_first};
+	}
+
+	PlanNode *input = fragment_node_create(planner, extract_rows(query, exprs), false);
+
+	replace_from_clause(query, node_placeholder(planner, rank_node_create(input, spec)), NULL);
+}
+
+static void
+cut_distinct_on(Planner *planner, Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->distinctClause)
+		check_sortable_key(planner, lfirst(cell), get_sortgroupclause_expr(lfirst(cell), query->targetList), "DISTINCT ON");
+
+	/* PostgreSQL calls those before or after it picks the rows, as its plan happens to be. */
+	if (query->hasTargetSRFs && query->sortClause != NIL)
+		plan_refuse(planner, "It has DISTINCT ON, ORDER BY and a set-returning function in one select list.", "Move the function to FROM, or to an outer query.");
+	cut_ranking(planner, query, get_sortgrouplist_exprs(query->distinctClause, query->targetList), (RankSpec){.end = 1});
+}
+
+/* A table has no order, so sorting alone has no effect, unless it repeats rows. */
+static void
+drop_order(const Planner *planner, Query *query)
+{
+	if (expression_returns_set((Node *) list_copy_tail(query->targetList, count_nonjunk_tlist_entries(query->targetList))))
+		plan_refuse(planner, "Its ORDER BY has a set-returning function that is not selected.", "Select it too, or remove the ORDER BY.");
+	query->sortClause = NIL;
+	drop_junk_entries(query);
+	update_query_flags(query);
+}
+
+void
+cut_distinct_and_limit(Planner *planner, Query *query)
+{
+	if (query->distinctClause != NIL)
+	{
+		check_uncorrelated(planner, query, "DISTINCT");
+		if (query->hasDistinctOn)
+			cut_distinct_on(planner, query);
+		else
+		{
+			query->groupClause = query->distinctClause;
+			cut_aggregate(planner, query);
+		}
+		query->distinctClause = NIL;
+		query->hasDistinctOn = false;
+	}
+
+	bool with_ties = query->limitOption == LIMIT_OPTION_WITH_TIES;
+	RowRange range = take_row_range(planner, query);
+
+	query->limitOption = LIMIT_OPTION_COUNT;
+	if (range.first > 0 || range.end != RANK_NO_END)
+	{
+		check_uncorrelated(planner, query, "LIMIT or OFFSET");
+		cut_ranking(planner, query, NIL, (RankSpec){.first = range.first, .end = range.end, .with_ties = with_ties});
+	}
+	drop_order(planner, query);
+}
