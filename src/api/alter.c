@@ -139,6 +139,34 @@ warn_of_readers(const Definition *definition)
 	}
 }
 
+static int
+count_retracting(const SourceSpec *specs, int count)
+{
+	int retracting = 0;
+
+	for (int i = 0; i < count; i++)
+		retracting += specs[i].retracts;
+	return retracting;
+}
+
+/* Each of the SELECT's other tables becomes a retract source, as in streaming.materialize(). */
+static void
+add_retract_sources(Alteration *alteration)
+{
+	const SourceSpec *kept = alteration->specs;
+	int nkept = alteration->nsources;
+
+	alteration->specs = source_specs_retracting(alteration->query != NULL ? alteration->query : view_read(alteration->definition->view), &alteration->nsources);
+	for (int i = 0; i < alteration->nsources; i++)
+	{
+		for (int j = 0; j < nkept; j++)
+		{
+			if (kept[j].relid == alteration->specs[i].relid)
+				alteration->specs[i] = kept[j];
+		}
+	}
+}
+
 /* The old sources that a new SELECT still reads, or failing those, its one table. */
 static void
 keep_sources_that_are_read(Alteration *alteration)
@@ -147,12 +175,17 @@ keep_sources_that_are_read(Alteration *alteration)
 	List *tables = alteration->query != NULL ? plan_list_tables(alteration->query) : definition->sources;
 
 	alteration->specs = table_sources_specs(definition->query, definition->sources);
+
+	bool is_materialized = count_retracting(alteration->specs, list_length(definition->sources)) == list_length(definition->sources);
+
 	for (int i = 0; i < list_length(definition->sources); i++)
 	{
 		if (list_member_oid(tables, alteration->specs[i].relid))
 			alteration->specs[alteration->nsources++] = alteration->specs[i];
 	}
-	if (alteration->nsources == 0)
+	if (is_materialized)
+		add_retract_sources(alteration);
+	else if (alteration->nsources == 0)
 		alteration->specs = source_specs_resolve(NULL, alteration->query, &alteration->nsources);
 }
 
@@ -194,7 +227,9 @@ reset_query(Alteration *alteration)
 	CommandCounterIncrement();
 
 	empty_sink(definition);
-	if (OidIsValid(definition->sink) && (is_new || plan->sink.columns->natts != list_length(view_read(definition->sink_view)->targetList)))
+
+	/* A replaced view may have changed a maintained query's key, and with it the index that its sink needs. */
+	if (OidIsValid(definition->sink) && (is_new || plan->maintains || plan->sink.columns->natts != list_length(view_read(definition->sink_view)->targetList)))
 		sink_follow_plan(definition, NULL, plan);
 	destination_check_command(definition, plan);
 	warn_of_readers(definition);
@@ -255,6 +290,10 @@ same_sources(const Alteration *alteration)
 
 		while (old->relid != spec->relid)
 			old++;
+		if (old->retracts != spec->retracts)
+			refuse_without_reset(definition->name, "the changes that are followed",
+								 psprintf("Source: %s. Old: %s. New: %s.", relation_qualified_name(spec->relid),
+										  old->retracts ? "retract" : "inserts", spec->retracts ? "retract" : "inserts"));
 		/* More likely forgotten than meant, so do not lead with a reset. */
 		if (old->event_time != NULL && spec->event_time == NULL)
 			ereport(ERROR,
@@ -320,11 +359,17 @@ redefine_query(const Alteration *alteration)
 
 	PlanRequest request = definition_plan_request(definition, specs, nsources, false);
 	QueryPlan *after = plan_anew(definition, &request);
-	Heritage heritage = plan_inherit(before, after);
 
-	if (alteration->query != NULL)
+	if (after->maintains && !plan_selects_equal(before, after))
+		refuse_without_reset(definition->name, "the SELECT",
+							 "With a retract source a row is taken back by computing it again, so even a filter must stay as it is.");
+
+	Heritage heritage = after->maintains ? (Heritage){.is_unchanged = true} : plan_inherit(before, after);
+	bool has_new_select = alteration->query != NULL && !after->maintains;
+
+	if (has_new_select)
 		definition->first_batch = next_batch;
-	if (alteration->query != NULL && OidIsValid(definition->sink))
+	if (has_new_select && OidIsValid(definition->sink))
 		sink_follow_plan(definition, before, after);
 	destination_check_command(definition, after);
 	state_follow_plan(definition, alteration->old_provider, before, after, &heritage);
@@ -347,8 +392,15 @@ apply_options(const Alteration *alteration)
 {
 	Definition *definition = alteration->definition;
 	const KnownProvider *provider = options_provider(definition->options);
+	SourceSpec *specs = table_sources_specs(definition->query, definition->sources);
 	QueryPlan *plan;
 
+	if (count_retracting(specs, list_length(definition->sources)) > 0)
+	{
+		PlanRequest request = definition_plan_request(definition, specs, list_length(definition->sources), false);
+
+		plan_check_maintained(&request);
+	}
 	if (provider == alteration->old_provider && OidIsValid(definition->sink) && options_parse(definition->options).foreach_batch == NULL)
 		return;
 	plan = present_plan(definition);

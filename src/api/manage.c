@@ -115,6 +115,12 @@ streaming_advance_watermark(PG_FUNCTION_ARGS)
 	OwnerScope scope = owner_enter(definition_owner(definition), definition->settings);
 
 	restore_require_finished();
+	if (table_sources_retract(table_sources_open(definition->query, false)))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("streaming query \"%s\" has no watermark", definition->name),
+				errdetail("It has a retract source, so no row is late and no window is final."),
+				errhint("Its sink already shows every window. Wait for it with streaming.process_all_available()."));
 	if (!has_event_time(definition))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

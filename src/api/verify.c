@@ -9,6 +9,7 @@
 #include "access/sysattr.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "executor/executor.h"
 #include "funcapi.h"
 #include "optimizer/optimizer.h"
 #include "storage/lmgr.h"
@@ -97,10 +98,14 @@ find_differences(Verification *verification, Findings *findings, const AttrNumbe
 		return exact_differences(verification, work_table_create(verification->workspace, verification->sink->columns), palloc0(width * sizeof(Leeway)));
 
 	findings->backlog_rows = checkpoint_backlog(findings->checkpoint, findings->sources).rows;
-	findings->held_rows = palloc(list_length(findings->sources) * sizeof(int64));
+	findings->held_rows = palloc0(list_length(findings->sources) * sizeof(int64));
 	verification->skips = findings->checkpoint->commit.total_skipped_rows > 0;
 	verification->watermark = findings->checkpoint->offsets.watermark;
-	foreach(cell, findings->sources)
+
+	/* The planner does far better with the tables themselves. */
+	bool reads_tables = verification->plan->maintains && findings->backlog_rows == 0;
+
+	foreach(cell, reads_tables ? NIL : findings->sources)
 	{
 		int index = foreach_current_index(cell);
 
@@ -110,7 +115,7 @@ find_differences(Verification *verification, Findings *findings, const AttrNumbe
 		findings->held_rows[index] = ((WorkTable *) llast(verification->sources))->rows;
 	}
 
-	NodeResult result = evaluate_plan(verification);
+	NodeResult result = verification->plan->maintains ? evaluate_maintained(verification) : evaluate_plan(verification);
 	WorkTable *exact = exact_differences(verification, cast_like_sink(verification, result.table), result.leeway);
 	WorkTable *chosen = exact->rows > 0 ? choose_like_sink(verification, result.leeway) : NULL;
 
@@ -182,8 +187,8 @@ return_differences(ReturnSetInfo *result, Workspace *workspace, const WorkTable 
 static void
 verify(ReturnSetInfo *result, const Definition *definition, const QueryPlan *plan, List *sources)
 {
-	int width = plan->sink.columns->natts;
-	const AttrNumber *attnums = definition_sink_attnums(definition, width);
+	int width = plan->maintains ? ExecCleanTargetListLength(plan->planner->uncut->targetList) : plan->sink.columns->natts;
+	const AttrNumber *attnums = definition_sink_attnums(definition, plan->sink.columns->natts);
 	Verification verification = {.workspace = workspace_create(), .plan = plan};
 	Findings findings = {.definition = definition, .sources = sources};
 	Checkpoint checkpoint;

@@ -36,7 +36,11 @@ add_input_reasons(StringInfo reasons, const Verification *verification, const Fi
 		long long read = findings->checkpoint->offsets.end.rows[foreach_current_index(cell)];
 		long long held = findings->held_rows[foreach_current_index(cell)];
 
-		if (held != read)
+		if (spec->retracts)
+			continue;
+		if (verification->sources == NIL)
+			add_reason(reasons, "Only the inserts of table \"%s\" are followed.", get_rel_name(spec->relid));
+		else if (held != read)
 			add_reason(reasons, "The query has read %lld rows of table \"%s\", which holds %lld beside the backlog: %s.", read, get_rel_name(spec->relid), held,
 					   held > read && !spec->with_history ? "start_from is latest" : "rows were deleted or updated, or partitions have come or gone");
 	}
@@ -97,6 +101,8 @@ explain_differences(const Verification *verification, const Findings *findings)
 	const char *hint = "Rows also differ if the sink was edited or had rows before, if source rows were updated, or if the query was altered.";
 	StringInfoData reasons;
 
+	if (verification->plan->maintains)
+		hint = "Rows also differ if the sink was edited. Fill it anew with streaming.alter_query(name, reset => true).";
 	initStringInfo(&reasons);
 	if (findings->checkpoint != NULL)
 	{

@@ -5,6 +5,7 @@
  * columns.  Filters are left out, since they change which rows come but not
  * what is stored.  So is all that a rename, a restore, an upgrade or parsing a
  * dumped view again can change: the names and OIDs of users' objects, and casts.
+ * A maintained query needs more: see select_print.c.
  */
 #include "postgres.h"
 
@@ -20,6 +21,7 @@
 
 #include "plan/fingerprint.h"
 #include "plan/planner.h"
+#include "plan/select_print.h"
 #include "plan/window_call.h"
 
 #define FORMAT "3"
@@ -59,8 +61,8 @@ add_operator(Fingerprint *fingerprint, Oid opno)
 	fingerprint_add(fingerprint, "%s", is_built_in(opno) ? get_opname(opno) : "operator");
 }
 
-static void
-add_type(Fingerprint *fingerprint, Oid type)
+void
+fingerprint_add_type(Fingerprint *fingerprint, Oid type)
 {
 	type = getBaseType(type);
 	if (is_built_in(type))
@@ -273,7 +275,7 @@ add_plan_node(Fingerprint *fingerprint, const PlanNode *node)
 	fingerprint_add(fingerprint, "(");
 	node->methods->fingerprint(node, fingerprint);
 	for (int i = 0; i < node->columns->natts && node->kind != NODE_SOURCE; i++)
-		add_type(fingerprint, TupleDescAttr(node->columns, i)->atttypid);
+		fingerprint_add_type(fingerprint, TupleDescAttr(node->columns, i)->atttypid);
 	foreach(cell, node->inputs)
 		add_plan_node(fingerprint, lfirst(cell));
 	fingerprint_add(fingerprint, ")");
@@ -313,6 +315,8 @@ plan_fingerprint(const QueryPlan *plan, List *sources)
 	/* The last fragment only shapes the output. */
 	foreach(cell, plan->root->inputs)
 		add_plan_node(&fingerprint, lfirst(cell));
+	if (plan->maintains)
+		fingerprint_add_select(&fingerprint, plan->planner, sources);
 	return fingerprint.text.data;
 }
 

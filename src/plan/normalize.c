@@ -162,6 +162,7 @@ normalize_query(Planner *planner)
 	inline_ctes(planner, query);
 	resolve_all_join_aliases((Node *) query, NULL);
 	prune_subqueries(planner, query);
+	planner->over_tables = planner->maintains ? copyObject(query) : NULL;
 
 	List *queries = all_queries(query);
 
@@ -174,5 +175,6 @@ normalize_query(Planner *planner)
 							request->name, get_rel_name(request->sources[i].relid)),
 					 errhint("List in \"sources\" only tables that the SELECT reads.")));
 	}
+	planner->uncut = planner->maintains ? copyObject(query) : NULL;
 	return query;
 }

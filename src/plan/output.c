@@ -117,20 +117,18 @@ write_final(const Planner *planner, AggregateNode *aggregate)
 }
 
 static void
-refuse_option(const Planner *planner, const char *option, const char *detail, const char *hint)
+refuse_option(const PlanRequest *request, const char *option, const char *detail, const char *hint)
 {
 	ereport(ERROR,
 			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot use option \"%s\" for streaming query \"%s\", which has a retract source", option, planner->request->name),
+			errmsg("cannot use option \"%s\" for streaming query \"%s\", which has a retract source", option, request->name),
 			errdetail("%s", detail),
 			errhint("%s", hint));
 }
 
-static void
-check_maintained_request(const Planner *planner)
+void
+plan_check_maintained(const PlanRequest *request)
 {
-	const PlanRequest *request = planner->request;
-
 	if (request->mode == OUTPUT_APPEND)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -138,15 +136,15 @@ check_maintained_request(const Planner *planner)
 				errdetail("It has a retract source, so no row is ever final."),
 				errhint("Use update mode, or give the sources changes => 'inserts'."));
 	if (request->state_ttl > 0)
-		refuse_option(planner, "state_ttl", "A row can change at any time, and its state is needed to take it back.",
+		refuse_option(request, "state_ttl", "A row can change at any time, and its state is needed to take it back.",
 					  "Delete old rows from the source, which frees their state.");
 	if (request->dedup_within_watermark)
-		refuse_option(planner, "dedup_within_watermark", "Such a query has no watermark, and forgets no key.", "Leave the option out.");
+		refuse_option(request, "dedup_within_watermark", "Such a query has no watermark, and forgets no key.", "Leave the option out.");
 	if (request->keeps_rejects)
-		refuse_option(planner, "rejects", "No row of such a query is late, and none is skipped.", "Leave the option out.");
+		refuse_option(request, "rejects", "No row of such a query is late, and none is skipped.", "Leave the option out.");
 	if (request->skip_errors)
-		refuse_option(planner, "on_error", "A row that was skipped when it came might not be when it goes.",
-					  "Leave such rows out with a WHERE or a CASE.");
+		refuse_option(request, "on_error", "A row that was skipped when it came might not be when it goes.",
+					  "Leave such rows out with a WHERE or a CASE, or correct them in the source when the query fails.");
 }
 
 /* The aggregate whose rows are all that a row-wise query reads, or NULL. */
@@ -166,7 +164,7 @@ plan_maintained_output(Planner *planner, Query *query)
 	SinkSpec *sink = &plan->sink;
 	AggregateNode *aggregate = only_aggregate(planner, query);
 
-	check_maintained_request(planner);
+	plan_check_maintained(planner->request);
 	plan->maintains = true;
 	plan->mode = planner->request->mode == OUTPUT_DEFAULT ? OUTPUT_UPDATE : planner->request->mode;
 

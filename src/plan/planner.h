@@ -67,6 +67,8 @@ typedef struct Planner
 	const PlanRequest *request;
 	QueryPlan *plan;
 	bool maintains;			 /* has it a retract source?  All rows may then have weights. */
+	Query *over_tables;		 /* if so, the normalized SELECT, */
+	Query *uncut;			 /* and the same over the sources' placeholders */
 	List *nodes;			 /* a placeholder names its node by position */
 	List **source_consumers; /* for each source */
 	bool reads_final_groups; /* does an operator take an aggregate's closed windows? */
@@ -264,6 +266,7 @@ extern Expiry expiry_among(const TimeBound *times, int ncolumns);
 
 /* fingerprint.c */
 extern void fingerprint_add(Fingerprint *fingerprint, const char *format, ...) pg_attribute_printf(2, 3);
+extern void fingerprint_add_type(Fingerprint *fingerprint, Oid type);
 extern void fingerprint_add_expr(Fingerprint *fingerprint, Query *query, Node *expr);
 
 #endif

@@ -102,6 +102,22 @@ row_stash_fits(const RowStash *stash, const Rows *rows)
 	return true;
 }
 
+/* A vector gets weights with the first row that has one. */
+static void
+append_weights(RowStash *stash, Rows *to, const Rows *from, int first, int count)
+{
+	int64 *weights = unconstify(int64 *, to->weights);
+
+	if (weights == NULL)
+	{
+		to->weights = weights = palloc(VECTOR_ROWS * sizeof(int64));
+		stash->bytes += VECTOR_ROWS * sizeof(int64);
+		for (int i = 0; i < VECTOR_ROWS; i++)
+			weights[i] = 1;
+	}
+	memcpy(weights + to->count, from->weights + first, count * sizeof(int64));
+}
+
 void
 row_stash_add(RowStash *stash, const Rows *rows)
 {
@@ -117,6 +133,8 @@ row_stash_add(RowStash *stash, const Rows *rows)
 			if (rows->columns[i].values != NULL)
 				append_column(stash, TupleDescAttr(stash->desc, i), &last->columns[i], last->count, &rows->columns[i], first, count);
 		}
+		if (rows->weights != NULL)
+			append_weights(stash, last, rows, first, count);
 		last->count += count;
 		stash->count += count;
 		first += count;

@@ -127,9 +127,9 @@ choose_among_ties(Verification *verification, const FragmentNode *root, const Le
 WorkTable *
 choose_like_sink(Verification *verification, const Leeway *leeway)
 {
-	const FragmentNode *root = (const FragmentNode *) verification->plan->root;
+	const FragmentNode *root = verification->root;
 
-	if (verification->last_inputs == NIL)
+	if (verification->last_inputs == NIL && !verification->plan->maintains)
 		return NULL;
 	return root->whole ? choose_among_ties(verification, root, leeway) : choose_after_operator(verification, root, leeway);
 }

@@ -1,6 +1,7 @@
 /*
  * What a query has consumed of a source.  A row commits together with its copy in
- * the change log, so under one snapshot that is the table less the backlog.
+ * the change log, so under one snapshot that is the table less the backlog:
+ * without the rows that it adds, and with those that it takes back.
  */
 #include "postgres.h"
 
@@ -10,7 +11,15 @@
 #include "utils/rel.h"
 
 #include "catalog/view.h"
+#include "vector/row_stash.h"
 #include "verify/verify.h"
+
+typedef struct Backlog
+{
+	RowConsumer input;
+	WorkTable *added;
+	WorkTable *removed;
+} Backlog;
 
 static WorkTable *
 read_table(Workspace *workspace, Relation relation, const Bitmapset *columns)
@@ -62,6 +71,31 @@ subtract(Workspace *workspace, const WorkTable *table, const WorkTable *backlog,
 					   sql_list(sql_columns("", 0, table->width)), sql_numbered(table), unread->name);
 }
 
+static void
+split_by_weight(RowConsumer *self, const Rows *rows)
+{
+	const Backlog *backlog = (Backlog *) self;
+
+	if (rows->weights == NULL)
+	{
+		rows_push(&backlog->added->input, rows);
+		return;
+	}
+
+	Rows row = {.columns = palloc(rows->ncolumns * sizeof(Vector))};
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		WorkTable *table = rows->weights[i] > 0 ? backlog->added : backlog->removed;
+
+		(void) rows_slice(rows, i, 1, &row);
+		row.weights = NULL;
+		for (int64 copies = Max(rows->weights[i], -rows->weights[i]); copies > 0; copies--)
+			rows_push(&table->input, &row);
+	}
+	pfree(row.columns);
+}
+
 WorkTable *
 consumed_rows(Workspace *workspace, Source *source, const Bitmapset *columns, SourceOffset committed)
 {
@@ -75,15 +109,17 @@ consumed_rows(Workspace *workspace, Source *source, const Bitmapset *columns, So
 	if (latest.rows == committed.rows)
 		return table;
 
-	WorkTable *backlog = work_table_create(workspace, table->columns);
+	Backlog backlog = {{split_by_weight}, work_table_create(workspace, table->columns), work_table_create(workspace, table->columns)};
 
 	/* The event time is not needed, and may be what fails the query. */
 	source->spec.event_time = NULL;
-	source->methods->read(source, committed, latest, &backlog->input, &stats);
+	source->methods->read(source, committed, latest, &backlog.input, &stats);
+	work_run(workspace, work_parse(workspace, psprintf("TABLE %s", backlog.removed->name), NIL, 0), table);
 
-	WorkTable *consumed = subtract(workspace, table, backlog, read);
+	WorkTable *consumed = subtract(workspace, table, backlog.added, read);
 
 	work_table_drop(table);
-	work_table_drop(backlog);
+	work_table_drop(backlog.added);
+	work_table_drop(backlog.removed);
 	return consumed;
 }

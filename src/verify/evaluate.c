@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
@@ -329,6 +330,32 @@ evaluate_plan(Verification *verification)
 
 	NodeResult result = evaluate(verification, verification->plan->root);
 
+	verification->root = (const FragmentNode *) verification->plan->root;
 	result.table = without_failing_rows(verification, result.table, &(RowTrial){try_cast});
 	return result;
+}
+
+/* No row is late and none is held back, so the SELECT can run in one piece. */
+NodeResult
+evaluate_maintained(Verification *verification)
+{
+	const Planner *planner = verification->plan->planner;
+	FragmentNode *root = palloc0(sizeof(FragmentNode));
+	List *inputs = NIL;
+	ListCell *cell;
+
+	root->query = verification->sources != NIL ? planner->uncut : planner->over_tables;
+	root->node.columns = ExecCleanTypeFromTL(root->query->targetList);
+	root->whole = true;
+	verification->root = root;
+	foreach(cell, placeholders_in((Node *) root->query))
+	{
+		NodeResult *input = palloc(sizeof(NodeResult));
+
+		*input = evaluate(verification, placeholder_node(planner, lfirst(cell)));
+		inputs = lappend(inputs, input);
+		verification->last_inputs = lappend(verification->last_inputs, input->table);
+	}
+	return (NodeResult){work_run_fragment(verification->workspace, root->query, verification->last_inputs),
+						leeway_of_fragment(verification, root->query, inputs)};
 }

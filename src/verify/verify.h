@@ -37,6 +37,7 @@ typedef struct Verification
 {
 	Workspace *workspace;
 	const QueryPlan *plan;
+	const FragmentNode *root; /* what gives the result, once that is evaluated */
 	Timestamp watermark; /* of the last committed batch */
 	List *sources;		 /* a WorkTable of the consumed rows of each */
 	WorkTable *sink;	 /* its rows, in the query's columns */
@@ -51,13 +52,16 @@ typedef struct Verification
 } Verification;
 
 /*
- * consumed.c: the rows of a source's table, less those that come after "committed".
+ * consumed.c: the rows of a source's table, as they were at "committed".
  * Only the attribute numbers in "columns" are filled.
  */
 extern WorkTable *consumed_rows(Workspace *workspace, Source *source, const Bitmapset *columns, SourceOffset committed);
 
 /* evaluate.c: what the plan gives for the sources' rows as one batch, as far as that is final. */
 extern NodeResult evaluate_plan(Verification *verification);
+
+/* The same for a maintained query.  If verification->sources is NIL, its tables are read as they stand. */
+extern NodeResult evaluate_maintained(Verification *verification);
 
 typedef struct RowTrial
 {

@@ -33,6 +33,10 @@ care_may_help(const Execution *execution, const ErrorData *error)
 
 	if (!is_data_error(error) || !execution->in_plan)
 		return false;
+
+	/* The checks of stateful operators know no weights. */
+	if (plan->maintains && plan_failed_in_state(plan))
+		return false;
 	if (execution->careful_batches > 0)
 		return !execution->checks_inputs && plan_failed_in_state(plan) && execution->options.skip_errors;
 
