@@ -12,6 +12,7 @@
 #include "utils/syscache.h"
 
 #include "operator/kept.h"
+#include "operator/kept_distinct.h"
 #include "operator/kept_inputs.h"
 #include "operator/kept_readers.h"
 #include "operator/kept_writes.h"
@@ -31,6 +32,7 @@ struct KeptAggregates
 	int results_store;
 	Method *methods;
 	List *inputs; /* KeptInputs */
+	KeptDistinct *distinct; /* or NULL */
 	RecordType *key_type;
 	RecordType *results_type;
 	TupleDesc results;
@@ -143,8 +145,15 @@ kept_create(List *aggrefs, TupleDesc input, int nkeys, bool use_native, Operator
 
 	for (int i = 0; i < BAG_METHODS; i++)
 		bags[i] = (KeptInputsSpec){.input = input, .nkeys = nkeys, .use_native = use_native, .has_trees = i == METHOD_MERGED, .ignores_copies = true};
+	kept->distinct = kept_distinct_begin(input, nkeys, OPERATOR_MAX_STORES - state->nstores - BAG_METHODS * KEPT_INPUTS_STORES);
 	for (int i = 0; i < list_length(aggrefs); i++)
-		assign_to_bag(kept, bags, list_nth(aggrefs, i), i);
+	{
+		if (kept_distinct_offer(kept->distinct, list_nth(aggrefs, i), i))
+			kept->methods[i] = METHOD_COUNTED;
+		else
+			assign_to_bag(kept, bags, list_nth(aggrefs, i), i);
+	}
+	kept->distinct = kept_distinct_complete(kept->distinct, state);
 	for (int i = 0; i < BAG_METHODS; i++)
 	{
 		if (bags[i].aggrefs != NIL)
@@ -158,6 +167,8 @@ kept_add(KeptAggregates *kept, const Rows *rows)
 {
 	for (int i = 0; i < list_length(kept->inputs); i++)
 		kept_inputs_add(list_nth(kept->inputs, i), rows);
+	if (kept->distinct != NULL)
+		kept_distinct_add(kept->distinct, rows);
 }
 
 void
@@ -208,6 +219,8 @@ kept_update(KeptAggregates *kept, const Vector *keys, int count, const bool *is_
 	}
 	for (int i = 0; i < list_length(kept->inputs); i++)
 		kept_inputs_update(list_nth(kept->inputs, i), &results);
+	if (kept->distinct != NULL)
+		kept_distinct_update(kept->distinct, &results);
 	write_results(kept, &results, stored);
 	MemoryContextSwitchTo(caller);
 }
@@ -217,6 +230,8 @@ kept_end_batch(KeptAggregates *kept)
 {
 	for (int i = 0; i < list_length(kept->inputs); i++)
 		kept_inputs_end_batch(list_nth(kept->inputs, i));
+	if (kept->distinct != NULL)
+		kept_distinct_end_batch(kept->distinct);
 	MemoryContextReset(kept->results_memory);
 }
 
@@ -239,5 +254,5 @@ kept_readers(const KeptAggregates *kept)
 
 	for (int i = 0; i < list_length(kept->inputs); i++)
 		readers = list_concat(readers, kept_inputs_readers(list_nth(kept->inputs, i)));
-	return readers;
+	return kept->distinct != NULL ? list_concat(readers, kept_distinct_readers(kept->distinct)) : readers;
 }

@@ -80,3 +80,17 @@ tally_read(Tally *tally, RecordType *type, StringInfo in, MemoryContext memory)
 			report_damaged_state();
 	}
 }
+
+int64
+tally_stored_total(StringInfo in)
+{
+	int64 total = 0;
+	int64 count;
+
+	while ((count = get_count(in)) > 0)
+	{
+		total = weight_sum(total, count);
+		(void) get_bytes(in, get_count(in));
+	}
+	return total;
+}

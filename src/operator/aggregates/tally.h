@@ -33,4 +33,7 @@ extern Bytes tally_first(const Tally *tally);
 extern void tally_write(const Tally *tally, RecordType *type, StringInfo out);
 extern void tally_read(Tally *tally, RecordType *type, StringInfo in, MemoryContext memory);
 
+/* The sum of the counts in what tally_write() gave. */
+extern int64 tally_stored_total(StringInfo in);
+
 #endif
