@@ -30,8 +30,9 @@ typedef struct Round
 	int64 minors[VECTOR_ROWS]; /* the entry's, or else one that is free */
 	Bytes values[VECTOR_ROWS]; /* their counts are what is added */
 	int64 old_counts[VECTOR_ROWS];
-	uint16 rows[VECTOR_ROWS]; /* the first that asked for each */
-	bool keeps_notes;
+	uint16 origins[VECTOR_ROWS]; /* the first row that asked for each */
+	bool keeps_notes;	/* are the values' notes added to the stored ones? */
+	bool reports_notes; /* changes to one entry then cannot be merged */
 	uint32 row_offset;
 } Round;
 
@@ -174,7 +175,7 @@ match_entry(void *arg, int index, StatePosition position, Bytes value)
 	round->minors[index] = position.minor;
 	round->old_counts[index] = numbers_of(value)[COUNT_WORD];
 	if (round->keeps_notes)
-		numbers_of(round->values[index])[NOTE_WORD] = numbers_of(value)[NOTE_WORD];
+		numbers_of(round->values[index])[NOTE_WORD] = weight_sum(numbers_of(round->values[index])[NOTE_WORD], numbers_of(value)[NOTE_WORD]);
 	return false;
 }
 
@@ -239,7 +240,7 @@ apply_round(Bag *bag)
 			fates[i] = *count > 0 ? FATE_NEW : FATE_NONE;
 		else
 			fates[i] = *count > 0 ? FATE_CHANGED : FATE_GONE;
-		bag->growth[round->rows[i]] = (int8) ((fates[i] == FATE_NEW) - (fates[i] == FATE_GONE));
+		bag->growth[round->origins[i]] = (int8) ((fates[i] == FATE_NEW) - (fates[i] == FATE_GONE));
 	}
 	write_entries(bag, fates, FATE_NEW);
 	write_entries(bag, fates, FATE_CHANGED);
@@ -258,7 +259,7 @@ add_to_round(Round *round, uint16 *slots, Bytes key, uint32 hash, int64 major, B
 
 		if (round->majors[other] != major || round->hashes[other] != hash)
 			continue;
-		if (!record_identical(round->keys[other], key) || !same_row(round, round->values[other], value))
+		if (round->reports_notes || !record_identical(round->keys[other], key) || !same_row(round, round->values[other], value))
 			return false;
 		numbers_of(value)[COUNT_WORD] = weight_sum(numbers_of(value)[COUNT_WORD], numbers_of(round->values[other])[COUNT_WORD]);
 		round->values[other] = value;
@@ -272,13 +273,34 @@ add_to_round(Round *round, uint16 *slots, Bytes key, uint32 hash, int64 major, B
 	return true;
 }
 
+/* Applies those of the waiting rows that fit in one round, and returns how many still wait. */
+static int
+run_round(Bag *bag, const Records *keys, const Records *values, const int64 *majors, uint16 *waiting, int count)
+{
+	Round *round = &bag->round;
+	uint16 slots[1 << SLOT_BITS];
+	int left = 0;
+
+	memset(slots, 0xff, sizeof(slots));
+	round->count = 0;
+	for (int i = 0; i < count; i++)
+	{
+		int row = waiting[i];
+
+		round->origins[round->count] = row;
+		if (!add_to_round(round, slots, keys->items[row], keys->hashes[row], majors[row], values->items[row]))
+			waiting[left++] = row;
+	}
+	apply_round(bag);
+	return left;
+}
+
 void
 bag_change(Bag *bag, const Records *keys, const Rows *rows, const int64 *notes, const int64 *majors)
 {
 	const Records *values = pack_values(bag, rows);
 	int64 hashes[VECTOR_ROWS];
 	uint16 waiting[VECTOR_ROWS];
-	uint16 slots[1 << SLOT_BITS];
 
 	if (majors == NULL)
 	{
@@ -291,29 +313,52 @@ bag_change(Bag *bag, const Records *keys, const Rows *rows, const int64 *notes, 
 		if (notes != NULL)
 			numbers_of(values->items[row])[NOTE_WORD] = notes[row];
 		waiting[row] = row;
-		bag->growth[row] = 0;
 	}
 	bag->round.keeps_notes = notes == NULL && bag->nnumbers > NOTE_WORD;
-	for (int count = rows->count, left; count > 0; count = left)
-	{
-		memset(slots, 0xff, sizeof(slots));
-		bag->round.count = left = 0;
-		for (int i = 0; i < count; i++)
-		{
-			int row = waiting[i];
-
-			bag->round.rows[bag->round.count] = row;
-			if (!add_to_round(&bag->round, slots, keys->items[row], keys->hashes[row], majors[row], values->items[row]))
-				waiting[left++] = row;
-		}
-		apply_round(bag);
-	}
+	bag->round.reports_notes = false;
+	memset(bag->growth, 0, rows->count);
+	for (int count = rows->count; count > 0;)
+		count = run_round(bag, keys, values, majors, waiting, count);
 }
 
 const int8 *
 bag_growth(const Bag *bag)
 {
 	return bag->growth;
+}
+
+void
+bag_add_to_notes(Bag *bag, const Records *keys, const Rows *rows, int64 *counts, int64 *notes)
+{
+	const Records *values = pack_values(bag, rows);
+	Round *round = &bag->round;
+	int64 majors[VECTOR_ROWS];
+	uint16 waiting[VECTOR_ROWS];
+
+	hash_rows(bag, rows, values, majors);
+	for (int row = 0; row < rows->count; row++)
+	{
+		numbers_of(values->items[row])[NOTE_WORD] = row_weight(rows, row);
+		waiting[row] = row;
+	}
+	round->keeps_notes = round->reports_notes = true;
+	for (int count = rows->count; count > 0;)
+	{
+		count = run_round(bag, keys, values, majors, waiting, count);
+		for (int i = 0; i < round->count; i++)
+		{
+			counts[round->origins[i]] = round->old_counts[i];
+			notes[round->origins[i]] = numbers_of(round->values[i])[NOTE_WORD];
+			if (round->old_counts[i] == 0 || notes[round->origins[i]] < 0)
+				report_negative_count();
+		}
+	}
+}
+
+bool
+bag_is_empty(const Bag *bag)
+{
+	return store_of(bag)->methods->count(store_of(bag)) == 0;
 }
 
 static void
@@ -358,8 +403,8 @@ bag_scan_range(Bag *bag, const Records *keys, const int64 *low, const int64 *hig
 		show_found(bag);
 }
 
-void
-bag_scan(Bag *bag, const Records *keys, BagVisitor visitor, void *arg)
+static void
+scan_whole_keys(Bag *bag, const Records *keys, int64 limit, BagVisitor visitor, void *arg)
 {
 	int64 low[VECTOR_ROWS];
 	int64 high[VECTOR_ROWS];
@@ -369,5 +414,17 @@ bag_scan(Bag *bag, const Records *keys, BagVisitor visitor, void *arg)
 		low[i] = PG_INT64_MIN;
 		high[i] = PG_INT64_MAX;
 	}
-	bag_scan_range(bag, keys, low, high, PG_INT64_MAX, visitor, arg);
+	bag_scan_range(bag, keys, low, high, limit, visitor, arg);
+}
+
+void
+bag_scan(Bag *bag, const Records *keys, BagVisitor visitor, void *arg)
+{
+	scan_whole_keys(bag, keys, PG_INT64_MAX, visitor, arg);
+}
+
+void
+bag_scan_first(Bag *bag, const Records *keys, BagVisitor visitor, void *arg)
+{
+	scan_whole_keys(bag, keys, 1, visitor, arg);
 }

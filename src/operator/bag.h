@@ -41,8 +41,16 @@ extern void bag_change(Bag *bag, const Records *keys, const Rows *rows, const in
 /* For each row of the last change, 1 if it made an entry, -1 if it removed one, and otherwise 0. */
 extern const int8 *bag_growth(const Bag *bag);
 
+/* Adds each row's weight to the note of its entry, which must exist.  Gives the entry's count, and the note that results. */
+extern void bag_add_to_notes(Bag *bag, const Records *keys, const Rows *rows, int64 *counts, int64 *notes);
+
+extern bool bag_is_empty(const Bag *bag);
+
 /* Visits all entries of each key in turn, in order of position. */
 extern void bag_scan(Bag *bag, const Records *keys, BagVisitor visitor, void *arg);
+
+/* The same for the first entry of each key. */
+extern void bag_scan_first(Bag *bag, const Records *keys, BagVisitor visitor, void *arg);
 
 /* The same for the major positions from low[i] to high[i], and at most "limit" entries of each key. */
 extern void bag_scan_range(Bag *bag, const Records *keys, const int64 *low, const int64 *high, int64 limit,

@@ -7,6 +7,8 @@
 #ifndef STREAMING_JOIN_H
 #define STREAMING_JOIN_H
 
+#include "nodes/bitmapset.h"
+
 #include "operator/expiry.h"
 #include "operator/input_check.h"
 #include "vector/expression.h"
@@ -27,6 +29,10 @@ typedef struct JoinSideSpec
 	Expiry expiry;
 	int time_column; /* orders the side's state; -1 on both sides or on neither */
 	int64 reach;	 /* a partner's time is at most this much after the row's */
+
+	/* For weighted rows. */
+	int values_read; /* the first so many are read after the join; the others only by its condition */
+	bool only_inserts;
 } JoinSideSpec;
 
 typedef struct JoinSpec
@@ -35,7 +41,20 @@ typedef struct JoinSpec
 	TupleDesc key;
 	JoinSideSpec sides[2];
 	VectorExpr *condition; /* over an output row; NULL if equal keys are enough */
+
+	bool weighted;
+	Bitmapset *keys_matching_nulls; /* only if it is weighted */
 } JoinSpec;
+
+/* Of the output, counted from 0. */
+static inline Bitmapset *
+join_columns_read(const JoinSpec *spec)
+{
+	int first_right = spec->sides[LEFT_SIDE].values->natts;
+
+	return bms_add_range(bms_add_range(NULL, 0, spec->sides[LEFT_SIDE].values_read - 1), first_right,
+						 first_right + spec->sides[RIGHT_SIDE].values_read - 1);
+}
 
 /* Does a row of this side that never matches give output? */
 static inline bool

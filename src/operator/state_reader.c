@@ -174,6 +174,34 @@ join_reader_create(const OperatorState *state, int side, JoinType type)
 }
 
 static void
+read_bag_rows(StateReader *self, const StateEntries *entries, int column)
+{
+	Reader *reader = (Reader *) self;
+	Vector *values = read_keys(self, entries);
+
+	records_unpack(reader->row_type, entries->values, entries->keys.count, values + JOIN_COLUMN_SIDE + 1);
+	for (int row = 0; row < entries->keys.count; row++)
+		set_cell(&values[JOIN_COLUMN_SIDE], row, reader->label, false);
+}
+
+StateReader *
+weighted_join_reader_create(const OperatorState *state, int side)
+{
+	TupleDesc stored = state->schemas[side].value;
+	TupleDesc value = CreateTemplateTupleDesc(1 + stored->natts);
+
+	TupleDescInitBuiltinEntry(value, JOIN_COLUMN_SIDE + 1, "join_side", TEXTOID, -1, 0);
+	for (int number = 1; number <= stored->natts; number++)
+		TupleDescCopyEntry(value, (AttrNumber) (1 + number), stored, (AttrNumber) number);
+
+	Reader *reader = reader_create(state, side, state->schemas[side].key, value, read_bag_rows);
+
+	reader->label = CStringGetTextDatum(state->store_names[side]);
+	reader->row_type = record_type_create(stored, false);
+	return &reader->base;
+}
+
+static void
 read_limit(StateReader *self, const StateEntries *entries, int column)
 {
 	Vector *values = read_keys(self, entries);

@@ -33,6 +33,7 @@ extern StateReader *group_reader_create(const OperatorState *state, const Aggreg
 extern StateReader *key_reader_create(const OperatorState *state, int store, const char *aggregate);
 
 extern StateReader *join_reader_create(const OperatorState *state, int side, JoinType type);
+extern StateReader *weighted_join_reader_create(const OperatorState *state, int side);
 extern StateReader *limit_reader_create(const OperatorState *state);
 
 #endif

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -78,4 +79,40 @@ equality_keys(Node *condition, const Bitmapset *left, const Bitmapset *right, Ex
 	*left_key = as_key(left_side, type, comparison->inputcollid);
 	*right_key = as_key(right_side, type, comparison->inputcollid);
 	return true;
+}
+
+/* The equality in an IS NOT DISTINCT FROM, or NULL. */
+static OpExpr *
+null_safe_equality(Node *condition)
+{
+	if (!is_notclause(condition) || !IsA(get_notclausearg(condition), DistinctExpr))
+		return NULL;
+
+	OpExpr *comparison = (OpExpr *) copyObject(get_notclausearg(condition));
+
+	NodeSetTag(comparison, T_OpExpr);
+	return comparison;
+}
+
+static Node *
+with_names_as_text(Node *condition)
+{
+	if (!is_opclause(condition) || (((OpExpr *) condition)->opno != NameEqualTextOperator && ((OpExpr *) condition)->opno != get_commutator(NameEqualTextOperator)))
+		return condition;
+
+	OpExpr *comparison = (OpExpr *) copyObject(condition);
+	ListCell *cell;
+
+	foreach(cell, comparison->args)
+		lfirst(cell) = as_key(lfirst(cell), TEXTOID, comparison->inputcollid);
+	return (Node *) comparison;
+}
+
+bool
+maintained_join_key(Node *condition, const Bitmapset *left, const Bitmapset *right, JoinKey *key)
+{
+	OpExpr *null_safe = null_safe_equality(condition);
+
+	key->nulls_match = null_safe != NULL;
+	return equality_keys(with_names_as_text(null_safe != NULL ? (Node *) null_safe : condition), left, right, &key->sides[0], &key->sides[1]);
 }

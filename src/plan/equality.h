@@ -13,4 +13,13 @@
  */
 extern bool equality_keys(Node *condition, const Bitmapset *left, const Bitmapset *right, Expr **left_key, Expr **right_key);
 
+typedef struct JoinKey
+{
+	Expr *sides[2];
+	bool nulls_match;
+} JoinKey;
+
+/* The same for a join of weighted rows, which also takes IS NOT DISTINCT FROM, and name = text. */
+extern bool maintained_join_key(Node *condition, const Bitmapset *left, const Bitmapset *right, JoinKey *key);
+
 #endif

@@ -14,7 +14,9 @@
 #include "rewrite/rewriteManip.h"
 
 #include "operator/join.h"
+#include "plan/disjunction.h"
 #include "plan/join_node.h"
+#include "plan/join_order.h"
 #include "plan/join_tree.h"
 #include "plan/time_distance.h"
 
@@ -56,6 +58,8 @@ take_side(const Planner *planner, Query *query, Meeting *meeting, int side)
 			filters = lappend(filters, lfirst(cell));
 			meeting->conditions = foreach_delete_current(meeting->conditions, cell);
 		}
+		else if (planner->maintains && !join_preserves(meeting->type, side))
+			filters = list_concat(filters, conjuncts_of(implied_filter(lfirst(cell), result.relids)));
 	}
 	result.select = extract_select(query, meeting->items[side], filters, NIL);
 	return result;
@@ -179,6 +183,22 @@ is_bridge(Node *item, List *streams, List *links, const Bitmapset *not_streams)
 	return touched > 1;
 }
 
+/* The streams on the right of the last join.  Only last_to_join() sees the ties that a bridge makes. */
+static List *
+right_streams(const Planner *planner, Query *query, List *items, List *streams, List *conditions)
+{
+	List *links = links_of(query, items, conditions);
+	Bitmapset *not_streams = bms_difference(relids_of_items(items), relids_of_items(streams));
+	bool bridged = false;
+	ListCell *cell;
+
+	foreach(cell, list_difference_ptr(items, streams))
+		bridged = bridged || is_bridge(lfirst(cell), streams, links, not_streams);
+	if (planner->maintains && !bridged)
+		return right_of_last_join(query, streams, conditions);
+	return list_make1(last_to_join(query, items, streams, conditions));
+}
+
 /*
  * Other items go below the join only if it needs them.  Above it they take no
  * room in its state, and a window there still follows the watermark.
@@ -189,8 +209,8 @@ cut_inner_join(Planner *planner, Query *query, Node **tree, List *items, List *s
 	List *links = links_of(query, items, conditions);
 	Bitmapset *all = relids_of_items(items);
 	Bitmapset *not_streams = bms_difference(all, relids_of_items(streams));
-	Node *last = last_to_join(query, items, streams, conditions);
-	Meeting meeting = {.type = JOIN_INNER, .items = {list_delete_ptr(list_copy(streams), last), list_make1(last)}};
+	List *last = right_streams(planner, query, items, streams, conditions);
+	Meeting meeting = {.type = JOIN_INNER, .items = {list_difference_ptr(streams, last), last}};
 	RangeTblRef *reference = makeNode(RangeTblRef);
 	List *above = list_make1(reference);
 	List *later_conditions = NIL;
@@ -264,6 +284,8 @@ cut_tree(Planner *planner, Query *query, Node **tree)
 	ListCell *cell;
 
 	check_stack_depth();
+	if (planner->maintains)
+		conditions = with_common_conditions_apart(conditions);
 	foreach(cell, items)
 	{
 		if (has_stream(query, lfirst(cell)))
@@ -276,7 +298,14 @@ cut_tree(Planner *planner, Query *query, Node **tree)
 	}
 
 	JoinExpr *join = linitial_node(JoinExpr, streams);
+	Node *reordered = planner->maintains ? with_semi_join_first(query, join) : NULL;
 
+	if (reordered != NULL)
+	{
+		*tree = (Node *) makeFromExpr(lcons(reordered, list_delete_ptr(items, join)), conjunction_of(conditions));
+		cut_tree(planner, query, tree);
+		return;
+	}
 	conditions = push_into_preserved_side(join, conditions);
 	if (!has_stream(query, join->larg) || !has_stream(query, join->rarg))
 	{
@@ -288,6 +317,8 @@ cut_tree(Planner *planner, Query *query, Node **tree)
 	Meeting meeting = {join->jointype, {list_make1(join->larg), list_make1(join->rarg)}, conjuncts_of(join->quals)};
 	RangeTblRef *reference = makeNode(RangeTblRef);
 
+	if (planner->maintains)
+		meeting.conditions = with_common_conditions_apart(meeting.conditions);
 	foreach(cell, items)
 	{
 		if (lfirst(cell) == join)

@@ -10,6 +10,7 @@
 
 #include "operator/join.h"
 #include "operator/result_check.h"
+#include "operator/weighted_join.h"
 #include "plan/equality.h"
 #include "plan/join_node.h"
 #include "plan/time_distance.h"
@@ -76,13 +77,11 @@ join_node_condition(const PlanNode *node)
 }
 
 static void
-join_build(PlanNode *node, Planner *planner, RowConsumer *output)
+compile_condition(JoinNode *join, Planner *planner)
 {
-	JoinNode *join = (JoinNode *) node;
+	PlanNode *node = &join->node;
 	JoinSpec *spec = &join->spec;
-	bool unbounded = false;
 
-	node_add_line(node, "%s join of streams by %s", join_name(spec->type), columns_text(spec->key));
 	node_add_obstacles(node, key_obstacles(spec->key));
 	if (join->condition != NULL)
 	{
@@ -90,6 +89,16 @@ join_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		node_add_line(node, "Condition: %s (%s)", expr_text((Node *) join->condition, column_names(node->columns)), evaluation_text(vector_expr_obstacles(spec->condition) == NIL));
 		node_add_obstacles(node, expr_obstacles(planner, spec->condition));
 	}
+}
+
+static void
+join_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	JoinSpec *spec = &((JoinNode *) node)->spec;
+	bool unbounded = false;
+
+	node_add_line(node, "%s join of streams by %s", join_name(spec->type), columns_text(spec->key));
+	compile_condition((JoinNode *) node, planner);
 
 	Operator *op = join_create(spec, output);
 	Aging *aging = node_add_aging(planner, op);
@@ -131,6 +140,57 @@ join_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 }
 
 static const PlanNodeMethods join_methods = {join_build, join_fingerprint};
+
+/* Constants are insert-only too, but do not grow.  A join among the inputs gives its own warning. */
+static bool
+reads_inserts_only(const PlanNode *node)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, node->inputs)
+	{
+		const PlanNode *input = lfirst(cell);
+
+		if (input->kind == NODE_SOURCE ? input->only_inserts : input->depth == 0 && reads_inserts_only(input))
+			return true;
+	}
+	return false;
+}
+
+static void
+weighted_join_build(PlanNode *node, Planner *planner, RowConsumer *output)
+{
+	JoinSpec *spec = &((JoinNode *) node)->spec;
+	TupleDesc inputs[] = {((PlanNode *) linitial(node->inputs))->columns, ((PlanNode *) lsecond(node->inputs))->columns};
+
+	node_add_line(node, "%s join of changing rows by %s", join_name(spec->type), columns_text(spec->key));
+	compile_condition((JoinNode *) node, planner);
+
+	Operator *op = weighted_join_create(spec, inputs, node->columns, output);
+
+	node_add_aging(planner, op);
+	node_add_operator(node, planner, op);
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
+		node_build_input(node, planner, list_nth(node->inputs, side), weighted_join_input(op, side));
+	if (reads_inserts_only(node))
+		plan_warn(planner, psprintf("the state of streaming query \"%s\" is never evicted", planner->request->name),
+				  "The join keeps every row of an insert-only source, since a change to the other side could always match it.",
+				  "Give that source changes => 'retract', so that deleting its rows frees their state.");
+}
+
+static void
+weighted_join_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	const JoinNode *join = (const JoinNode *) node;
+
+	fingerprint_add(fingerprint, "weighted %s join of %d keys%s", join_name(join->spec.type), join->spec.key->natts,
+					join->condition != NULL ? " and a condition" : "");
+	for (int key = -1; (key = bms_next_member(join->spec.keys_matching_nulls, key)) >= 0;)
+		fingerprint_add(fingerprint, "matching nulls in %d", key);
+}
+
+static const PlanNodeMethods weighted_join_methods = {weighted_join_build, weighted_join_fingerprint};
 
 static int
 side_of(const JoinSide *sides, Node *expr)
@@ -328,7 +388,7 @@ formulas_of(List *values)
 PlanNode *
 join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditions)
 {
-	JoinSpec spec = {.type = type};
+	JoinSpec spec = {.type = type, .weighted = planner->maintains};
 	List *keys[2] = {NIL, NIL};
 	List *reaches[2] = {NIL, NIL};
 	List *others = NIL;
@@ -337,20 +397,25 @@ join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditi
 
 	foreach(cell, conditions)
 	{
-		Expr *left;
-		Expr *right;
+		JoinKey key = {0};
 
-		read_reaches(sides, lfirst(cell), reaches);
-		if (equality_keys(lfirst(cell), sides[LEFT_SIDE].relids, sides[RIGHT_SIDE].relids, &left, &right))
+		if (!spec.weighted)
+			read_reaches(sides, lfirst(cell), reaches);
+		if (spec.weighted ? maintained_join_key(lfirst(cell), sides[LEFT_SIDE].relids, sides[RIGHT_SIDE].relids, &key) :
+							equality_keys(lfirst(cell), sides[LEFT_SIDE].relids, sides[RIGHT_SIDE].relids, &key.sides[LEFT_SIDE], &key.sides[RIGHT_SIDE]))
 		{
-			keys[LEFT_SIDE] = lappend(keys[LEFT_SIDE], left);
-			keys[RIGHT_SIDE] = lappend(keys[RIGHT_SIDE], right);
+			if (key.nulls_match)
+				spec.keys_matching_nulls = bms_add_member(spec.keys_matching_nulls, list_length(keys[LEFT_SIDE]));
+			keys[LEFT_SIDE] = lappend(keys[LEFT_SIDE], key.sides[LEFT_SIDE]);
+			keys[RIGHT_SIDE] = lappend(keys[RIGHT_SIDE], key.sides[RIGHT_SIDE]);
 		}
 		else
 			others = lappend(others, lfirst(cell));
 	}
 	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
 	{
+		int values_read = list_length(sides[side].values);
+
 		sides[side].values = list_concat_unique(sides[side].values, distinct_vars((Node *) others, sides[side].relids));
 		set_targets(sides[side].select, list_concat_copy(sides[side].values, keys[side]));
 		cut_from_clause(planner, sides[side].select);
@@ -366,16 +431,21 @@ join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditi
 			.expiry = NO_EXPIRY,
 			.time_column = -1,
 			.reach = ANY_DISTANCE,
+			.values_read = values_read,
+			.only_inserts = input->only_inserts,
 		};
 	}
 
-	JoinNode *join = (JoinNode *) node_create(sizeof(JoinNode), NODE_JOIN, &join_methods,
+	JoinNode *join = (JoinNode *) node_create(sizeof(JoinNode), NODE_JOIN, spec.weighted ? &weighted_join_methods : &join_methods,
 											  concatenated(spec.sides[LEFT_SIDE].values, spec.sides[RIGHT_SIDE].values), inputs);
 
 	join->spec = spec;
 	join->node.formulas = formulas_of(join_values(sides));
 	if (others != NIL)
 		join->condition = (Expr *) replace_vars((Node *) make_ands_explicit(others), join_values(sides), 1);
-	plan_times(planner, join, reaches);
+	if (spec.weighted)
+		join->node.only_inserts = (type == JOIN_INNER || type == JOIN_SEMI) && spec.sides[LEFT_SIDE].only_inserts && spec.sides[RIGHT_SIDE].only_inserts;
+	else
+		plan_times(planner, join, reaches);
 	return &join->node;
 }

@@ -149,9 +149,10 @@ aggregate_readers(const AggregateNode *aggregate, TupleDesc columns)
 static StateReader *
 side_reader(const PlanNode *node, int side)
 {
-	StateReader *reader = join_reader_create(node->state, side, join_node_type(node));
+	const JoinSpec *spec = join_node_spec(node);
+	StateReader *reader = spec->weighted ? weighted_join_reader_create(node->state, side) : join_reader_create(node->state, side, spec->type);
 
-	copy_names(reader->key, ((PlanNode *) list_nth(node->inputs, side))->columns, reader->schema.value->natts, reader->key->natts);
+	copy_names(reader->key, ((PlanNode *) list_nth(node->inputs, side))->columns, spec->sides[side].values->natts, reader->key->natts);
 	return reader;
 }
 

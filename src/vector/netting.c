@@ -160,7 +160,7 @@ emit(Netting *netting, const Bytes *items, const int64 *weights, int count, RowC
 	rows_push(output, &netting->output);
 }
 
-/* Outputs the table's rows whose weights have this sign. */
+/* Outputs the table's rows whose weights have this sign, or for 0, either. */
 static void
 emit_table(Netting *netting, int sign, RowConsumer *output)
 {
@@ -177,7 +177,7 @@ emit_table(Netting *netting, int sign, RowConsumer *output)
 		{
 			items[count] = rows->items[i];
 			weights[count] = *(int64 *) totals[i];
-			count += sign < 0 ? weights[count] < 0 : weights[count] > 0;
+			count += (sign <= 0 && weights[count] < 0) || (sign >= 0 && weights[count] > 0);
 		}
 		emit(netting, items, weights, count, output);
 	}
@@ -264,6 +264,16 @@ netting_drain_additions(Netting *netting, RowConsumer *output)
 		emit_spool(netting, &netting->parts.spools[part], output);
 	emit_spool(netting, &netting->additions, output);
 	emit_table(netting, 1, output);
+	netting_reset(netting);
+}
+
+void
+netting_drain_mixed(Netting *netting, RowConsumer *output)
+{
+	if (netting->parts.in_use)
+		netting_drain(netting, output);
+	else
+		emit_table(netting, 0, output);
 	netting_reset(netting);
 }
 

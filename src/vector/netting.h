@@ -41,6 +41,9 @@ netting_drain(Netting *netting, RowConsumer *output)
 	netting_drain_additions(netting, output);
 }
 
+/* In place of those, where order does not matter.  Rows that arrived together then tend to stay so. */
+extern void netting_drain_mixed(Netting *netting, RowConsumer *output);
+
 /* Forgets what a transaction that failed has left in it. */
 extern void netting_reset(Netting *netting);
 

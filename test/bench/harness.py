@@ -23,6 +23,7 @@ import peers
 import providers
 import report
 import throughput
+import tpch
 import writers
 from profiler import Profiler
 from stage import Failure, connect
@@ -68,6 +69,8 @@ def our_measures(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[], J
             yield f"{name} by provider", partial(providers.measure, name, args, profiler)
     if "large_state" in args.measures:
         yield "large_state", partial(large_state.measure, args, profiler)
+    if "tpch" in args.measures:
+        yield "tpch", partial(tpch.measure, args, profiler)
     if "endurance" in args.measures:
         yield "endurance", partial(endurance.measure, args.scale)
 

@@ -9,7 +9,7 @@ from environments import CACHE
 from workloads import WORKLOADS
 
 MEASURES = ["backlog", "table", "memory", "latency", "writers", "bad_rows", "hot_key", "providers"]
-LONG_MEASURES = ["endurance", "large_state"]
+LONG_MEASURES = ["endurance", "large_state", "tpch"]
 PROVIDERS = ["memory", "btree", "rocksdb"]
 
 
@@ -20,7 +20,9 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
     add("--measures", nargs="+", choices=MEASURES + LONG_MEASURES, default=MEASURES,
-        help="default: all but endurance and large_state")
+        help="default: all but endurance, large_state and tpch")
+    add("--queries", nargs="+", type=int, choices=range(1, 23), default=range(1, 23), metavar="N",
+        help="for the measure tpch (default: all 22)")
     add("--providers", nargs="+", choices=PROVIDERS, default=PROVIDERS,
         help="for the measures providers and large_state (default: all)")
     add("--peers", nargs="+", choices=["spark", "flink", "none"], default=["spark", "flink"], help="default: both")

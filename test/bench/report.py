@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterator
 
 from workloads import Json
@@ -23,6 +24,7 @@ SPEED_TARGETS = {
 ROCKSDB_TARGET = 3
 LARGE_STATE_TARGET = 0.5  # the last tenth's speed, against the second's
 LATENCY_TARGET = 100
+TPCH_TARGET = 20
 WRITER_TARGETS = {"copy": 1.40, "commit": 1.10}
 MEMORY_TARGETS_MB = {"yahoo": 100}
 LEVEL = 1.25  # the most that memory may grow at ten times the rows, or anything over a long run
@@ -116,6 +118,22 @@ def hot_key(results: Json) -> Iterator[Row]:
             yield [name, f"{run['rows']:,}", f"{run['fill_seconds']:.2f}", f"{run['later_seconds'] * 1000:.1f}"]
 
 
+def tpch(results: Json) -> Iterator[Row]:
+    yield ["TPC-H", "first batch, s", "entries", "cached MB", "a change, ms", "REFRESH, ms", "sooner by", "target"]
+    ratios = []
+    for name, run in results["ours"].get("tpch", {}).get("queries", {}).items():
+        if "ratio" not in run:
+            yield [name, *[""] * 6, f"refused: {run['refused']}" if "refused" in run else "FAILED"]
+            continue
+        ratios.append(run["ratio"])
+        state = [f"{run['first_seconds']:.1f}", f"{run['entries']:,}", f"{run['memory_mb']:.0f}"]
+        spans = [f"{run[key] * 1000:.1f}" for key in ("change_seconds", "refresh_seconds")]
+        yield [name, *state, *spans, times(run["ratio"]), ""]
+    if ratios:
+        median = statistics.median(ratios)
+        yield [f"median of {len(ratios)}", *[""] * 5, times(median), verdict(f"{TPCH_TARGET}x", median >= TPCH_TARGET)]
+
+
 def restart(run: Json) -> str:
     without_files = f" ({run['rebuild_seconds']:.2f})" if "rebuild_seconds" in run else ""
     return f"{run['restart_seconds']:.2f}{without_files}"
@@ -185,7 +203,8 @@ def notes(results: Json, key: str) -> list[str]:
 
 
 def render(results: Json) -> str:
-    sections = (throughput, latency, writers, memory, bad_rows, hot_key, providers, large_state, old_snapshot, long_run)
+    sections = (throughput, latency, writers, memory, bad_rows, hot_key, tpch, providers, large_state, old_snapshot,
+                long_run)
     tables = [list(section(results)) for section in sections]
     lines = [f"FAILED: {note}" for note in notes(results, "error")]
     if results["scale"] != 1:
