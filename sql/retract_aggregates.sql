@@ -73,10 +73,38 @@ DELETE FROM spelled WHERE id = 1;
 CALL compare();
 TABLE scales;
 SELECT * FROM streaming.read_state('scales');
-SELECT * FROM streaming.explain('scales');
+SELECT btrim(line) FROM streaming.explain('scales') line WHERE line ~ 'sum\(n\): |Output: the';
 UPDATE spelled SET n = NULL;
 CALL compare();
 TABLE scales;
+CALL forget();
+
+-- The same where the key holds OIDs, which are not stored.
+CREATE TYPE mood AS ENUM ('sad', 'glad');
+CREATE TABLE moods (id int PRIMARY KEY, m mood, span interval, history mood[]);
+CALL maintain('by_mood', 'SELECT m, span, count(*) FROM moods GROUP BY m, span');
+CALL maintain('by_id', 'SELECT id, history FROM moods GROUP BY id');
+INSERT INTO moods VALUES (1, 'glad', '1 day', '{sad}'), (2, NULL, NULL, NULL);
+CALL compare();
+UPDATE moods SET span = '24 hours', history = '{sad,glad}';
+CALL compare();
+CALL forget();
+
+-- A join gives rows with large weights: here up to 10^15.
+CREATE TABLE copies (k int);
+CREATE TABLE weighed (b int8, n numeric, d float8, v interval);
+SELECT streaming.materialize('heavy', 'SELECT count(*), sum(b) AS b, sum(n) AS n, sum(d) AS d, avg(v) AS v, var_pop(n)
+    FROM weighed, copies c1, copies c2, copies c3, copies c4, copies c5') IS NOT NULL;
+CREATE VIEW heavy_batch AS
+SELECT count(*) * w AS count, sum(b) * w AS b, sum(n) * w AS n, sum(d) * w AS d, avg(v) AS v, var_pop(n)
+FROM weighed, (SELECT (count(*)::numeric ^ 5)::int8 AS w FROM copies) c GROUP BY w;
+BEGIN;
+INSERT INTO copies SELECT 1 FROM generate_series(1, 1000);
+INSERT INTO weighed VALUES (9223372036854775807, 123456789012345678901234567890.12, 0.5, '1 ms'), (-5, -1.5, 3, '3 ms');
+COMMIT;
+CALL compare();
+DELETE FROM copies WHERE ctid IN (SELECT ctid FROM copies LIMIT 900);
+CALL compare();
 CALL forget();
 
 -- A group whose row stays the same is not written.
@@ -120,7 +148,7 @@ UPDATE powers SET k = k + 1, exact = -exact, d = -d WHERE id % 4 = 0;
 CALL compare();
 CALL forget();
 
--- Rows with large weights, and groups that do not fit in memory.
+-- Groups that do not fit in memory.
 ALTER DATABASE :"DBNAME" SET streaming.state_cache_size = '64kB';
 CREATE TABLE many (id int, k numeric, n numeric, d float8);
 INSERT INTO many SELECT id, id % 3000, id % 3000, id % 3000 FROM generate_series(1, 9000) id;
@@ -150,7 +178,7 @@ CALL compare();
 INSERT INTO events VALUES (1, 3), (2, 1);
 CALL shake(100);
 CALL compare();
-SELECT btrim(line) FROM streaming.explain('mixed') line WHERE line ~ 'min\(.*: ';
+SELECT btrim(line) FROM streaming.explain('mixed') line WHERE line ~ ': native state';
 CALL forget();
 
 -- With streaming.vectorize off.
@@ -175,7 +203,5 @@ SELECT streaming.process_all_available('span');
 \set VERBOSITY default
 SELECT name, error_sqlstate, error_message FROM streaming.queries ORDER BY 1;
 CALL forget();
-
-SELECT streaming.materialize('sessions', $$SELECT window_start, count(*) FROM t, streaming.session(at, '1 minute') GROUP BY window_start, window_end$$);
 
 DROP SCHEMA retract_aggregates CASCADE;

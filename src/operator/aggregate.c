@@ -16,6 +16,7 @@
 #include "operator/group_changes.h"
 #include "operator/group_table.h"
 #include "operator/late.h"
+#include "operator/session_rows.h"
 #include "operator/stateful.h"
 
 typedef struct Aggregate
@@ -26,6 +27,8 @@ typedef struct Aggregate
 	Scratch *scratch;
 	GroupTable *groups;
 	KeptAggregates *kept;
+	SessionRows *sessions;
+	RowConsumer in_sessions;
 	KeyTable *panes; /* the payload is a live state, then a count of rows */
 	Timestamp late_watermark;
 	LateRows late;
@@ -54,6 +57,12 @@ add_to_groups(Aggregate *aggregate, const Rows *input)
 	if (aggregate->kept != NULL)
 		kept_add(aggregate->kept, rows);
 	group_table_add_rows(aggregate->groups, rows);
+}
+
+static void
+add_in_sessions(RowConsumer *self, const Rows *rows)
+{
+	add_to_groups((Aggregate *) ((char *) self - offsetof(Aggregate, in_sessions)), rows);
 }
 
 static int64 *
@@ -279,6 +288,8 @@ aggregate_push(RowConsumer *self, const Rows *rows)
 	late_rows_report(&aggregate->late, rows);
 	if (aggregate->panes != NULL)
 		add_to_panes(aggregate, rows);
+	else if (aggregate->sessions != NULL)
+		session_rows_add(aggregate->sessions, rows);
 	else if (aggregate->spec.grouping_sets != NIL)
 		add_to_grouping_sets(aggregate, rows);
 	else
@@ -331,6 +342,8 @@ aggregate_finish(Operator *self, const BatchInfo *batch)
 
 	if (aggregate->panes != NULL)
 		fold_panes(aggregate);
+	if (aggregate->sessions != NULL)
+		session_rows_finish(aggregate->sessions);
 	if (aggregate->kept != NULL)
 		kept_settle(aggregate->kept);
 	self->state->metrics.updates_ms += stopwatch_ms(start);
@@ -371,6 +384,9 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 	}
 	if (spec->weighted != NULL)
 	{
+		aggregate->in_sessions.push = add_in_sessions;
+		if (spec->weighted->by_session)
+			aggregate->sessions = session_rows_create(spec->input, nkeys, aggregate->base.state, &aggregate->in_sessions);
 		group_changes_init(&aggregate->spec, aggregate->base.state, output);
 		aggregate->kept = spec->weighted->kept;
 	}

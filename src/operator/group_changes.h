@@ -19,6 +19,7 @@ typedef struct WeightedAggregates
 	List *others; /* those that keep their inputs */
 	int *places;  /* of each of the output's aggregates, among both lists in a row */
 	TupleDesc output;
+	bool by_session; /* see session_rows.h; its stores follow the first */
 	bool use_native; /* for the others */
 
 	/* Made with the operator. */

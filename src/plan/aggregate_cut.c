@@ -262,10 +262,6 @@ cut_aggregate(Planner *planner, Query *query)
 	int session = session_item(planner, query);
 	const char *stray_window = planner->request->mode != OUTPUT_COMPLETE ? stray_window_text(planner, query) : NULL;
 
-	if (session != 0 && planner->maintains)
-		plan_refuse(planner, "Session windows over tables that change are not supported yet: a row that leaves can split its session.",
-					"Use streaming.tumble() or streaming.hop(), or read the table as a source that only gets inserts.");
-
 	/* A dump writes a repeated key in a way that is read back as one. */
 	if (query->groupingSets == NIL)
 		grouping.keys = without_repeats(grouping.keys);

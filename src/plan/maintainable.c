@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
+#include "catalog/table.h"
 #include "plan/planner.h"
 
 #define CLOCK_HINT "Select the time itself, and compare it with the clock when you read the sink."
@@ -42,12 +43,19 @@ depends_only_on_settings(Oid function)
 	return false;
 }
 
+/* It is no function of its row, but a part of the GROUP BY. */
+static bool
+is_session_window(Oid function)
+{
+	return get_func_namespace(function) == catalog_schema() && strcmp(get_func_name(function), "session") == 0;
+}
+
 static bool
 can_change(Oid function, void *found)
 {
 	char volatility = func_volatile(function);
 
-	if (volatility == PROVOLATILE_IMMUTABLE ||
+	if (volatility == PROVOLATILE_IMMUTABLE || is_session_window(function) ||
 		(volatility == PROVOLATILE_STABLE && function < FirstNormalObjectId && depends_only_on_settings(function)))
 		return false;
 	*(Oid *) found = function;

@@ -4,8 +4,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/builtins.h"
 
 #include "operator/group_changes.h"
+#include "operator/kept_readers.h"
+#include "operator/session_rows.h"
 #include "operator/state_reader.h"
 #include "plan/weighted_aggregate.h"
 
@@ -62,16 +65,17 @@ weighted_aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		.emission = EMIT_CHANGED,
 		.expiry = NO_EXPIRY,
 		.grouping_sets = aggregate->grouping_sets,
-		.weighted = divide_aggregates(aggregate, input->only_inserts),
+		.weighted = divide_aggregates(aggregate, input->only_inserts && !aggregate->by_session),
 	};
 
+	spec.weighted->by_session = aggregate->by_session;
 	spec.weighted->use_native = planner->request->native_aggregates;
 	spec.set = aggregate_set_create_weighted(spec.weighted->in_set);
 
 	Operator *op = aggregate_create(&spec, output);
 
 	aggregate->built = spec;
-	node_add_line(node, "Aggregate by %s", columns_text(spec.key));
+	node_add_line(node, "%s by %s", aggregate->by_session ? "Sessions" : "Aggregate", columns_text(spec.key));
 	node_add_obstacles(node, key_obstacles(spec.key));
 	for (int i = 0; i < spec.naggregates; i++)
 		node_add_line(node, "%s: %s", expr_text(list_nth(aggregate->aggrefs, i), column_names(input->columns)), method_text(&spec, i));
@@ -85,6 +89,28 @@ read_groups(StateReader *self, const StateEntries *entries, int column)
 {
 	self->rows->count = entries->keys.count;
 	group_changes_show(((GroupReader *) self)->changes, entries, self->rows->columns);
+}
+
+/* Their keys start with the group's, or with as many of those as they have. */
+static List *
+other_readers(const AggregateNode *aggregate, TupleDesc columns)
+{
+	const KeptAggregates *kept = aggregate->built.weighted->kept;
+	List *readers = NIL;
+	ListCell *cell;
+
+	for (int store = 1; aggregate->by_session && store <= SESSION_ROWS_STORES; store++)
+		readers = lappend(readers, kept_reader_create(aggregate->node.state, store, NULL, NULL));
+	if (kept != NULL)
+		readers = list_concat(readers, kept_readers(kept));
+	foreach(cell, readers)
+	{
+		TupleDesc key = ((StateReader *) lfirst(cell))->key;
+
+		for (int i = 0; i < Min(key->natts, aggregate->nkeys); i++)
+			namestrcpy(&TupleDescAttr(key, i)->attname, NameStr(TupleDescAttr(columns, i)->attname));
+	}
+	return readers;
 }
 
 List *
@@ -111,5 +137,5 @@ weighted_aggregate_readers(const AggregateNode *aggregate, TupleDesc columns)
 		.rows = rows_create(aggregate->nkeys + value->natts),
 		.read = read_groups,
 	};
-	return lcons(reader, weighted->kept != NULL ? kept_readers(weighted->kept) : NIL);
+	return lcons(reader, other_readers(aggregate, columns));
 }
