@@ -9,6 +9,7 @@
 
 #include "api/refusal.h"
 #include "capture/capture.h"
+#include "capture/stand_in.h"
 #include "catalog/privacy.h"
 #include "runtime/settings.h"
 #include "runtime/slot.h"
@@ -28,6 +29,7 @@ _PG_init(void)
 	settings_define();
 	capture_init();
 	privacy_install_hook();
+	stand_ins_install_hook();
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 

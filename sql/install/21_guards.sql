@@ -4,7 +4,7 @@
 -- Which versions of the capture triggers' catalog rows are known to be good, and which captures have a gap.
 CREATE TABLE streaming.capture_seals (
     capture   integer,
-    subject   bigint,           -- a partition's trigger; 0: the table's own; -1: a gap
+    subject   bigint,           -- a trigger; 0: the table's own row trigger; -1: a gap
     sealed_by bigint,           -- a transaction, so that no two wait for each other's keys
     cluster   bigint NOT NULL,  -- the system identifier, outside which a version means nothing
     version   bigint NOT NULL,
@@ -12,6 +12,11 @@ CREATE TABLE streaming.capture_seals (
 );
 COMMENT ON TABLE streaming.capture_seals IS 'internal: what tells a gap in capture';
 SELECT pg_catalog.pg_extension_config_dump('streaming.capture_seals', 'WHERE subject OPERATOR(pg_catalog.<) 0');
+
+-- Executable by all, like capture(), so that a table's owner can restore it.
+CREATE FUNCTION streaming.capture_truncate() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_capture_truncate';
+COMMENT ON FUNCTION streaming.capture_truncate() IS 'internal: logs the rows that TRUNCATE takes from a retract source';
 
 CREATE FUNCTION streaming.note_gap() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_note_gap';
@@ -24,7 +29,8 @@ COMMENT ON FUNCTION streaming.guard_capture_early() IS 'internal: keeps DDL from
 REVOKE ALL ON FUNCTION streaming.guard_capture_early() FROM PUBLIC;
 
 CREATE EVENT TRIGGER streaming_guard_capture_early ON ddl_command_start
-    WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER SEQUENCE', 'ALTER TYPE', 'CREATE INDEX', 'DROP TRIGGER')
+    WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER SEQUENCE', 'ALTER TYPE', 'CREATE INDEX', 'CREATE TRIGGER',
+                 'DROP TRIGGER', 'DROP TABLE', 'DROP SCHEMA', 'DROP OWNED', 'DROP TYPE', 'DROP EXTENSION', 'DROP ACCESS METHOD')
     EXECUTE FUNCTION streaming.guard_capture_early();
 ALTER EVENT TRIGGER streaming_guard_capture_early ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_guard_capture_early IS 'keeps DDL from harming change logs or hiding a gap';
@@ -63,3 +69,14 @@ CREATE EVENT TRIGGER streaming_guard_views ON ddl_command_end
     EXECUTE FUNCTION streaming.guard_views();
 ALTER EVENT TRIGGER streaming_guard_views ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER streaming_guard_views IS 'keeps the views of streaming queries from being replaced';
+
+CREATE FUNCTION streaming.guard_meaning() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_guard_meaning';
+COMMENT ON FUNCTION streaming.guard_meaning() IS 'internal: fails the maintained queries whose result DDL has changed';
+REVOKE ALL ON FUNCTION streaming.guard_meaning() FROM PUBLIC;
+
+CREATE EVENT TRIGGER streaming_guard_meaning ON ddl_command_end
+    WHEN TAG IN ('ALTER TYPE', 'ALTER TABLE', 'ALTER VIEW')
+    EXECUTE FUNCTION streaming.guard_meaning();
+ALTER EVENT TRIGGER streaming_guard_meaning ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER streaming_guard_meaning IS 'fails the maintained queries whose result DDL has changed';

@@ -131,7 +131,7 @@ warn_of_readers(const Definition *definition)
 	{
 		const Definition *reader = lfirst(cell);
 
-		if (query_feeds(definition, reader))
+		if (query_feeds_inserts(definition, reader))
 			ereport(WARNING,
 					errmsg("streaming query \"%s\" reads the sink of \"%s\"", reader->name, definition->name),
 					errdetail("It keeps what it has made of the old rows, and takes those that are written again as new."),

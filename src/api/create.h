@@ -40,8 +40,11 @@ extern void destination_warn_of_repeats(const Definition *definition, const Plan
 /* Can a row be in both tables?  InvalidOid overlaps nothing. */
 extern bool tables_overlap(Oid a, Oid b);
 
-/* Is the writer's sink among the reader's sources? */
-extern bool query_feeds(const Definition *writer, const Definition *reader);
+/* Is the writer's sink among the sources of which the reader sees only inserts? */
+extern bool query_feeds_inserts(const Definition *writer, const Definition *reader);
+
+/* Does a registered query delete rows of its sink that it has not written? */
+extern bool query_owns_sink(const Definition *definition);
 
 /* Checks the new query against those whose sinks it reads or shares, or that read its sink. */
 extern void destination_check_links(const Definition *definition);

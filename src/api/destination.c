@@ -17,6 +17,7 @@
 
 #include "api/create.h"
 #include "api/rejects.h"
+#include "catalog/source.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
 #include "runtime/compat.h"
@@ -160,9 +161,31 @@ table_feeds(Oid relid, const Definition *reader)
 }
 
 bool
-query_feeds(const Definition *writer, const Definition *reader)
+query_feeds_inserts(const Definition *writer, const Definition *reader)
 {
-	return table_feeds(writer->sink, reader);
+	ListCell *cell;
+
+	foreach(cell, table_feeds(writer->sink, reader) ? source_entries_of_query(reader->query) : NIL)
+	{
+		const SourceEntry *entry = lfirst(cell);
+
+		if (!entry->retracts && tables_overlap(writer->sink, list_nth_oid(reader->sources, entry->source)))
+			return true;
+	}
+	return false;
+}
+
+bool
+query_owns_sink(const Definition *definition)
+{
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_query(definition->query))
+	{
+		if (((SourceEntry *) lfirst(cell))->retracts)
+			return true;
+	}
+	return output_mode_parse(definition->output_mode) == OUTPUT_COMPLETE;
 }
 
 static List *
@@ -241,24 +264,23 @@ destination_check_command(const Definition *definition, const QueryPlan *plan)
 static void
 check_chain(const Definition *writer, const Definition *reader)
 {
-	if (query_feeds(writer, reader) && output_mode_parse(writer->output_mode) != OUTPUT_APPEND)
+	if (query_feeds_inserts(writer, reader) && output_mode_parse(writer->output_mode) != OUTPUT_APPEND)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("table \"%s\" cannot be both a source and a sink in %s mode", get_rel_name(writer->sink), writer->output_mode),
 				errdetail("Query \"%s\" changes its rows, and query \"%s\" would see them only as first inserted.",
 						  writer->name, reader->name),
-				errhint("Write the table in append mode."));
+				errhint("Give the source changes => 'retract', or write the table in append mode."));
 }
 
 static void
 check_shared_sink(const Definition *definition, const Definition *other)
 {
-	if (tables_overlap(definition->sink, other->sink) &&
-		(output_mode_parse(definition->output_mode) == OUTPUT_COMPLETE || output_mode_parse(other->output_mode) == OUTPUT_COMPLETE))
+	if (tables_overlap(definition->sink, other->sink) && (query_owns_sink(definition) || query_owns_sink(other)))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("table \"%s\" is already the sink of streaming query \"%s\"", get_rel_name(other->sink), other->name),
-				errdetail("A query in complete mode would delete the other's rows."),
+				errdetail("A query in complete mode, or with a retract source, would delete the other's rows."),
 				errhint("Choose another sink."));
 }
 

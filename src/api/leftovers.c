@@ -18,6 +18,7 @@
 #include "capture/capture.h"
 #include "capture/log_table.h"
 #include "capture/restore.h"
+#include "capture/truncate.h"
 #include "catalog/definition.h"
 #include "catalog/give_up.h"
 #include "catalog/own_views.h"
@@ -61,12 +62,12 @@ remove_triggers(ReturnSetInfo *result)
 {
 	ListCell *cell;
 
-	foreach(cell, capture_triggers_calling(CAPTURE_FUNCTION))
+	foreach(cell, list_concat(capture_triggers_calling(CAPTURE_FUNCTION), capture_triggers_calling(TRUNCATE_FUNCTION)))
 	{
 		Form_pg_trigger trigger = lfirst(cell);
 		ObjectAddress address = {TriggerRelationId, trigger->oid, 0};
 
-		if (capture_of_trigger(trigger->tgrelid, NameStr(trigger->tgname)) != NULL)
+		if (capture_of_either_trigger(trigger->tgrelid, NameStr(trigger->tgname)) != NULL)
 			continue;
 		report(result, TriggerRelationId, trigger->oid);
 		performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);

@@ -145,12 +145,12 @@ rejects_table_set(Definition *definition, RangeVar *name)
 static void
 refuse_complete_sink(const Definition *keeper, const Definition *writer)
 {
-	if (tables_overlap(keeper->rejects, writer->sink) && output_mode_parse(writer->output_mode) == OUTPUT_COMPLETE)
+	if (tables_overlap(keeper->rejects, writer->sink) && query_owns_sink(writer))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("table \"%s\" cannot both take the rejects of streaming query \"%s\" and be the sink of \"%s\"",
 					   get_rel_name(keeper->rejects), keeper->name, writer->name),
-				errdetail("A query in complete mode would delete the other's rows."),
+				errdetail("A query in complete mode, or with a retract source, would delete the other's rows."),
 				errhint("Choose another table."));
 }
 

@@ -18,9 +18,11 @@
 #include "utils/rel.h"
 
 #include "capture/capture.h"
+#include "capture/gap.h"
 #include "capture/log_table.h"
 #include "capture/restore.h"
 #include "capture/stand_in.h"
+#include "capture/truncate.h"
 #include "catalog/definition.h"
 #include "catalog/depends.h"
 #include "catalog/own_views.h"
@@ -53,7 +55,8 @@ must_fire_always(Oid relid, const char *trigger_name)
 {
 	if (get_rel_namespace(relid) == catalog_schema())
 		return strcmp(trigger_name, VET_TRIGGER) == 0;
-	return capture_number_of_trigger(trigger_name) != 0 && capture_of_trigger(relid, trigger_name) == NULL;
+	return (capture_number_of_trigger(trigger_name) != 0 || truncate_number_of_trigger(trigger_name) != 0) &&
+		   capture_of_either_trigger(relid, trigger_name) == NULL;
 }
 
 /* --disable-triggers turns ours off, and then leaves them to fire on origin only. */
@@ -115,10 +118,17 @@ static void
 follow_create_trigger(const CreateTrigStmt *statement)
 {
 	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
+	int32 capture = capture_number_of_trigger(statement->trigname);
+	CapturedTable *table;
 
-	if (capture_number_of_trigger(statement->trigname) == 0 || !stand_ins_drop(relid))
+	if (capture == 0 || !stand_ins_drop(relid, capture))
 		return;
 	enable_always(relid, statement->trigname);
+
+	/* The leaves' own triggers may come much later. */
+	table = capture_of_trigger(relid, statement->trigname);
+	if (table != NULL && table->retracts)
+		capture_put_triggers_back(table);
 	if (restores_in_order && stand_in_tables() == NIL)
 	{
 		restore_withdraw();

@@ -18,24 +18,31 @@
 
 #define MESSAGE_CONTEXT "ApplyMessageContext"
 
-/* We hold a reference of our own to it until the message ends. */
-static Relation partition;
+/* An update that moves a row has two. */
+#define MAX_PARTITIONS 2
+
+/* We hold a reference of our own to each until the message ends. */
+static Relation partitions[MAX_PARTITIONS];
+static int npartitions;
 static ResourceOwner owner;
 static TransactionId transaction;
 
 static void
 release_references(void *arg)
 {
-	Relation relation = partition;
+	int count = npartitions;
 
-	partition = NULL;
+	npartitions = 0;
 
 	/* After an error, the abort releases them. */
 	if (!IsTransactionState() || GetCurrentTransactionIdIfAny() != transaction || CurrentResourceOwner != owner)
 		return;
-	if (relation->rd_refcnt > 1)
-		RelationDecrementReferenceCount(relation);
-	RelationClose(relation);
+	for (int i = 0; i < count; i++)
+	{
+		if (partitions[i]->rd_refcnt > 1)
+			RelationDecrementReferenceCount(partitions[i]);
+		RelationClose(partitions[i]);
+	}
 }
 
 void
@@ -43,13 +50,17 @@ apply_release_partition(FunctionCallInfo trigger_call)
 {
 	static MemoryContextCallback callback = {.func = release_references};
 	MemoryContext context = trigger_call->flinfo->fn_mcxt;
+	Relation partition = ((TriggerData *) trigger_call->context)->tg_relation;
 
 	/* Not in the initial copy, nor in a statement that another trigger runs. */
-	if (partition != NULL || context == NULL || strcmp(context->name, MESSAGE_CONTEXT) != 0)
+	if (context == NULL || strcmp(context->name, MESSAGE_CONTEXT) != 0)
 		return;
-	partition = ((TriggerData *) trigger_call->context)->tg_relation;
+	if (npartitions == MAX_PARTITIONS || (npartitions > 0 && partitions[0] == partition))
+		return;
 	owner = CurrentResourceOwner;
 	transaction = GetCurrentTransactionId();
 	RelationIncrementReferenceCount(partition);
-	MemoryContextRegisterResetCallback(context, &callback);
+	partitions[npartitions++] = partition;
+	if (npartitions == 1)
+		MemoryContextRegisterResetCallback(context, &callback);
 }

@@ -27,6 +27,7 @@
 #include "capture/change_log.h"
 #include "capture/gap.h"
 #include "capture/log_table.h"
+#include "capture/truncate.h"
 #include "catalog/seal.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
@@ -201,6 +202,7 @@ capture_remove(const CapturedTable *table)
 	trigger.objectId = get_trigger_oid(table->relid, capture_trigger_name(table->capture), true);
 	if (OidIsValid(trigger.objectId))
 		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	truncate_triggers_drop(table, table->relid);
 	log_table_remove(table->change_log, table->chunk_ids);
 	captured_table_delete(table->capture);
 	seals_delete(table->capture);

@@ -8,6 +8,9 @@
  *
  * A trigger with no seal, as after a restore or an upgrade, is taken as it is.
  * Catalogs and seals are read under one snapshot, and the tables are not locked.
+ *
+ * A capture that retracts must also see each leaf go.  So the seal of a TRUNCATE
+ * trigger that is no longer there is a gap, unless it has been released.
  */
 #include "postgres.h"
 
@@ -27,17 +30,20 @@
 #include "capture/capture.h"
 #include "capture/change_log.h"
 #include "capture/gap.h"
+#include "capture/partitions.h"
+#include "capture/truncate.h"
 #include "catalog/seal.h"
 #include "catalog/table.h"
 #include "runtime/compat.h"
 
-/* The capture trigger of a table or partition. */
+/* A trigger of a table or partition. */
 typedef struct TriggerState
 {
 	int64 subject;
 	int64 version;
 	char enabled;
 	List *seals;
+	const struct TriggerState *row_trigger; /* for a TRUNCATE trigger, that of the same table */
 } TriggerState;
 
 typedef struct Survey
@@ -45,39 +51,45 @@ typedef struct Survey
 	const CapturedTable *table;
 	Snapshot snapshot;
 	char *trigger_name;
+	char *truncate_name;
 	List *triggers;
 	List *stale_seals; /* of other clusters, or of triggers that the survey has not met */
 	bool lacks_trigger;
+	bool has_unlogged;
 	bool gap_recorded;
 } Survey;
 
 static bool
-is_capture_function(Oid function)
+is_our_function(Oid function, const char *name)
 {
-	return get_func_namespace(function) == catalog_schema() && strcmp(get_func_name(function), CAPTURE_FUNCTION) == 0;
+	return get_func_namespace(function) == catalog_schema() && strcmp(get_func_name(function), name) == 0;
 }
 
-static void
-survey_trigger(Survey *survey, Oid relid)
+/* Returns NULL if the table has no such trigger. */
+static TriggerState *
+survey_trigger(Survey *survey, Oid relid, const char *name, const char *function, int16 type)
 {
 	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
 	ScanKeyData keys[2];
 	SysScanDesc scan;
 	HeapTuple tuple;
 	Form_pg_trigger trigger;
+	TriggerState *state = NULL;
 
 	ScanKeyInit(&keys[0], Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	ScanKeyInit(&keys[1], Anum_pg_trigger_tgname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum(survey->trigger_name));
+	ScanKeyInit(&keys[1], Anum_pg_trigger_tgname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum(name));
 	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, survey->snapshot, lengthof(keys), keys);
 	tuple = systable_getnext(scan);
 	trigger = tuple != NULL ? (Form_pg_trigger) GETSTRUCT(tuple) : NULL;
 
-	if (trigger != NULL && trigger->tgtype == capture_trigger_type(survey->table) && is_capture_function(trigger->tgfoid) &&
+	if (trigger != NULL && trigger->tgtype == type && is_our_function(trigger->tgfoid, function) &&
 		heap_attisnull(tuple, Anum_pg_trigger_tgqual, NULL))
 	{
-		TriggerState *state = palloc0(sizeof(TriggerState));
-
-		state->subject = relid == survey->table->relid ? SUBJECT_OWN_TRIGGER : trigger->oid;
+		state = palloc0(sizeof(TriggerState));
+		if (type == TRUNCATE_TRIGGER_TYPE)
+			state->subject = SUBJECT_TRUNCATE_TRIGGERS + trigger->oid;
+		else
+			state->subject = relid == survey->table->relid ? SUBJECT_OWN_TRIGGER : trigger->oid;
 
 		/* Freezing keeps the raw xmin. */
 		state->version = (int64) ((uint64) trigger->oid << 32 | HeapTupleHeaderGetRawXmin(tuple->t_data));
@@ -88,6 +100,22 @@ survey_trigger(Survey *survey, Oid relid)
 		survey->lacks_trigger = true;
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
+	return state;
+}
+
+static void
+survey_table(Survey *survey, Form_pg_class class)
+{
+	const TriggerState *rows = survey_trigger(survey, class->oid, survey->trigger_name, CAPTURE_FUNCTION, capture_trigger_type(survey->table));
+	TriggerState *truncates;
+
+	survey->lacks_trigger |= !class->relhastriggers || class->relkind == RELKIND_FOREIGN_TABLE;
+	if (!survey->table->retracts || class->relkind != RELKIND_RELATION)
+		return;
+	survey->has_unlogged |= class->relpersistence != RELPERSISTENCE_PERMANENT;
+	truncates = survey_trigger(survey, class->oid, survey->truncate_name, TRUNCATE_FUNCTION, TRUNCATE_TRIGGER_TYPE);
+	if (truncates != NULL)
+		truncates->row_trigger = rows;
 }
 
 /* Returns NULL if the snapshot does not show the relation. */
@@ -119,8 +147,7 @@ survey_tree(Survey *survey, Oid relid)
 	check_stack_depth();
 	if (class == NULL)
 		return;
-	survey->lacks_trigger |= !class->relhastriggers || class->relkind == RELKIND_FOREIGN_TABLE;
-	survey_trigger(survey, relid);
+	survey_table(survey, class);
 	if (!class->relhassubclass)
 		return;
 
@@ -172,7 +199,7 @@ match_seals(Survey *survey, Snapshot snapshot)
 static Survey
 survey_begin(const CapturedTable *table, Oid under, bool compares)
 {
-	Survey survey = {.table = table, .trigger_name = capture_trigger_name(table->capture)};
+	Survey survey = {.table = table, .trigger_name = capture_trigger_name(table->capture), .truncate_name = truncate_trigger_name(table->capture)};
 
 	CommandCounterIncrement();
 	survey.snapshot = RegisterSnapshot(GetLatestSnapshot());
@@ -247,6 +274,25 @@ capture_renew_seals(const CapturedTable *table, Oid under)
 	seal_under(table, under, true);
 }
 
+/* Deleting the seals would not do: a worker may be making one just now. */
+void
+capture_release_seals(const CapturedTable *table, Oid under)
+{
+	Survey survey = survey_begin(table, under, true);
+	ListCell *cell;
+
+	foreach(cell, survey.triggers)
+	{
+		const TriggerState *state = lfirst(cell);
+
+		if (state->subject < SUBJECT_TRUNCATE_TRIGGERS)
+			continue;
+		delete_seals(state->seals);
+		seal_insert(table->capture, state->subject, VERSION_RELEASED);
+	}
+	survey_end(&survey);
+}
+
 bool
 capture_log_is_sound(const CapturedTable *table)
 {
@@ -263,6 +309,35 @@ capture_log_is_sound(const CapturedTable *table)
 	return sound && get_rel_relkind(table->chunk_ids) == RELKIND_SEQUENCE;
 }
 
+/* Stale seals are ordered by subject. */
+static bool
+has_lost_leaf(const Survey *survey)
+{
+	int64 subject = 0;
+	bool released = true;
+	ListCell *cell;
+
+	foreach(cell, survey->stale_seals)
+	{
+		const Seal *seal = lfirst(cell);
+
+		if (seal->subject < SUBJECT_TRUNCATE_TRIGGERS || seal->is_foreign)
+			continue;
+		if (seal->subject != subject && !released)
+			return true;
+		released = seal->version == VERSION_RELEASED || (seal->subject == subject && released);
+		subject = seal->subject;
+	}
+	return !released;
+}
+
+/* Detaching and attaching a leaf renews its row trigger, and leaves the other. */
+static bool
+was_attached_again(const TriggerState *state)
+{
+	return state->row_trigger != NULL && state->row_trigger->seals == NIL && state->seals != NIL;
+}
+
 /* A restore first has no triggers, and then creates them to fire on origin: "settled" says that it is over. */
 static bool
 shows_gap(const Survey *survey, bool settled)
@@ -273,11 +348,11 @@ shows_gap(const Survey *survey, bool settled)
 	{
 		TriggerState *state = lfirst(cell);
 
-		if (breaks_seal(state) ||
+		if (breaks_seal(state) || (settled && was_attached_again(state)) ||
 			(state->enabled != TRIGGER_FIRES_ALWAYS && (settled || state->enabled != TRIGGER_FIRES_ON_ORIGIN)))
 			return true;
 	}
-	return settled && (survey->lacks_trigger || !capture_log_is_sound(survey->table));
+	return survey->has_unlogged || has_lost_leaf(survey) || (settled && (survey->lacks_trigger || !capture_log_is_sound(survey->table)));
 }
 
 /* Keeps a gap from being recorded just after it was mended. */
@@ -345,23 +420,68 @@ put_trigger(Oid relid, char *name, const char *function, int16 type)
 	CommandCounterIncrement();
 }
 
-void
-capture_put_trigger_back(const CapturedTable *table)
+static void
+put_row_trigger(const CapturedTable *table)
 {
 	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, capture_trigger_type(table));
-	capture_renew_seals(table, table->relid);
+}
+
+static void
+put_truncate_triggers(const CapturedTable *table, Oid under, bool only_missing)
+{
+	char *name = truncate_trigger_name(table->capture);
+	ListCell *cell;
+
+	foreach(cell, table->retracts ? partition_leaves(under, ShareRowExclusiveLock) : NIL)
+	{
+		if (!only_missing || !OidIsValid(get_trigger_oid(lfirst_oid(cell), name, true)))
+			put_trigger(lfirst_oid(cell), name, TRUNCATE_FUNCTION, TRUNCATE_TRIGGER_TYPE);
+	}
+}
+
+void
+capture_cover_new_partitions(const CapturedTable *table, Oid under)
+{
+	put_truncate_triggers(table, under, false);
+	capture_seal_new_triggers(table, under);
+}
+
+void
+capture_put_triggers_back(const CapturedTable *table)
+{
+	Survey survey;
+
+	if (!OidIsValid(get_trigger_oid(table->relid, capture_trigger_name(table->capture), true)))
+		put_row_trigger(table);
+	put_truncate_triggers(table, table->relid, true);
+
+	survey = survey_begin(table, table->relid, true);
+	delete_seals(survey.stale_seals);
+	seal_triggers(&survey, true);
+	survey_end(&survey);
 }
 
 void
 capture_arm(const CapturedTable *table)
 {
 	lock_gap(table, ExclusiveLock);
-	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, capture_trigger_type(table));
+	put_row_trigger(table);
+	put_truncate_triggers(table, table->relid, false);
 	if (!OidIsValid(get_trigger_oid(table->change_log, "note_gap", true)))
 		put_trigger(table->change_log, "note_gap", "note_gap", TRIGGER_TYPE_AFTER | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE);
 
 	seals_delete(table->capture);
 	capture_seal_new_triggers(table, table->relid);
+}
+
+void
+capture_record_gap(const CapturedTable *table)
+{
+	Survey survey = survey_begin(table, table->relid, false);
+
+	if (!survey.gap_recorded)
+		seal_insert(table->capture, SUBJECT_GAP, 0);
+	survey_end(&survey);
 }
 
 SQL_FUNCTION(streaming_note_gap);
@@ -380,14 +500,10 @@ streaming_note_gap(PG_FUNCTION_ARGS)
 	foreach(cell, captured_tables())
 	{
 		const CapturedTable *table = lfirst(cell);
-		Survey survey;
 
 		if (table->change_log != RelationGetRelid(((TriggerData *) fcinfo->context)->tg_relation))
 			continue;
-		survey = survey_begin(table, table->relid, false);
-		if (!survey.gap_recorded)
-			seal_insert(table->capture, SUBJECT_GAP, 0);
-		survey_end(&survey);
+		capture_record_gap(table);
 		ereport(WARNING,
 				(errmsg("the streaming queries of table \"%s\" have lost their backlog", get_rel_name(table->relid)),
 				 errhint("Start each over with streaming.alter_query(name, reset => true).")));

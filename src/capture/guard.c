@@ -21,7 +21,10 @@
 
 #include "capture/capture.h"
 #include "capture/gap.h"
+#include "capture/partitions.h"
 #include "capture/restore.h"
+#include "capture/stand_in.h"
+#include "capture/truncate.h"
 #include "catalog/dependents.h"
 #include "catalog/table.h"
 #include "runtime/compat.h"
@@ -37,12 +40,12 @@ readers_of(const CapturedTable *table)
 }
 
 static void
-refuse_trigger_change(const CapturedTable *table, Oid relid)
+refuse_trigger_change(const CapturedTable *table, Oid relid, const char *trigger_name)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 			 errmsg("cannot change trigger \"%s\" on table \"%s\" (%s)",
-					capture_trigger_name(table->capture), get_rel_name(relid), readers_of(table)),
+					trigger_name, get_rel_name(relid), readers_of(table)),
 			 errdetail("Streaming queries get the new rows of \"%s\" from it.", get_rel_name(table->relid)),
 			 errhint("Pause a query with streaming.stop_query(). The trigger goes when streaming.drop_query() drops the table's last one.")));
 }
@@ -51,45 +54,23 @@ static void
 refuse_if_capture_trigger(const RangeVar *relation, const char *trigger_name)
 {
 	Oid relid = RangeVarGetRelid(relation, NoLock, true);
-	CapturedTable *table = OidIsValid(relid) ? capture_of_trigger(relid, trigger_name) : NULL;
+	CapturedTable *table = OidIsValid(relid) ? capture_of_either_trigger(relid, trigger_name) : NULL;
 
 	if (table != NULL)
-		refuse_trigger_change(table, relid);
+		refuse_trigger_change(table, relid, trigger_name);
 }
 
-static List *
-parents_of(Oid relid)
+static void
+refuse_unlogged(const CapturedTable *table, Oid under)
 {
-	Relation inherits = table_open(InheritsRelationId, AccessShareLock);
-	List *parents = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	Oid unlogged = table->retracts ? partition_find_unlogged(under) : InvalidOid;
 
-	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(inherits, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
-		parents = lappend_oid(parents, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent);
-	systable_endscan(scan);
-	table_close(inherits, AccessShareLock);
-	return parents;
-}
-
-/* Unlike the server's lookup, it bears with a partition that is being detached or dropped. */
-static List *
-ancestors_of(Oid relid)
-{
-	List *ancestors = parents_of(relid);
-
-	for (int i = 0; i < list_length(ancestors); i++)
-		ancestors = list_concat_unique_oid(ancestors, parents_of(list_nth_oid(ancestors, i)));
-	return ancestors;
-}
-
-static bool
-is_under(Oid relid, Oid top)
-{
-	return relid == top || list_member_oid(ancestors_of(relid), top);
+	if (OidIsValid(unlogged))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot keep rows of \"%s\" in unlogged table \"%s\" (%s)", get_rel_name(table->relid), get_rel_name(unlogged), readers_of(table)),
+				errdetail("A crash would empty it, and the results that follow its changes would keep its rows."),
+				errhint("Use a logged table, or drop the queries first."));
 }
 
 static void
@@ -123,16 +104,40 @@ guard_new_child(const RangeVar *name)
 	Oid child = RangeVarGetRelid(name, NoLock, true);
 	ListCell *cell;
 
-	foreach(cell, ancestors_of(child))
+	foreach(cell, partition_ancestors(child))
 	{
 		ListCell *table;
 
 		foreach(table, captured_tables_of(lfirst_oid(cell)))
 		{
 			refuse_unseen_child(lfirst(table), child);
-			capture_seal_new_triggers(lfirst(table), child);
+			refuse_unlogged(lfirst(table), child);
+			capture_cover_new_partitions(lfirst(table), child);
+			partitions_follow_attach(lfirst(table), child);
 		}
 	}
+}
+
+static void
+guard_attach(const RangeVar *parent, const RangeVar *partition)
+{
+	Oid relid = RangeVarGetRelid(parent, NoLock, true);
+
+	/* With IF EXISTS, nothing may have happened. */
+	if (!OidIsValid(relid))
+		return;
+	stand_ins_note_change(relid);
+	guard_new_child(partition);
+}
+
+static void
+guard_set_unlogged(const RangeVar *name)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+	ListCell *cell;
+
+	foreach(cell, partition_retracting_captures(relid))
+		refuse_unlogged(lfirst(cell), relid);
 }
 
 static void
@@ -161,7 +166,7 @@ mend_triggers(Oid relid)
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(tuple);
 		HeapTuple mended;
 
-		if (trigger->tgenabled == TRIGGER_FIRES_ALWAYS || capture_of_trigger(relid, NameStr(trigger->tgname)) == NULL)
+		if (trigger->tgenabled == TRIGGER_FIRES_ALWAYS || capture_of_either_trigger(relid, NameStr(trigger->tgname)) == NULL)
 			continue;
 		was_off |= trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN;
 		mended = heap_copytuple(tuple);
@@ -189,9 +194,9 @@ mend_table_and_partitions(const RangeVar *relation)
 	{
 		const CapturedTable *table = lfirst(cell);
 
-		if (is_under(relid, table->relid))
+		if (partition_is_under(relid, table->relid))
 			capture_renew_seals(table, relid);
-		else if (is_under(table->relid, relid))
+		else if (partition_is_under(table->relid, relid))
 			capture_renew_seals(table, table->relid);
 	}
 	if (was_off)
@@ -223,6 +228,12 @@ switches_triggers(const AlterTableStmt *statement)
 	return false;
 }
 
+static bool
+is_detach(const AlterTableCmd *command)
+{
+	return command->subtype == AT_DetachPartition || command->subtype == AT_DetachPartitionFinalize;
+}
+
 static void
 guard_alter_table(const AlterTableStmt *statement)
 {
@@ -235,7 +246,11 @@ guard_alter_table(const AlterTableStmt *statement)
 		if (command->subtype == AT_AddInherit)
 			guard_new_child(statement->relation);
 		else if (command->subtype == AT_AttachPartition)
-			guard_new_child(castNode(PartitionCmd, command->def)->name);
+			guard_attach(statement->relation, castNode(PartitionCmd, command->def)->name);
+		else if (is_detach(command))
+			partitions_follow_detach(statement->relation, castNode(PartitionCmd, command->def)->name);
+		else if (command->subtype == AT_SetUnLogged)
+			guard_set_unlogged(statement->relation);
 		else if (command->subtype == AT_DisableTrig || command->subtype == AT_EnableReplicaTrig)
 			refuse_if_capture_trigger(statement->relation, command->name);
 	}
@@ -244,13 +259,24 @@ guard_alter_table(const AlterTableStmt *statement)
 }
 
 /* The statement takes only one trigger. */
+static const char *
+trigger_of_drop(const DropStmt *statement)
+{
+	return strVal(llast((List *) linitial(statement->objects)));
+}
+
+static Oid
+table_of_drop(const DropStmt *statement)
+{
+	List *names = linitial(statement->objects);
+
+	return RangeVarGetRelid(makeRangeVarFromNameList(list_truncate(list_copy(names), list_length(names) - 1)), NoLock, true);
+}
+
 static CapturedTable *
 capture_of_drop(const DropStmt *statement)
 {
-	List *names = linitial(statement->objects);
-	RangeVar *relation = makeRangeVarFromNameList(list_truncate(list_copy(names), list_length(names) - 1));
-
-	return capture_of_trigger(RangeVarGetRelid(relation, NoLock, true), strVal(llast(names)));
+	return capture_of_either_trigger(table_of_drop(statement), trigger_of_drop(statement));
 }
 
 /*
@@ -265,8 +291,37 @@ guard_drop_trigger(const DropStmt *statement)
 	if (table == NULL)
 		return;
 	if (!restore_is_mine())
-		refuse_trigger_change(table, table->relid);
-	capture_put_trigger_back(table);
+		refuse_trigger_change(table, table_of_drop(statement), trigger_of_drop(statement));
+	capture_put_triggers_back(table);
+}
+
+/* A leaf gets its TRUNCATE trigger from us, if it can, before the dump comes to it. */
+static bool
+restores_truncate_trigger(const CreateTrigStmt *statement)
+{
+	return truncate_number_of_trigger(statement->trigname) != 0 && restore_is_mine();
+}
+
+static void
+guard_create_trigger_early(CreateTrigStmt *statement)
+{
+	CapturedTable *table;
+
+	if (!restores_truncate_trigger(statement))
+		return;
+	statement->replace = true;
+	table = capture_of_either_trigger(RangeVarGetRelid(statement->relation, NoLock, true), statement->trigname);
+	if (table != NULL)
+		capture_check_seals(table);
+}
+
+static void
+guard_create_trigger(const CreateTrigStmt *statement)
+{
+	if (restores_truncate_trigger(statement))
+		mend_table_and_partitions(statement->relation);
+	else if (statement->replace)
+		refuse_if_capture_trigger(statement->relation, statement->trigname);
 }
 
 Datum
@@ -285,9 +340,7 @@ streaming_guard_capture(PG_FUNCTION_ARGS)
 				guard_create_table(lfirst(cell));
 			break;
 		case T_CreateTrigStmt:
-			if (((CreateTrigStmt *) statement)->replace)
-				refuse_if_capture_trigger(((CreateTrigStmt *) statement)->relation,
-										  ((CreateTrigStmt *) statement)->trigname);
+			guard_create_trigger((CreateTrigStmt *) statement);
 			break;
 		case T_RenameStmt:
 			if (((RenameStmt *) statement)->renameType == OBJECT_TRIGGER)
@@ -357,6 +410,8 @@ guard_alter_table_early(const AlterTableStmt *statement)
 	{
 		if (would_harm_log(lfirst(cell)))
 			refuse_if_change_log(statement->relation);
+		if (is_detach(lfirst(cell)))
+			partitions_prepare_detach(statement->relation);
 	}
 	if (!switches_triggers(statement))
 		return;
@@ -366,7 +421,7 @@ guard_alter_table_early(const AlterTableStmt *statement)
 	{
 		const CapturedTable *table = lfirst(cell);
 
-		if (is_under(relid, table->relid) || is_under(table->relid, relid))
+		if (partition_is_under(relid, table->relid) || partition_is_under(table->relid, relid))
 			capture_check_seals(table);
 	}
 }
@@ -388,6 +443,10 @@ streaming_guard_capture_early(PG_FUNCTION_ARGS)
 		if (table != NULL)
 			capture_check_seals(table);
 	}
+	else if (IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt))
+		partitions_prepare_drop(statement);
+	else if (IsA(statement, CreateTrigStmt))
+		guard_create_trigger_early((CreateTrigStmt *) statement);
 	else if (IsA(statement, AlterSeqStmt))
 	{
 		ListCell *cell;

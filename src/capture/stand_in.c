@@ -6,6 +6,9 @@
  * dump's pre-data section is used: so the writer goes on, and the query will
  * need a reset if it ever arrives.
  *
+ * A view does not tell whether its source retracts, so a stand-in fires for
+ * updates and deletes too.
+ *
  * The restore's own rows fail the trigger's condition, and so are not queued.
  */
 #include "postgres.h"
@@ -13,10 +16,12 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/objectaccess.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
 #include "tcop/pquery.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "capture/capture.h"
@@ -44,6 +49,8 @@ typedef struct Duty
 	Trigger disguise; /* has the name of the capture trigger */
 } Duty;
 
+static object_access_hook_type next_access_hook;
+
 static char *
 stand_in_name(Oid view)
 {
@@ -61,6 +68,7 @@ stand_in_create(Oid view, Oid relid)
 
 	if (OidIsValid(get_trigger_oid(relid, name, true)))
 		return;
+	statement->events |= TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
 	statement->whenClause =
 		(Node *) makeBoolExpr(NOT_EXPR, list_make1(makeFuncCall(condition, NIL, COERCE_EXPLICIT_CALL, -1)), -1);
 	trigger = CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
@@ -68,26 +76,6 @@ stand_in_create(Oid view, Oid relid)
 	ObjectAddressSet(owner, RelationRelationId, view);
 	recordDependencyOn(&trigger, &owner, DEPENDENCY_AUTO);
 	CommandCounterIncrement();
-}
-
-bool
-stand_ins_drop(Oid relid)
-{
-	bool any = false;
-	ListCell *cell;
-
-	foreach(cell, capture_triggers_calling(FUNCTION))
-	{
-		Form_pg_trigger trigger = lfirst(cell);
-		ObjectAddress address = {TriggerRelationId, trigger->oid, 0};
-
-		if (trigger->tgrelid != relid)
-			continue;
-		performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-		CommandCounterIncrement();
-		any = true;
-	}
-	return any;
 }
 
 /* InvalidOid if somebody has put the function on a table of their own. */
@@ -102,6 +90,46 @@ view_of_stand_in(Oid relid, const char *trigger_name)
 	if (strcmp(trigger_name, stand_in_name(view)) != 0)
 		return InvalidOid;
 	return capture_covers(own_view_source_table(view), relid) ? view : InvalidOid;
+}
+
+/* NULL until a restore has loaded it. */
+static const SourceEntry *
+entry_of_view(Oid view)
+{
+	ListCell *cell;
+
+	foreach(cell, source_entries_of_query(own_view_query(view)))
+	{
+		if (((SourceEntry *) lfirst(cell))->view == view)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+bool
+stand_ins_drop(Oid relid, int32 capture)
+{
+	bool any = false;
+	ListCell *cell;
+
+	foreach(cell, capture_triggers_calling(FUNCTION))
+	{
+		Form_pg_trigger trigger = lfirst(cell);
+		ObjectAddress address = {TriggerRelationId, trigger->oid, 0};
+		const SourceEntry *entry;
+
+		if (trigger->tgrelid != relid)
+			continue;
+
+		/* The table's other capture has a trigger of its own to come. */
+		entry = entry_of_view(view_of_stand_in(relid, NameStr(trigger->tgname)));
+		if (entry != NULL && entry->capture != capture && !OidIsValid(get_trigger_oid(relid, capture_trigger_name(entry->capture), true)))
+			continue;
+		performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+		CommandCounterIncrement();
+		any = true;
+	}
+	return any;
 }
 
 List *
@@ -148,12 +176,64 @@ give_up(Oid view, Oid relid)
 		give_up_insert(query, &error);
 }
 
+/* Those of its stand-ins, inherited ones too.  The table need not be locked. */
+static List *
+views_watching(Oid relid)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	List *views = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, NULL, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		views = list_append_unique_oid(views, view_of_stand_in(relid, NameStr(((Form_pg_trigger) GETSTRUCT(tuple))->tgname)));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return list_delete_oid(views, InvalidOid);
+}
+
+void
+stand_ins_note_change(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, views_watching(relid))
+	{
+		const SourceEntry *entry = entry_of_view(lfirst_oid(cell));
+
+		if (restore_is_mine() || (entry != NULL && !entry->retracts))
+			continue;
+		restore_refuse_others();
+		give_up(lfirst_oid(cell), own_view_source_table(lfirst_oid(cell)));
+	}
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
+{
+	if (next_access_hook != NULL)
+		next_access_hook(access, class, object, column, argument);
+	if (access == OAT_TRUNCATE)
+		stand_ins_note_change(object);
+}
+
+void
+stand_ins_install_hook(void)
+{
+	next_access_hook = object_access_hook;
+	object_access_hook = on_object_access;
+}
+
 static Duty
 choose_duty(const TriggerData *call)
 {
 	Oid view = view_of_stand_in(RelationGetRelid(call->tg_relation), call->tg_trigger->tgname);
 	Oid relid = own_view_source_table(view);
-	CapturedTable *table = OidIsValid(view) ? captured_table_by_relid(relid, false) : NULL;
+	const SourceEntry *entry = OidIsValid(view) ? entry_of_view(view) : NULL;
+	CapturedTable *table = entry != NULL ? captured_table_by_number(entry->capture) : NULL;
 	List *sources = table != NULL ? source_entries_of_capture(table->capture) : NIL;
 	Duty duty = {.disguise = *call->tg_trigger};
 

@@ -28,6 +28,7 @@
 #include "capture/capture.h"
 #include "capture/gap.h"
 #include "capture/restore.h"
+#include "capture/truncate.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
 #include "source/table_scan.h"
@@ -292,6 +293,8 @@ streaming_capture(PG_FUNCTION_ARGS)
 		target_generation = target->generation;
 	}
 	if (target->buffer == NULL)
+		return PointerGetDatum(NULL);
+	if (unlikely(!dlist_is_empty(&truncations)) && target->retracts && truncate_undoes_change(call->tg_relation))
 		return PointerGetDatum(NULL);
 
 	if (TRIGGER_FIRED_BY_INSERT(call->tg_event))

@@ -11,9 +11,13 @@
 #include "storage/itemptr.h"
 #include "utils/snapshot.h"
 
-/* Any other subject is the OID of a partition's trigger. */
+/* Any other subject is the OID of a partition's row trigger, or that of a TRUNCATE trigger plus the last of these. */
 #define SUBJECT_OWN_TRIGGER 0
 #define SUBJECT_GAP (-1)
+#define SUBJECT_TRUNCATE_TRIGGERS (INT64CONST(1) << 32)
+
+/* The trigger has gone with its partition, as it should. */
+#define VERSION_RELEASED 0
 
 typedef struct Seal
 {

@@ -14,6 +14,7 @@
 #include "utils/rel.h"
 #include "utils/rls.h"
 
+#include "capture/partitions.h"
 #include "catalog/privacy.h"
 #include "source/table_source.h"
 
@@ -103,4 +104,22 @@ table_source_check(Oid relid)
 	check_right(relation, ACL_TRIGGER, "TRIGGER");
 	check_row_security(relation);
 	relation_close(relation, NoLock);
+}
+
+void
+table_source_check_retractable(Relation relation)
+{
+	Oid unlogged = partition_find_unlogged(RelationGetRelid(relation));
+	Oid detaching = partition_find_detaching(RelationGetRelid(relation));
+
+	if (OidIsValid(unlogged))
+		refuse(relation, ERRCODE_FEATURE_NOT_SUPPORTED,
+			   psprintf("Table \"%s\" is unlogged: a crash would empty it, and the result would keep its rows.", get_rel_name(unlogged)),
+			   "Use ALTER TABLE ... SET LOGGED.");
+
+	/* Its writers are not locked out, though its rows still count. */
+	if (OidIsValid(detaching))
+		refuse(relation, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+			   psprintf("Its partition \"%s\" is being detached.", get_rel_name(detaching)),
+			   "Wait for that, or complete it with ALTER TABLE ... DETACH PARTITION ... FINALIZE.");
 }

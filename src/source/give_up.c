@@ -75,7 +75,8 @@ table_source_give_up_because(int32 query, GiveUpReason reason, const char *detai
 	else
 	{
 		error.sqlerrcode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
-		error.message = psprintf("streaming query \"%s\" has a gap in its capture", definition->name);
+		error.message = reason == GIVE_UP_REDEFINED ? psprintf("result of streaming query \"%s\" is out of date", definition->name) :
+													  psprintf("streaming query \"%s\" has a gap in its capture", definition->name);
 	}
 	error.hint = psprintf("Start it over with streaming.alter_query(%s, reset => true), which empties its sink.",
 						  quote_literal_cstr(definition->name));

@@ -23,6 +23,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/change_log.h"
+#include "capture/partitions.h"
 #include "runtime/status.h"
 #include "runtime/wal.h"
 #include "source/table_scan.h"
@@ -49,12 +50,16 @@ static int64 rows_before;
 static int64 estimated_rows_after;
 
 List *
-history_lock_leaves(Oid relid)
+history_lock_leaves(Oid relid, bool retracts)
 {
 	List *leaves = NIL;
 	ListCell *cell;
 
 	LockRelationOid(relid, AccessShareLock);
+
+	/* The rows of a partition that is being detached will be logged as removed. */
+	if (retracts)
+		return partition_leaves(relid, AccessShareLock);
 	foreach(cell, find_all_inheritors(relid, AccessShareLock, NULL))
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
 			leaves = lappend_oid(leaves, lfirst_oid(cell));
@@ -298,7 +303,7 @@ lock_all_leaves(List *sources)
 	ListCell *cell;
 
 	foreach(cell, sources)
-		leaves = lappend(leaves, history_lock_leaves(((Source *) lfirst(cell))->spec.relid));
+		leaves = lappend(leaves, history_lock_leaves(((Source *) lfirst(cell))->spec.relid, ((Source *) lfirst(cell))->spec.retracts));
 	return leaves;
 }
 

@@ -180,7 +180,7 @@ assign_column_ids(int32 capture, Relation table, const Bitmapset *columns)
 static void
 copy_history_if_small(const SourceEntry *entry, Oid relid)
 {
-	List *leaves = history_lock_leaves(relid);
+	List *leaves = history_lock_leaves(relid, entry->retracts);
 
 	if (!history_is_small(leaves))
 		return;
@@ -225,6 +225,8 @@ insert_entry(int32 query, int32 number, int32 capture, const SourceSpec *spec, c
 		if (bms_is_member(attnum, recent.attnums))
 			entry.recent_ids = bms_add_member(entry.recent_ids, entry.column_ids[i]);
 	}
+	if (spec->retracts)
+		table_source_check_retractable(table);
 	if (replaced != NULL)
 	{
 		relation_drop_if_exists(replaced->view);

@@ -19,9 +19,9 @@ static void
 give_up_for_gap(int32 query, const CapturedTable *table)
 {
 	table_source_give_up_because(query, GIVE_UP_CAPTURE_GAP,
-								 psprintf("Rows of table \"%s\" may have been missed: its capture trigger was off or gone, "
+								 psprintf("Rows of table \"%s\" may have been missed: its capture trigger was off or gone, %s"
 										  "or its change log was emptied or changed.",
-										  get_rel_name(table->relid)));
+										  get_rel_name(table->relid), table->retracts ? "rows came or went in a way that cannot be followed, " : ""));
 }
 
 bool

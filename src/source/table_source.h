@@ -5,6 +5,7 @@
 #define STREAMING_TABLE_SOURCE_H
 
 #include "nodes/pg_list.h"
+#include "utils/relcache.h"
 
 #include "source/source.h"
 
@@ -13,6 +14,9 @@
  * kind, the SELECT and TRIGGER rights, and row security.
  */
 extern void table_source_check(Oid relid);
+
+/* What a retract source needs beyond that.  The caller has locked out its writers. */
+extern void table_source_check_retractable(Relation relation);
 
 /* Parses an event_time argument; raises an error with a hint if it cannot serve. */
 extern Expr *table_source_parse_event_time(Oid relid, const char *text);
@@ -72,7 +76,8 @@ extern SourceOffset table_source_history_offset(SourceOffset start, int64 rows);
 typedef enum GiveUpReason
 {
 	GIVE_UP_BACKLOG_LIMIT,
-	GIVE_UP_CAPTURE_GAP
+	GIVE_UP_CAPTURE_GAP,
+	GIVE_UP_REDEFINED
 } GiveUpReason;
 
 /*

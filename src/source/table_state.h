@@ -92,7 +92,7 @@ extern bool trim_change_log_without(const CapturedTable *table, int32 query);
 extern void trim_keep_out(const CapturedTable *table);
 
 /* history.c.  "leaves" are the OIDs of the locked tables that hold the rows. */
-extern List *history_lock_leaves(Oid relid);
+extern List *history_lock_leaves(Oid relid, bool retracts);
 extern bool history_is_small(List *leaves);
 extern void history_copy(TableSource *source, List *leaves, Snapshot snapshot);
 extern int64 history_estimate_rows(Oid relid);

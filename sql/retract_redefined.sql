@@ -1,0 +1,71 @@
+-- DDL that changes what a maintained query makes of unchanged rows.
+SET client_min_messages = error;
+CREATE SCHEMA retract_redefined;
+SET search_path = retract_redefined;
+\set ECHO none
+\i sql/include/retract_check.sql
+\set ECHO all
+\pset tuples_only on
+\pset format unaligned
+
+CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');
+CREATE TYPE tag AS (mood mood, size int);
+CREATE TABLE things (id int, mood mood, tag tag, twice int GENERATED ALWAYS AS (id * 2) STORED);
+CREATE VIEW labelled AS SELECT mood::text FROM things;
+INSERT INTO things SELECT i, m, ROW(m, i)::tag FROM generate_series(1, 9) i, LATERAL (SELECT (enum_range(NULL::mood))[1 + i % 3] m) m;
+
+CALL maintain('ids', 'SELECT id::text FROM things');
+CALL maintain('moods', 'SELECT mood, count(*) FROM things GROUP BY mood');
+CALL maintain('labels', 'SELECT mood::text FROM things');
+CALL maintain('tags', 'SELECT to_jsonb(tag) FROM things');
+CALL maintain('whole', 'SELECT to_jsonb(t) FROM things t');
+CALL maintain('saddest', 'SELECT id, mood FROM things ORDER BY mood, id LIMIT 4');
+CALL maintain('viewed', 'TABLE labelled');
+CALL maintain('doubled', 'SELECT twice FROM things');
+CALL compare();
+
+-- Runs a command, and resets the queries that it has failed.
+CREATE PROCEDURE fails(command text, INOUT names text DEFAULT NULL) LANGUAGE plpgsql AS $$
+DECLARE
+    name text;
+BEGIN
+    EXECUTE command;
+    COMMIT;
+    FOREACH name IN ARRAY ARRAY(SELECT q.name FROM streaming.queries q WHERE state = 'failed' AND q.name IN (SELECT maintained()) ORDER BY 1) LOOP
+        names := concat_ws(', ', names, name);
+        PERFORM streaming.alter_query(name, reset => true);
+        COMMIT;
+    END LOOP;
+    names := coalesce(names, 'none');
+    UPDATE things SET mood = (tag).mood, tag.mood = mood, id = 10 - id WHERE id % 2 = 0;
+END $$;
+
+CALL fails($$ALTER TYPE mood ADD VALUE 'calm'$$);
+CALL fails($$ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'$$);
+UPDATE things SET mood = 'glad' WHERE id < 4;
+CALL compare();
+CALL fails('ALTER TYPE tag RENAME ATTRIBUTE size TO width');
+CALL fails('ALTER TYPE tag ADD ATTRIBUTE height int');
+CALL fails('ALTER TABLE things RENAME twice TO double');
+SELECT current_setting('server_version_num')::int >= 170000 AS can_set_expression \gset
+\if :can_set_expression
+CALL fails('ALTER TABLE things ALTER double SET EXPRESSION AS (id * 3)') \gset
+\else
+\set names 'doubled, whole'
+\endif
+\echo :names
+CALL compare();
+
+-- A rollback undoes it.
+BEGIN;
+ALTER TYPE mood RENAME VALUE 'fine' TO 'fair';
+ROLLBACK;
+CALL compare();
+
+-- What the user is told.
+SET client_min_messages = warning;
+ALTER TABLE things RENAME id TO number;
+SELECT streaming.process_all_available('whole');
+
+CALL forget();
+DROP SCHEMA retract_redefined CASCADE;
