@@ -5,6 +5,7 @@
 
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "executor/tuptable.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -186,7 +187,9 @@ change_sorter_add(ChangeSorter *sorter, const Rows *rows)
 		memset(slot->tts_isnull + width, false, EXTRA_COLUMNS);
 		slot->tts_values[width + EXTRA_ROW_HASH] = Int64GetDatum(hashes[row]);
 		slot->tts_values[width + EXTRA_WEIGHT] = Int64GetDatum(row_weight(rows, row));
-		slot->tts_values[width + EXTRA_KEY_HASH] = Int32GetDatum((int32) key_hashes[row]);
+
+		/* Mixed again, since keys in order of their own hashes would pile up in one end of a store's growing table. */
+		slot->tts_values[width + EXTRA_KEY_HASH] = Int32GetDatum((int32) murmurhash32(key_hashes[row]));
 		tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(slot));
 	}
 	scratch_measure(sorter->scratch);

@@ -189,26 +189,6 @@ cut_partition(Planner *planner, Query *query, List *partition)
 	replace_from_clause(query, node_placeholder(planner, &over->node), NULL);
 }
 
-/* Entries that only a window needed would widen the rows of later steps. */
-static void
-drop_window_entries(Query *query)
-{
-	List *clauses = list_concat_copy(query->sortClause, query->distinctClause);
-	List *kept = NIL;
-	ListCell *cell;
-
-	foreach(cell, query->targetList)
-	{
-		TargetEntry *entry = lfirst(cell);
-
-		if (entry->resjunk && get_sortgroupref_clause_noerr(entry->ressortgroupref, clauses) == NULL)
-			continue;
-		kept = lappend(kept, entry);
-		entry->resno = (AttrNumber) list_length(kept);
-	}
-	query->targetList = kept;
-}
-
 void
 cut_window_functions(Planner *planner, Query *query)
 {
@@ -219,8 +199,6 @@ cut_window_functions(Planner *planner, Query *query)
 		check_uncorrelated(planner, query, "a window function");
 		cut_partition(planner, query, window_of(query, call)->partitionClause);
 	}
-	if (query->windowClause != NIL)
-		drop_window_entries(query);
 	query->hasWindowFuncs = false;
 	query->windowClause = NIL;
 }

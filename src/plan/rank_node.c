@@ -160,9 +160,30 @@ drop_order(const Planner *planner, Query *query)
 	update_query_flags(query);
 }
 
+/* Entries that only a GROUP BY or a window needed would widen the rows that are kept. */
+static void
+drop_spent_entries(Query *query)
+{
+	List *clauses = list_concat_copy(query->sortClause, query->distinctClause);
+	List *kept = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (entry->resjunk && get_sortgroupref_clause_noerr(entry->ressortgroupref, clauses) == NULL)
+			continue;
+		kept = lappend(kept, entry);
+		entry->resno = (AttrNumber) list_length(kept);
+	}
+	query->targetList = kept;
+}
+
 void
 cut_distinct_and_limit(Planner *planner, Query *query)
 {
+	drop_spent_entries(query);
 	if (query->distinctClause != NIL)
 	{
 		check_uncorrelated(planner, query, "DISTINCT");
