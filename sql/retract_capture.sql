@@ -162,6 +162,12 @@ CALL compare();
 
 -- Changing the kind of source takes a reset.
 SELECT streaming.alter_query('shares', sources => ARRAY[streaming.source('a')]);
+SELECT FROM streaming.alter_query('shares', sources => ARRAY[streaming.source('a')], reset => true);
+SELECT retracts FROM streaming.captured_tables WHERE relation::oid = 'a'::regclass;
+SELECT FROM streaming.alter_query('shares', sources => ARRAY[streaming.source('a', changes => 'retract')], reset => true);
+SELECT retracts FROM streaming.captured_tables WHERE relation::oid = 'a'::regclass;
+DELETE FROM a WHERE n > 100;
+CALL compare();
 CALL forget();
 
 -- Also a row of a history that is read in parts.

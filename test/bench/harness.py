@@ -23,6 +23,7 @@ import peers
 import providers
 import report
 import throughput
+import tpcb
 import tpch
 import writers
 from profiler import Profiler
@@ -60,6 +61,8 @@ def our_measures(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[], J
         yield "latency", partial(latency.measure, profiler)
     if "writers" in args.measures:
         yield "writers", partial(writers.measure, profiler)
+    if "pgbench" in args.measures:
+        yield "pgbench", partial(tpcb.measure, profiler)
     if "bad_rows" in args.measures:
         yield "bad_rows", bad_rows.measure
     if "hot_key" in args.measures:

@@ -8,7 +8,7 @@ from pathlib import Path
 from environments import CACHE
 from workloads import WORKLOADS
 
-MEASURES = ["backlog", "table", "memory", "latency", "writers", "bad_rows", "hot_key", "providers"]
+MEASURES = ["backlog", "table", "memory", "latency", "writers", "pgbench", "bad_rows", "hot_key", "providers"]
 LONG_MEASURES = ["endurance", "large_state", "tpch"]
 PROVIDERS = ["memory", "btree", "rocksdb"]
 

@@ -25,6 +25,7 @@ ROCKSDB_TARGET = 3
 LARGE_STATE_TARGET = 0.5  # the last tenth's speed, against the second's
 LATENCY_TARGET = 100
 TPCH_TARGET = 20
+PGBENCH_TARGET = 0.8
 WRITER_TARGETS = {"copy": 1.40, "commit": 1.10}
 MEMORY_TARGETS_MB = {"yahoo": 100}
 LEVEL = 1.25  # the most that memory may grow at ten times the rows, or anything over a long run
@@ -90,6 +91,22 @@ def writers(results: Json) -> Iterator[Row]:
             baseline = ["single-row commits", f"{plain['seconds'] * 1000:.3f} ms"]
         extra = [f"{variant['ratio'] - 1:+.1%}" for variant in (stopped, running)]
         yield [*baseline, *extra, verdict(f"{most - 1:+.0%}", stopped["ratio"] <= most)]
+
+
+def pgbench(results: Json) -> Iterator[Row]:
+    yield ["writers of a maintained query", "no query", "with the query", "ratio", "target"]
+    ours = results["ours"].get("pgbench", {})
+    if "standard" not in ours:
+        return
+    for kind, label, factor in (
+        ("standard", "pgbench, commits a second", 1),
+        ("unread_single", "UPDATE of an unread column, one row, microseconds", 1e6),
+        ("unread_bulk", "the same, 100,000 rows, ms", 1e3),
+    ):
+        ratio = ours[kind]["ratio"]
+        target = verdict(f"{PGBENCH_TARGET:.0%}", ratio >= PGBENCH_TARGET) if kind == "standard" else ""
+        figures = [f"{ours[kind][variant] * factor:,.0f}" for variant in ("plain", "maintained")]
+        yield [label, *figures, f"{ratio:.0%}", target]
 
 
 def memory(results: Json) -> Iterator[Row]:
@@ -203,8 +220,8 @@ def notes(results: Json, key: str) -> list[str]:
 
 
 def render(results: Json) -> str:
-    sections = (throughput, latency, writers, memory, bad_rows, hot_key, tpch, providers, large_state, old_snapshot,
-                long_run)
+    sections = (throughput, latency, writers, pgbench, memory, bad_rows, hot_key, tpch, providers, large_state,
+                old_snapshot, long_run)
     tables = [list(section(results)) for section in sections]
     lines = [f"FAILED: {note}" for note in notes(results, "error")]
     if results["scale"] != 1:
