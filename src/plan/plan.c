@@ -5,6 +5,7 @@
 
 #include "operator/screen.h"
 #include "plan/output.h"
+#include "plan/subquery.h"
 
 static void
 output_write(RowConsumer *self, const Rows *rows)
@@ -71,7 +72,10 @@ plan_query(const PlanRequest *request)
 	Query *query = normalize_query(planner);
 
 	if (planner->maintains)
+	{
 		check_maintainable(planner, query);
+		subqueries_to_joins(planner, query);
+	}
 	cut_query(planner, query);
 	plan_output(planner, query);
 	if (request->screened)

@@ -180,6 +180,33 @@ drop_spent_entries(Query *query)
 	query->targetList = kept;
 }
 
+/* SQL cannot say this, so the keys lead the ORDER BY, with no operator to sort by. */
+void
+limit_for_each(Query *query, List *keys)
+{
+	ListCell *cell;
+
+	foreach(cell, keys)
+		lfirst_node(SortGroupClause, cell)->sortop = InvalidOid;
+	query->sortClause = list_concat_copy(keys, query->sortClause);
+}
+
+static List *
+limit_keys(const Planner *planner, Query *query)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->sortClause)
+	{
+		if (OidIsValid(lfirst_node(SortGroupClause, cell)->sortop))
+			break;
+		keys = lappend(keys, get_sortgroupclause_expr(lfirst(cell), query->targetList));
+		check_sortable_key(planner, lfirst(cell), llast(keys), "correlated LIMIT");
+	}
+	return keys;
+}
+
 void
 cut_distinct_and_limit(Planner *planner, Query *query)
 {
@@ -205,7 +232,7 @@ cut_distinct_and_limit(Planner *planner, Query *query)
 	if (range.first > 0 || range.end != RANK_NO_END)
 	{
 		check_uncorrelated(planner, query, "LIMIT or OFFSET");
-		cut_ranking(planner, query, NIL, (RankSpec){.first = range.first, .end = range.end, .with_ties = with_ties});
+		cut_ranking(planner, query, limit_keys(planner, query), (RankSpec){.first = range.first, .end = range.end, .with_ties = with_ties});
 	}
 	drop_order(planner, query);
 }
