@@ -44,6 +44,18 @@ CREATE FUNCTION add_rows(number int) RETURNS void BEGIN ATOMIC
 	INSERT INTO archive SELECT generate_series(1, number);
 END;
 
+-- A retract source, and an insert-only one too.
+CREATE TABLE stock (id int, mood mood, tag tag, amount numeric) PARTITION BY RANGE (id);
+CREATE TABLE stock_few PARTITION OF stock FOR VALUES FROM (0) TO (10);
+CREATE TABLE "the Last".stock_rest PARTITION OF stock DEFAULT;
+
+CREATE FUNCTION change_rows() RETURNS void BEGIN ATOMIC
+	INSERT INTO stock SELECT i, m, ROW(m, i % 2)::tag, i / 4.0
+	FROM generate_series(1, 30) i, LATERAL (SELECT (enum_range(NULL::mood))[1 + i % 3] AS m) m;
+	UPDATE stock SET id = id + 7, mood = (enum_range(NULL::mood))[1 + id % 2], amount = amount + 1 WHERE id % 3 = 0;
+	DELETE FROM stock WHERE id % 5 = 0 OR id > 35;
+END;
+
 CREATE TABLE samples (name text PRIMARY KEY, query text, timed text[], mode text, batch text);
 
 CREATE FUNCTION wrong_sinks() RETURNS SETOF text LANGUAGE plpgsql AS $$
@@ -64,7 +76,7 @@ END $$;
 GRANT USAGE ON SCHEMA streaming, "the Last" TO analyst;
 GRANT CREATE ON SCHEMA public TO analyst;
 GRANT SELECT, TRIGGER ON ALL TABLES IN SCHEMA public, "the Last" TO analyst;
-SELECT add_rows(100);
+SELECT add_rows(100), change_rows();
 END
 
 my $queries = <<'END';
@@ -104,13 +116,23 @@ SELECT create_sample(s) FROM samples s WHERE name IN ('by_mood', 'by_tag', 'dedu
 RESET ROLE;
 DROP FUNCTION create_sample;
 
+INSERT INTO samples (name, query) VALUES
+	('stock_copy', 'SELECT mood, tag FROM stock'),
+	('stock_totals', 'SELECT mood, tag, count(*), sum(amount), min(amount), max(mood) FROM stock GROUP BY mood, tag'),
+	('stock_top', 'SELECT mood, count FROM stock_totals ORDER BY count DESC, mood LIMIT 3'),
+	('stock_pairs', 'SELECT a.tag, b.mood, count(*) FROM stock a LEFT JOIN stock b ON b.id = a.id + 1 GROUP BY 1, 2');
+SELECT streaming.materialize(name, query) FROM samples WHERE name LIKE 'stock%' ORDER BY name = 'stock_top';
+INSERT INTO samples VALUES ('stock_none', 'SELECT count(*) FROM stock WHERE id < 0', '{}', 'complete', NULL);
+SELECT streaming.create_query(name, query, output_mode => mode) FROM samples WHERE name = 'stock_none';
+
 ALTER TABLE events DROP gone;
 DELETE FROM archive WHERE n > 10;
 VACUUM archive;
 SELECT add_rows(100);
 SELECT streaming.process_all_available(name) FROM streaming.queries WHERE state <> 'stopped';
-SELECT streaming.stop_query(name) FROM samples WHERE name IN ('by_tag', 'joined');
-SELECT add_rows(100);
+SELECT streaming.stop_query(name) FROM samples WHERE name IN ('by_tag', 'joined', 'stock_copy', 'stock_pairs');
+TRUNCATE stock_few;
+SELECT add_rows(100), change_rows();
 
 -- Two labels trade names, and so do two attributes, while values of theirs wait.
 ALTER TYPE mood RENAME VALUE 'sad' TO 'blue';
@@ -118,10 +140,10 @@ ALTER TYPE mood RENAME VALUE 'glad' TO 'sad';
 ALTER TYPE mood RENAME VALUE 'blue' TO 'glad';
 ALTER TYPE tag RENAME ATTRIBUTE size TO feeling;
 ALTER TYPE tag RENAME ATTRIBUTE mood TO size;
-SELECT streaming.process_all_available(name) FROM streaming.queries WHERE state <> 'stopped';
+SELECT streaming.process_all_available(name) FROM streaming.queries WHERE state <> 'stopped' ORDER BY name = 'stock_top';
 END
 
-# Query "archived" has yet to copy its history.  It, "by_tag" and "joined" are stopped, with backlogs.
+# Query "archived" has yet to copy its history.  It, "by_tag", "joined", "stock_copy" and "stock_pairs" are stopped, with backlogs.
 sub create_sample
 {
 	my ($node, $database) = @_;
@@ -154,9 +176,10 @@ sub check_sinks
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
 	$node->sql(<<~'END');
-		SELECT add_rows(100);
+		TRUNCATE stock_few;
+		SELECT add_rows(100), change_rows();
 		SELECT streaming.advance_watermark(name, 'infinity') FROM samples WHERE timed <> '{}';
-		SELECT streaming.process_all_available(name) FROM samples;
+		SELECT streaming.process_all_available(name) FROM samples ORDER BY name = 'stock_top';
 		END
 	return is($node->sql('SELECT wrong_sinks()'), '', $label);
 }

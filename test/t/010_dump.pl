@@ -59,7 +59,7 @@ subtest 'a plain dump, in one transaction, and then rows from the same session' 
 	$target->sql('ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC');
 	$target->sql("BEGIN;\n\\i $dump.sql\nSELECT public.add_rows(100); COMMIT");
 	is($target->sql(q{SELECT count(*), count(relacl) FROM pg_class WHERE relname ~ '^(change_log_\d+|source_\d+_\d+)$'}),
-		'14|0', 'default privileges do not reach logs and views');
+		'22|0', 'default privileges do not reach logs and views');
 	check_copy($target);
 };
 
@@ -104,7 +104,7 @@ subtest 'in parallel, under writers and batches' => sub {
 	$open->query_safe('BEGIN; SELECT add_rows(2100)');
 	$writer->query_until(qr/writing/, <<~'END');
 		\echo writing
-		DO $$ BEGIN WHILE NOT EXISTS (TABLE finished) LOOP PERFORM add_rows(3), pg_sleep(0.02); COMMIT; END LOOP; END $$;
+		DO $$ BEGIN WHILE NOT EXISTS (TABLE finished) LOOP PERFORM add_rows(3), change_rows(), pg_sleep(0.02); COMMIT; END LOOP; END $$;
 		END
 	$origin->wait_for_status('copied', 'total_input_rows > 300');
 	dump_origin('--format=directory', '--jobs=2', '--exclude-table=finished', "--file=$dump.d");
@@ -118,7 +118,7 @@ subtest 'in parallel, under writers and batches' => sub {
 
 subtest 'a clone' => sub {
 	$origin->sql(<<~'END');
-		SELECT streaming.process_all_available(name) FROM streaming.queries WHERE state <> 'stopped';
+		SELECT streaming.process_all_available(name) FROM streaming.queries WHERE state <> 'stopped' ORDER BY name = 'stock_top';
 		SELECT streaming.stop_query(name) FROM streaming.queries;
 		END
 	$before = identities($origin);
