@@ -101,6 +101,18 @@ DELETE FROM w WHERE id < 100;
 CALL compare();
 CALL forget();
 
+-- What depends on an order and states none takes that of a sorted subquery.
+CREATE VIEW ordered AS SELECT id, k FROM t WHERE id < 300 ORDER BY v DESC, id;
+CALL maintain('collected', $$SELECT json_agg(o), string_agg(id::text, ','), count(*) FROM (SELECT * FROM ordered LIMIT 9) o$$);
+CALL maintain('grouped', 'SELECT array_agg(v) FROM (SELECT v FROM t GROUP BY v ORDER BY sum(id) DESC, v LIMIT 9) o');
+CALL maintain('numbered', 'SELECT id, row_number() OVER (), count(*) OVER (), sum(id) OVER (ROWS 1 PRECEDING) FROM ordered');
+CALL maintain('paged', 'SELECT o::text FROM (SELECT id FROM ordered WHERE id % 2 = 0) o OFFSET 3 LIMIT 4');
+CALL maintain('picked', 'SELECT DISTINCT ON (m) m, id FROM (SELECT * FROM t ORDER BY m, id DESC) o');
+CALL compare();
+CALL churn(30);
+CALL compare();
+CALL forget();
+
 \set SHOW_CONTEXT never
 SELECT streaming.materialize('q', 'SELECT id FROM w LIMIT (SELECT 1)');
 SELECT streaming.materialize('q', 'SELECT id FROM w ORDER BY generate_series(1, id)');

@@ -10,7 +10,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
-#include "plan/rank_node.h"
 #include "plan/row_wise.h"
 #include "verify/verify.h"
 
@@ -67,15 +66,10 @@ static WorkTable *
 choose_after_operator(Verification *verification, const FragmentNode *root, const Leeway *leeway)
 {
 	const PlanNode *node = linitial(root->node.inputs);
-	WorkTable *candidates = linitial(verification->last_inputs);
+	const WorkTable *rows = linitial(verification->last_inputs);
 	int nkeys = node->kind == NODE_DEDUP ? dedup_node_key_count(node) : 0;
-
-	if (node->kind == NODE_RANK)
-		nkeys = rank_node_spec(node)->nkeys;
-	else
-		candidates = classify(verification->workspace, candidates, candidates->width, sql_sort_keys(candidates, 0, nkeys),
-							  node->kind == NODE_DEDUP ? "1" : sql_quota_in(limit_node_range(node)));
-
+	WorkTable *candidates = classify(verification->workspace, rows, rows->width, sql_sort_keys(rows, 0, nkeys),
+									 node->kind == NODE_DEDUP ? "1" : sql_quota_in(limit_node_range(node)));
 	Query *numbered = copyObject(root->query);
 
 	/* Without its key, a row of the sink could stand for several classes. */
@@ -96,6 +90,17 @@ read_count(Node *expr, int64 *count)
 	return value == NULL || IsA(value, Const);
 }
 
+static List *
+sql_clauses(const WorkTable *rows, const Query *query, List *clauses)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		columns = lappend(columns, sql_sortable(rows, get_sortgroupclause_tle(lfirst(cell), query->targetList)->resno - 1));
+	return columns;
+}
+
 static WorkTable *
 choose_among_ties(Verification *verification, const FragmentNode *root, const Leeway *leeway)
 {
@@ -103,23 +108,27 @@ choose_among_ties(Verification *verification, const FragmentNode *root, const Le
 	Query *all = copyObject(root->query);
 	int width = root->node.columns->natts;
 	RowRange range = {0, PG_INT64_MAX};
-	List *keys = NIL;
+	bool is_limited = all->limitCount != NULL || all->limitOffset != NULL;
+	List *keys = all->hasDistinctOn && !is_limited ? all->distinctClause : NIL;
 	ListCell *cell;
 
-	if ((all->limitCount == NULL && all->limitOffset == NULL) || all->limitOption == LIMIT_OPTION_WITH_TIES ||
+	if ((!is_limited && keys == NIL) || all->limitOption == LIMIT_OPTION_WITH_TIES ||
 		!read_count(all->limitOffset, &range.first) || !read_count(all->limitCount, &range.end))
 		return NULL;
 	range.end = range.first + Min(range.end, PG_INT64_MAX - range.first);
 	all->limitCount = all->limitOffset = NULL;
+	if (keys != NIL)
+	{
+		all->distinctClause = NIL;
+		all->hasDistinctOn = false;
+	}
 	foreach(cell, all->targetList)
 		lfirst_node(TargetEntry, cell)->resjunk = false;
 
 	WorkTable *rows = work_run_fragment(workspace, all, verification->last_inputs);
-
-	foreach(cell, all->sortClause)
-		keys = lappend(keys, sql_sortable(rows, get_sortgroupclause_tle(lfirst(cell), all->targetList)->resno - 1));
-
-	WorkTable *candidates = classify(workspace, rows, width, keys, sql_quota_in(range));
+	const char *quota = keys == NIL ? sql_quota_in(range) :
+									  psprintf("(min(n) OVER class = min(n) OVER (PARTITION BY %s))::integer", sql_list(sql_clauses(rows, all, keys)));
+	WorkTable *candidates = classify(workspace, rows, width, sql_clauses(rows, all, list_concat_copy(keys, all->sortClause)), quota);
 
 	return pick(verification, candidates, work_select(workspace, "SELECT %s FROM %s", sql_list(sql_columns("", 0, width + 1)), candidates->name), leeway);
 }

@@ -240,17 +240,6 @@ evaluate_join(Verification *verification, const PlanNode *node)
 }
 
 static NodeResult
-evaluate_rank(Verification *verification, const PlanNode *node, NodeResult input)
-{
-	WorkTable *candidates = rank_candidates(verification->workspace, node, input.table);
-	WorkTable *firsts = first_candidates(verification->workspace, candidates, input.table->width);
-
-	work_table_drop(input.table);
-	note_choice(verification, node, candidates, firsts->rows < candidates->rows);
-	return (NodeResult){firsts, input.leeway};
-}
-
-static NodeResult
 evaluate(Verification *verification, const PlanNode *node)
 {
 	check_stack_depth();
@@ -271,11 +260,9 @@ evaluate(Verification *verification, const PlanNode *node)
 		case NODE_LIMIT:
 			return evaluate_limit(verification, node, evaluate(verification, linitial(node->inputs)));
 		case NODE_RANK:
-			return evaluate_rank(verification, node, evaluate(verification, linitial(node->inputs)));
 		case NODE_REPEAT:
-			return evaluate_repeat(verification, evaluate(verification, linitial(node->inputs)));
 		case NODE_OVER:
-			return evaluate_over(verification, node, evaluate(verification, linitial(node->inputs)));
+			break; /* a maintained query is not run by its nodes */
 	}
 	elog(ERROR, "unknown kind of plan node %d", node->kind);
 }

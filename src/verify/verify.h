@@ -81,12 +81,6 @@ extern NodeResult evaluate_aggregate(Verification *verification, const Aggregate
 /* The condition in SQL under which the watermark has expired a row, of these columns. */
 extern char *sql_expired(const Verification *verification, const Expiry *expiry, TupleDesc columns, const char *prefix, List **exprs);
 
-/* ranking.c.  A candidate is a row, then its number, the first number in its class of ties, and that class's quota. */
-extern WorkTable *rank_candidates(Workspace *workspace, const PlanNode *node, const WorkTable *rows);
-extern WorkTable *first_candidates(Workspace *workspace, const WorkTable *candidates, int width);
-extern NodeResult evaluate_repeat(Verification *verification, NodeResult input);
-extern NodeResult evaluate_over(Verification *verification, const PlanNode *node, NodeResult input);
-
 /* leeway.c.  "inputs" are the NodeResult pointers of the placeholders, in order. */
 extern Leeway *leeway_of_fragment(Verification *verification, Query *fragment, List *inputs);
 extern Leeway leeway_of_aggregate(Verification *verification, const Aggref *aggref, const Leeway *input, bool has_ties);
