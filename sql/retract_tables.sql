@@ -94,6 +94,7 @@ CREATE TABLE high_0 PARTITION OF high FOR VALUES WITH (MODULUS 2, REMAINDER 0);
 CREATE TABLE high_1 PARTITION OF high FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 CALL fill(200, 299);
 TRUNCATE high_0;
+CREATE TABLE IF NOT EXISTS low PARTITION OF items FOR VALUES FROM (0) TO (100);
 CREATE TABLE top (note text, id int, unread int, owner int) PARTITION BY RANGE (id);
 CREATE TABLE top_a PARTITION OF top FOR VALUES FROM (300) TO (350);
 CREATE TABLE top_b PARTITION OF top DEFAULT;
@@ -163,6 +164,29 @@ TRUNCATE low, top;
 DROP TRIGGER again ON low;
 DROP TABLE top;
 CALL compare();
+
+-- A partition's owner needs no right on the extension, and the rows that policies hide from it count.
+CREATE ROLE regress_table_owner;
+GRANT USAGE, CREATE ON SCHEMA retract_tables TO regress_table_owner;
+CREATE TABLE secured (id int) PARTITION BY RANGE (id);
+ALTER TABLE secured OWNER TO regress_table_owner;
+CALL maintain('all_secured', 'TABLE secured');
+SET ROLE regress_table_owner;
+SELECT outcome('DROP TABLE middle_rest');
+CREATE TABLE secured_1 PARTITION OF secured FOR VALUES FROM (0) TO (10);
+CREATE TABLE secured_2 AS SELECT generate_series(10, 19) AS id;
+CREATE TABLE secured_3 AS SELECT generate_series(20, 29) AS id;
+INSERT INTO secured VALUES (1);
+ALTER TABLE secured_1 ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+ALTER TABLE secured_2 ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+ALTER TABLE secured ATTACH PARTITION secured_2 FOR VALUES FROM (10) TO (20);
+ALTER TABLE secured ATTACH PARTITION secured_3 DEFAULT;
+TRUNCATE secured_1;
+DROP TABLE secured_3;
+RESET ROLE;
+CALL compare();
+DROP OWNED BY regress_table_owner CASCADE;
+DROP ROLE regress_table_owner;
 
 -- Refusals.
 CREATE UNLOGGED TABLE fleeting (LIKE items);

@@ -440,9 +440,9 @@ put_truncate_triggers(const CapturedTable *table, Oid under, bool only_missing)
 }
 
 void
-capture_cover_new_partitions(const CapturedTable *table, Oid under)
+capture_cover_new_partitions(const CapturedTable *table, Oid under, bool keep_triggers)
 {
-	put_truncate_triggers(table, under, false);
+	put_truncate_triggers(table, under, keep_triggers);
 	capture_seal_new_triggers(table, under);
 }
 

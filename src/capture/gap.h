@@ -27,7 +27,7 @@ extern void capture_record_gap(const CapturedTable *table);
 extern void capture_check_seals(const CapturedTable *table);
 
 /* These come after DDL that has added partitions under a table, or has switched its triggers. */
-extern void capture_cover_new_partitions(const CapturedTable *table, Oid under);
+extern void capture_cover_new_partitions(const CapturedTable *table, Oid under, bool keep_triggers);
 extern void capture_renew_seals(const CapturedTable *table, Oid under);
 
 /* Seals those that have no seal. */

@@ -5,6 +5,7 @@
  * child of a source whose rows would be missed.  ENABLE and DISABLE TRIGGER ALL
  * are common around bulk loads, so those succeed and the capture trigger is
  * mended.  A change log may be moved, tuned and rewritten, but not reshaped.
+ * What partitions bring to a retract source, or take from it, is in partitions.c.
  */
 #include "postgres.h"
 
@@ -99,7 +100,7 @@ refuse_unseen_child(const CapturedTable *table, Oid child)
 
 /* It goes by the child, which may now hide its parent's name, and looks at none of its siblings. */
 static void
-guard_new_child(const RangeVar *name)
+guard_new_child(const RangeVar *name, bool is_attached)
 {
 	Oid child = RangeVarGetRelid(name, NoLock, true);
 	ListCell *cell;
@@ -112,8 +113,11 @@ guard_new_child(const RangeVar *name)
 		{
 			refuse_unseen_child(lfirst(table), child);
 			refuse_unlogged(lfirst(table), child);
-			capture_cover_new_partitions(lfirst(table), child);
-			partitions_follow_attach(lfirst(table), child);
+
+			/* CREATE TABLE IF NOT EXISTS comes here for an old partition too. */
+			capture_cover_new_partitions(lfirst(table), child, !is_attached);
+			if (is_attached)
+				partitions_follow_attach(lfirst(table), child);
 		}
 	}
 }
@@ -127,7 +131,7 @@ guard_attach(const RangeVar *parent, const RangeVar *partition)
 	if (!OidIsValid(relid))
 		return;
 	stand_ins_note_change(relid);
-	guard_new_child(partition);
+	guard_new_child(partition, true);
 }
 
 static void
@@ -146,7 +150,7 @@ guard_create_table(const Node *statement)
 	const CreateStmt *create = (const CreateStmt *) statement;
 
 	if ((IsA(statement, CreateStmt) || IsA(statement, CreateForeignTableStmt)) && create->inhRelations != NIL)
-		guard_new_child(create->relation);
+		guard_new_child(create->relation, false);
 }
 
 /* Makes a table's capture triggers fire always; returns whether one had been turned off. */
@@ -244,7 +248,7 @@ guard_alter_table(const AlterTableStmt *statement)
 		const AlterTableCmd *command = lfirst(cell);
 
 		if (command->subtype == AT_AddInherit)
-			guard_new_child(statement->relation);
+			guard_new_child(statement->relation, false);
 		else if (command->subtype == AT_AttachPartition)
 			guard_attach(statement->relation, castNode(PartitionCmd, command->def)->name);
 		else if (is_detach(command))

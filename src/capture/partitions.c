@@ -213,8 +213,9 @@ lock_named_partitions(List *names)
 		if (!get_rel_relispartition(relid) || !may_drop(relid))
 			continue;
 		stand_ins_note_change(relid);
-		if (partition_retracting_captures(relid) != NIL)
-			partitions = list_append_unique_oid(partitions, RangeVarGetRelidExtended(name, AccessExclusiveLock, RVR_MISSING_OK, lock_parent, NULL));
+
+		/* Even with no capture yet: the lock may have to wait for a new query. */
+		partitions = list_append_unique_oid(partitions, RangeVarGetRelidExtended(name, AccessExclusiveLock, RVR_MISSING_OK, lock_parent, NULL));
 	}
 	return list_delete_oid(partitions, InvalidOid);
 }
