@@ -100,7 +100,7 @@ find_new_keys(ChangeSorter *sorter, const Records *keys)
 	records_select(keys, sorter->changes.starts, count, &sorter->changes.new_keys);
 	if (sorter->last_key.data != NULL)
 		pfree(unconstify(char *, sorter->last_key.data));
-	sorter->last_key = bytes_copy_into(sorter->memory, last);
+	sorter->last_key = bytes_copy_into(sorter->memory, keys->items[keys->count - 1]);
 }
 
 static void

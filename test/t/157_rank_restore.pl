@@ -1,0 +1,43 @@
+# The stored rows of a LIMIT, a DISTINCT ON and a window are found again after a restore has changed their OIDs.
+use strict;
+use warnings;
+
+use StreamingNode;
+use Test::More;
+
+my $node = StreamingNode->launch('main');
+my $dump = $node->basedir . '/dump';
+my %selects = (
+	top => 'SELECT n, m, pair::text FROM (SELECT * FROM moods ORDER BY n FETCH FIRST 700 ROWS WITH TIES) t',
+	latest => 'SELECT DISTINCT ON (m) m, n, pair FROM moods ORDER BY m, pair DESC, n',
+	places => 'SELECT m, pair, rank() OVER (PARTITION BY m ORDER BY n) FROM moods');
+
+# The labels' OIDs are not in their order, as they will be after the restore.
+$node->new_database('original');
+$node->sql(<<'END');
+CREATE EXTENSION streaming;
+CREATE TYPE mood AS ENUM ('glad');
+ALTER TYPE mood ADD VALUE 'fine' BEFORE 'glad';
+ALTER TYPE mood ADD VALUE 'sad' BEFORE 'fine';
+CREATE TYPE pair AS (m mood, id int);
+CREATE TABLE moods AS SELECT i % 4 AS n, m, ROW(m, i)::pair AS pair FROM generate_series(1, 600) i, unnest(enum_range(NULL::mood)) m;
+END
+for my $name (sort keys %selects)
+{
+	$node->call('materialize', $name, $selects{$name});
+	$node->catches_up($name, $selects{$name}, "$name before the dump");
+	$node->call('stop_query', $name);
+}
+$node->command_ok([ 'pg_dump', '--no-sync', '--format=custom', "--file=$dump", 'original' ], 'pg_dump');
+
+$node->new_database('restored');
+$node->sql("CREATE TYPE filler AS ENUM ('shifts the OIDs')");
+$node->command_ok([ 'pg_restore', '--exit-on-error', '--dbname=restored', $dump ], 'pg_restore');
+$node->sql("DELETE FROM moods WHERE (pair).id % 3 = 0; UPDATE moods SET m = 'sad', n = n + 1 WHERE (pair).id % 5 = 0");
+for my $name (sort keys %selects)
+{
+	$node->call('start_query', $name);
+	$node->catches_up($name, $selects{$name}, "$name after the restore");
+}
+
+done_testing();
