@@ -24,7 +24,7 @@ CREATE TABLE moods AS SELECT i % 4 AS n, m, ROW(m, i)::pair AS pair FROM generat
 END
 for my $name (sort keys %selects)
 {
-	$node->call('materialize', $name, $selects{$name});
+	$node->sql("SELECT streaming.materialize('$name', '$selects{$name}')");
 	$node->catches_up($name, $selects{$name}, "$name before the dump");
 	$node->call('stop_query', $name);
 }
@@ -40,4 +40,5 @@ for my $name (sort keys %selects)
 	$node->catches_up($name, $selects{$name}, "$name after the restore");
 }
 
+$node->finish;
 done_testing();
