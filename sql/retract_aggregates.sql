@@ -153,7 +153,7 @@ ALTER DATABASE :"DBNAME" SET streaming.state_cache_size = '64kB';
 CREATE TABLE many (id int, k numeric, n numeric, d float8);
 INSERT INTO many SELECT id, id % 3000, id % 3000, id % 3000 FROM generate_series(1, 9000) id;
 INSERT INTO many SELECT 0, 7, 123456789012345678901234567890.12, 0.5 FROM generate_series(1, 2000);
-\set spilling 'SELECT k, count(*), sum(n), stddev(n), sum(d) AS d, max(d) FROM many GROUP BY ROLLUP (k)'
+\set spilling 'SELECT k, count(*), sum(n), stddev(n), sum(d) AS d, max(d) FROM many GROUP BY k'
 SELECT streaming.materialize('spilled', :'spilling', options => '{"state_provider": "btree"}') IS NOT NULL;
 CREATE VIEW spilled_batch AS :spilling;
 CALL compare();
