@@ -379,7 +379,7 @@ group_changes_output(GroupChanges *changes, const Records *keys, char **live)
 	instr_time start = stopwatch_start();
 	MemoryContext caller = begin_vector(changes);
 	Bytes *values = palloc(keys->count * sizeof(Bytes));
-	bool unchanged[VECTOR_ROWS];
+	bool unchanged[VECTOR_ROWS] = {false};
 
 	records_unpack(changes->key_type, keys->items, keys->count, changes->key_columns);
 	for (int row = 0; row < keys->count; row++)

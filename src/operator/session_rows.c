@@ -305,7 +305,7 @@ session_rows_add(SessionRows *self, const Rows *input)
 	bag_change(self->spans, keys, &spans, NULL, starts);
 	bag_change(self->rows, records_pack(self->row_key_type, rows->columns, rows->count), rows, NULL, NULL);
 	for (int row = 0; row < rows->count; row++)
-		sorted_add(&self->dissolved, keys, row, starts[row], time_at(&spans.columns[1], row));
+		sorted_add(&self->dissolved, keys, row, time_at(&spans.columns[0], row), time_at(&spans.columns[1], row));
 	(void) scratch_measure(self->scratch);
 }
 

@@ -16,7 +16,7 @@ typedef struct SessionRows SessionRows;
 extern SessionRows *session_rows_create(TupleDesc input, int nkeys, OperatorState *state, RowConsumer *output);
 
 /* Takes back the rows of each session that these touch. */
-extern void session_rows_add(SessionRows *self, const Rows *rows);
+extern void session_rows_add(SessionRows *self, const Rows *input);
 
 /* Outputs the rows of the sessions that have taken their place. */
 extern void session_rows_finish(SessionRows *self);

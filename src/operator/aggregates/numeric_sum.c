@@ -28,9 +28,9 @@ part_of_scale(Aggregate *owner, NumericSum *sum, int scale)
 {
 	NumericSum *part = sum;
 
-	while (part != NULL && part->scale != scale)
+	while (part->next != NULL && part->scale != scale)
 		part = part->next;
-	if (part != NULL)
+	if (part->scale == scale)
 		return part;
 
 	if (sum->count == 0 && sum->units == 0 && sum->numeric == 0)
