@@ -90,6 +90,17 @@ CALL compare();
 SELECT key, value FROM streaming.read_state('both_padded') ORDER BY value ->> 'join_side';
 CALL forget();
 
+-- A new value that only the condition reads gives just the rows whose verdict changes.
+DELETE FROM a;
+INSERT INTO a SELECT i, i % 2, i FROM generate_series(1, 3000) i;
+CALL maintain('above', 'SELECT id FROM a WHERE x > (SELECT max(y) FROM b)');
+CALL maintain('tested', 'SELECT id FROM a WHERE EXISTS (SELECT FROM b WHERE a.k = b.k AND x > y)');
+CALL compare();
+UPDATE b SET y = 13;
+CALL compare();
+SELECT name, substring(line FROM '\w+ join.* out=\d+') FROM maintained() name, streaming.explain(name, true) line WHERE line ~ ' join of';
+CALL forget();
+
 -- Keys are equal as their types say, and rows only if their bytes are.
 CREATE TABLE c (n numeric, t varchar(5), p char(3), doc json);
 CREATE TABLE d (n numeric, t name, p char(6));
@@ -125,6 +136,8 @@ CREATE TABLE dim2 (id2 int, name2 text);
 CALL maintain('ordered', $$SELECT v FROM dim1, dim2, fact
     WHERE id1 = d1 AND (id2 = d2 AND name2 = 'x' AND v > 1 OR id2 = d2 AND name2 = 'y')$$);
 SELECT line FROM streaming.explain('ordered') line WHERE line ~ 'join|Condition|Filter|Source';
+CALL maintain('picked', $$SELECT v FROM fact, dim1, dim2 WHERE v > 1 AND d1 = id1 AND name1 = name2 AND id2 = 7$$);
+SELECT line FROM streaming.explain('picked') line WHERE line ~ ' join of|Source';
 CALL maintain('semi_first', 'SELECT v FROM dim1, fact WHERE id1 = d1 AND d2 IN (SELECT id2 FROM dim2)');
 SELECT line FROM streaming.explain('semi_first') line WHERE line ~ 'join|Source';
 CALL forget();

@@ -31,8 +31,8 @@ typedef struct Round
 	Bytes values[VECTOR_ROWS]; /* their counts are what is added */
 	int64 old_counts[VECTOR_ROWS];
 	uint16 origins[VECTOR_ROWS]; /* the first row that asked for each */
-	bool keeps_notes;	/* are the values' notes added to the stored ones? */
-	bool reports_notes; /* changes to one entry then cannot be merged */
+	bool keeps_notes;			 /* are the values' notes added to the stored ones? */
+	bool reports_notes;			 /* changes to one entry then cannot be merged */
 	uint32 row_offset;
 } Round;
 

@@ -12,27 +12,30 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 
 #include "plan/disjunction.h"
 #include "plan/equality.h"
 #include "plan/join_order.h"
 #include "plan/query_edit.h"
 
-/* Each outweighs all that follow it. */
-enum
+/* In order of importance. */
+typedef enum Merit
 {
-	MERIT_KEY = 16,
-	MERIT_CONDITION = 8,
-	MERIT_FILTERED_LEAF = 4, /* a cluster that only thins its one neighbour out */
-	MERIT_PRIVATE_KEY = 2,	 /* a column in several equalities tends to repeat on both sides */
-	MERIT_FILTERED = 1
-};
+	MERIT_KEY,
+	MERIT_CONDITION,
+	MERIT_LEAF,		   /* see leaf_rank() */
+	MERIT_PRIVATE_KEY, /* a column in several equalities tends to repeat on both sides */
+	MERIT_FILTERED,
+	MERITS
+} Merit;
 
 typedef struct Cluster
 {
 	List *items;
 	Bitmapset *relids;
 	bool filtered;
+	bool picked; /* filtered by an equality, which tends to leave fewer rows than a range */
 } Cluster;
 
 /* A condition on several items. */
@@ -54,6 +57,26 @@ has_filter(Query *query, Node *item)
 	return rte->rtekind == RTE_SUBQUERY && rte->subquery->jointree->quals != NULL;
 }
 
+static bool
+picks_values(Node *filter)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (is_opclause(filter))
+		return strcmp(get_opname(((OpExpr *) filter)->opno), "=") == 0;
+	if (IsA(filter, ScalarArrayOpExpr))
+		return strcmp(get_opname(((ScalarArrayOpExpr *) filter)->opno), "=") == 0;
+	if (!is_andclause(filter) && !is_orclause(filter))
+		return false;
+	foreach(cell, ((BoolExpr *) filter)->args)
+	{
+		if (picks_values(lfirst(cell)) == is_andclause(filter))
+			return is_andclause(filter);
+	}
+	return is_orclause(filter);
+}
+
 static Cluster *
 cluster_of(Query *query, Node *item, List *conditions)
 {
@@ -62,7 +85,12 @@ cluster_of(Query *query, Node *item, List *conditions)
 
 	*cluster = (Cluster){list_make1(item), jointree_relids(item), has_filter(query, item)};
 	foreach(cell, conditions)
-		cluster->filtered = cluster->filtered || implied_filter(lfirst(cell), cluster->relids) != NULL;
+	{
+		Node *filter = implied_filter(lfirst(cell), cluster->relids);
+
+		cluster->filtered |= filter != NULL;
+		cluster->picked |= filter != NULL && picks_values(filter);
+	}
 	return cluster;
 }
 
@@ -114,8 +142,9 @@ links_among(Query *query, List *conditions)
 	return links;
 }
 
-static bool
-is_filtered_leaf(const Cluster *cluster, const Bitmapset *pair, List *links)
+/* Above 0 for a filtered cluster that is tied to nothing outside the pair, and so only thins the other out.  Small ones go first. */
+static int
+leaf_rank(const Cluster *cluster, const Bitmapset *pair, List *links)
 {
 	ListCell *cell;
 
@@ -124,16 +153,15 @@ is_filtered_leaf(const Cluster *cluster, const Bitmapset *pair, List *links)
 		const Link *link = lfirst(cell);
 
 		if (is_opclause(link->condition) && bms_overlap(link->relids, cluster->relids) && !bms_is_subset(link->relids, pair))
-			return false;
+			return 0;
 	}
-	return cluster->filtered;
+	return cluster->filtered ? PG_INT32_MAX - 2 * list_length(cluster->items) + cluster->picked : 0;
 }
 
-static int
-merit_of(const Cluster *a, const Cluster *b, List *links)
+static void
+find_merits(const Cluster *a, const Cluster *b, List *links, int *merits)
 {
 	Bitmapset *pair = bms_union(a->relids, b->relids);
-	int merit = 0;
 	ListCell *cell;
 
 	foreach(cell, links)
@@ -143,14 +171,26 @@ merit_of(const Cluster *a, const Cluster *b, List *links)
 
 		if (!bms_is_subset(link->relids, pair) || !bms_overlap(link->relids, a->relids) || !bms_overlap(link->relids, b->relids))
 			continue;
-		merit |= MERIT_CONDITION;
-		if (maintained_join_key(link->condition, a->relids, b->relids, &key))
-			merit |= MERIT_KEY | (link->is_private ? MERIT_PRIVATE_KEY : 0);
+		merits[MERIT_CONDITION] = true;
+		if (!maintained_join_key(link->condition, a->relids, b->relids, &key))
+			continue;
+		merits[MERIT_KEY] = true;
+		merits[MERIT_PRIVATE_KEY] |= link->is_private;
 	}
-	if ((merit & MERIT_KEY) != 0 && (is_filtered_leaf(a, pair, links) || is_filtered_leaf(b, pair, links)))
-		merit |= MERIT_FILTERED_LEAF;
+	if (merits[MERIT_KEY])
+		merits[MERIT_LEAF] = Max(leaf_rank(a, pair, links), leaf_rank(b, pair, links));
+	merits[MERIT_FILTERED] = a->filtered || b->filtered;
 	bms_free(pair);
-	return merit | (a->filtered || b->filtered ? MERIT_FILTERED : 0);
+}
+
+static bool
+outweighs(const int *merits, const int *others)
+{
+	int i = 0;
+
+	while (i < MERITS - 1 && merits[i] == others[i])
+		i++;
+	return merits[i] > others[i];
 }
 
 static List *
@@ -158,18 +198,19 @@ merge_best_pair(List *clusters, List *links)
 {
 	Cluster *first = linitial(clusters);
 	Cluster *second = lsecond(clusters);
-	int best = -1;
+	int best[MERITS] = {0};
 
 	for (int j = 1; j < list_length(clusters); j++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < j; i++)
 		{
-			int merit = merit_of(list_nth(clusters, i), list_nth(clusters, j), links);
+			int merits[MERITS] = {0};
 
-			if (merit <= best)
+			find_merits(list_nth(clusters, i), list_nth(clusters, j), links, merits);
+			if (!outweighs(merits, best))
 				continue;
-			best = merit;
+			memcpy(best, merits, sizeof(best));
 			first = list_nth(clusters, i);
 			second = list_nth(clusters, j);
 		}
@@ -177,6 +218,7 @@ merge_best_pair(List *clusters, List *links)
 	first->items = list_concat(first->items, second->items);
 	first->relids = bms_add_members(first->relids, second->relids);
 	first->filtered |= second->filtered;
+	first->picked |= second->picked;
 	return list_delete_ptr(clusters, second);
 }
 

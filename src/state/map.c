@@ -63,7 +63,7 @@ state_map_put(StateMap *map, const StateEntries *entries)
 	for (int i = 0; i < keys->count; i++)
 	{
 		EntryRef *slot = find_slot(map, keys->items[i], keys->hashes[i]);
-		EntryRef *link = find_link(map, slot, entries->positions, i);
+		EntryRef *link = entries->are_new && map->ordered ? NULL : find_link(map, slot, entries->positions, i);
 
 		if (link == NULL)
 			add_entry(map, slot, entries, i);
