@@ -117,7 +117,7 @@ sub subquery
 {
 	my ($input) = @_;
 	my ($outer, $inner) = ($input->(), $input->());
-	my $scalar = '(SELECT ' . integer_aggregate('y') . " FROM $inner y" . pick('', ' WHERE y.k = x.k', ' WHERE y.k = x.k AND y.s = x.s') . ')';
+	my $scalar = '(SELECT ' . integer_aggregate('y') . " FROM $inner y" . pick('', ' WHERE y.k = x.k', ' WHERE ' . link_of()) . ')';
 
 	return pick(
 		"SELECT k, s, $scalar AS v, n FROM $outer x",
@@ -140,6 +140,26 @@ sub limit
 
 	return "SELECT * FROM $from x ORDER BY " . order_of(some(1, 2, qw(k s v n))) . ' FETCH FIRST ' . between(1, 5) . ' ROWS WITH TIES' if chance(0.25);
 	return "SELECT * FROM $from x ORDER BY " . order_of(some(4, 4, qw(k s v n))) . ' LIMIT ' . between(1, 12) . pick('', '', ' OFFSET ' . between(1, 4));
+}
+
+sub over
+{
+	my ($input) = @_;
+	my $window = pick('PARTITION BY k', 'PARTITION BY k, s', '') . pick('', ' ORDER BY ' . order_of(some(1, 2, qw(v n))));
+	my $call = pick('rank()', 'dense_rank()', 'count(*)', 'sum(v)', 'max(v)');
+	my $sql = "SELECT k, s, ($call OVER ($window) % 50)::int AS v, n FROM " . $input->() . ' x';
+
+	return chance(0.4) ? "SELECT * FROM ($sql) x WHERE v <= 2" : $sql;
+}
+
+sub lateral
+{
+	my ($input) = @_;
+	my $rows = 'FROM ' . $input->() . ' y WHERE ' . link_of();
+	my $select = pick("SELECT y.v, y.n $rows", "SELECT y.v, y.n $rows ORDER BY " . order_of(qw(y.v y.n)) . ' LIMIT 2',
+		'SELECT ' . integer_aggregate('y') . ' AS v, ' . numeric_aggregate('y') . " AS n $rows");
+
+	return 'SELECT x.k, x.s, z.v, z.n FROM ' . $input->() . ' x ' . pick('', 'LEFT ') . "JOIN LATERAL ($select) z ON true";
 }
 
 sub distinct
@@ -171,6 +191,8 @@ our @PARTS = (
 	[ join => \&join_of ],
 	[ semi_join => \&semi_join ],
 	[ subquery => \&subquery ],
+	[ lateral => \&lateral ],
+	[ over => \&over ],
 	[ limit => \&limit ],
 	[ distinct => \&distinct ],
 	[ set_operation => \&set_operation ]);
