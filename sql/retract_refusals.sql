@@ -33,6 +33,7 @@ FROM unnest(ARRAY[
     'SELECT k, g FROM t, generate_series(1, unmarked(v)) g',
     'SELECT k FROM t ORDER BY random() LIMIT 1',
     'SELECT k, v, rate FROM t JOIN frozen USING (k)',
+    'SELECT one FROM (SELECT 1 AS one, (SELECT max(rate) FROM rates)) x',
     'SELECT 1 AS one']) query;
 
 SELECT arguments, outcome(format('SELECT streaming.create_query(''q'', ''SELECT k, rate FROM t JOIN rates USING (k)'', %s)', arguments))
@@ -48,7 +49,9 @@ CALL maintain('days', $$SELECT date_trunc('day', ts) AS day, count(*) FROM t WHE
 CALL maintain('texts', $$SELECT concat(k, ts), to_char(ts + interval '1 day', 'DD HH24'), to_jsonb(t), format('%s', v), ts::text FROM t$$);
 CALL maintain('own', 'SELECT doubled(v), age(ts, ts - interval ''1 day'') FROM t');
 CALL maintain('unread', 'SELECT k FROM (SELECT k, now() FROM t) x');
+CALL maintain('unread_table', 'SELECT k FROM (SELECT k, (SELECT max(rate) FROM rates) FROM t) x');
 CALL compare();
+INSERT INTO rates VALUES (1, 1);
 DELETE FROM t WHERE v % 4 = 0;
 UPDATE t SET ts = ts + interval '7 hours';
 CALL compare();

@@ -134,6 +134,8 @@ void
 check_maintainable(Planner *planner, Query *query)
 {
 	check_tables(planner, query);
+	if (!reads_stream(query))
+		plan_refuse(planner, "None of its columns depends on a table.", "Use CREATE TABLE AS for a result that cannot change.");
 	check_expressions((Node *) query, planner);
 	for (int i = 0; i < planner->request->nsources; i++)
 	{

@@ -168,7 +168,8 @@ normalize_query(Planner *planner)
 
 	for (int i = 0; i < request->nsources; i++)
 	{
-		if (!replace_source(planner, queries, i))
+		/* A maintained query must list a table that only a pruned column reads. */
+		if (!replace_source(planner, queries, i) && !(planner->maintains && list_member_oid(planner->plan->relations, request->sources[i].relid)))
 			ereport(ERROR,
 					(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					 errmsg("streaming query \"%s\" does not read its source \"%s\"",
