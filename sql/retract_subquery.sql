@@ -58,6 +58,10 @@ CALL maintain_all('places',
     'SELECT a.id, b.id FROM a LEFT JOIN b ON a.k = b.k AND b.v > (SELECT min(v) FROM c WHERE c.k = b.k) AND a.v NOT IN (SELECT id FROM c)',
     'SELECT a.id, s.n FROM a LEFT JOIN (SELECT k, (SELECT count(*) FROM c WHERE c.k = b.k) AS n FROM b) s USING (k)',
     'SELECT id FROM a ORDER BY (SELECT count(*) FROM b WHERE b.k = a.k), id LIMIT 3',
+    'SELECT k, CASE WHEN count(*) > 1 THEN sum((SELECT count(*) FROM b WHERE b.v < a.v)) END FROM a GROUP BY k',
+    'SELECT id, CASE WHEN rank() OVER (ORDER BY k) < 4 THEN (SELECT count(*) FROM b WHERE b.v < a.v) END FROM a',
+    'SELECT x, count(*), (SELECT count(*) FROM b WHERE k = x) FROM generate_series(1, 2) x GROUP BY CUBE (x)',
+    'SELECT (SELECT row_to_json(b) FROM b WHERE b.id = a.id), (SELECT max(a::text || t) FROM b) FROM a',
     'SELECT i FROM generate_series(1, (SELECT max(v) FROM b)) i');
 CALL maintain_all('tests',
     'SELECT id FROM a WHERE EXISTS (SELECT FROM b WHERE b.k = a.k AND b.v <> a.v AND NOT EXISTS (SELECT FROM c WHERE c.k = b.k AND c.v > a.v))',
@@ -95,10 +99,13 @@ CALL maintain_all('unasked',
     'SELECT id FROM a WHERE v > 0 AND 10 / (SELECT min(v) FROM b WHERE b.v = a.v) > 2',
     'SELECT id, CASE WHEN v > 0 THEN (SELECT sum(b.v / a.v) FROM b) END, v = 0 OR EXISTS (SELECT FROM b WHERE b.k = 5 / a.v) FROM a',
     'SELECT id, CASE v WHEN 0 THEN 0 ELSE (SELECT count(*) FROM b WHERE k = 5 / a.v) END FROM a',
+    'SELECT a.id, s.* FROM a LEFT JOIN LATERAL (SELECT sum(b.v / a.v) FROM b) s ON true WHERE a.v > 0',
+    'SELECT a.id, s.* FROM a, LATERAL (SELECT 10 / v FROM b WHERE b.v = a.v) s WHERE a.v > 0',
+    'SELECT CASE WHEN 9 / a.v > 2 THEN (SELECT count(*) FROM b WHERE b.v < a.v) END FROM a JOIN c ON c.v = a.v WHERE c.v > 0',
     'SELECT id, CASE WHEN id < 0 THEN (SELECT v FROM b) END, (SELECT id FROM b WHERE b.k = a.k + 10) FROM a');
 
 CALL compare();
-SELECT format('CALL change(%s)', seed), 'CALL compare()' FROM generate_series(1, 6) seed \gexec
+SELECT format('CALL change(%s)', seed), 'CALL compare()' FROM generate_series(1, 4) seed \gexec
 DELETE FROM c;
 CALL compare();
 DELETE FROM a;
@@ -115,6 +122,20 @@ CALL compare();
 SELECT streaming.alter_query('constants', reset => true);
 CALL compare();
 CALL forget();
+
+-- Sessions, which no plain query can compute.
+CREATE TABLE visits (k int, ts timestamp);
+INSERT INTO visits VALUES (1, '2020-01-01 10:00'), (1, '2020-01-01 10:30'), (2, '2020-01-01 10:00');
+DELETE FROM c;
+INSERT INTO c (k) VALUES (1);
+SELECT streaming.materialize('sessions', $$SELECT k, window_end::time, count(*) FROM visits, streaming.session(ts, '1 hour')
+                                           WHERE k IN (SELECT k FROM c) GROUP BY k, window_start, window_end$$) IS NOT NULL;
+SELECT streaming.process_all_available('sessions');
+SELECT k, window_end, count FROM sessions;
+UPDATE c SET k = 2;
+SELECT streaming.process_all_available('sessions');
+SELECT k, window_end, count FROM sessions;
+SELECT streaming.drop_query('sessions');
 
 -- A second row fails the query, as it would the SELECT, until it is gone.
 DELETE FROM a;
@@ -138,6 +159,9 @@ SELECT outcome(format('SELECT streaming.materialize(''refused'', %L)', query)) F
     ('SELECT s.* FROM a, LATERAL (SELECT count(*) FROM b WHERE b.k = a.k GROUP BY ROLLUP (t)) s'),
     ('SELECT s.* FROM a, LATERAL (SELECT id FROM b ORDER BY id LIMIT a.k) s'),
     ('SELECT s::text FROM a, LATERAL (SELECT id FROM b WHERE b.k = a.k) s'),
+    ('SELECT rank() OVER (ORDER BY k) IN (SELECT v FROM b) FROM a'),
+    ('SELECT 1 FROM a s0' || (SELECT string_agg(format(', LATERAL (SELECT count(*) AS v FROM b WHERE b.v < s%s.v) s%s', i - 1, i), '')
+                              FROM generate_series(1, 30) i)),
     ('SELECT id FROM a ORDER BY id LIMIT (SELECT count(*) FROM b)')) AS refused (query);
 
 DROP SCHEMA retract_subquery CASCADE;

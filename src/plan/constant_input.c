@@ -14,7 +14,7 @@
 
 #include "plan/subquery.h"
 
-static Node *
+FromExpr *
 with_one_row_stream(Planner *planner, Query *query, Node *tree)
 {
 	Query *count = empty_select();
@@ -24,7 +24,7 @@ with_one_row_stream(Planner *planner, Query *query, Node *tree)
 	replace_from_clause(count, node_placeholder(planner, source_node_create(planner, 0)), makeBoolConst(false, false));
 	add_column(count, (Node *) make_aggregate(F_COUNT_, INT8OID, NULL));
 	count->hasAggs = true;
-	return (Node *) makeFromExpr(lcons(add_subquery(query, count), items), conjunction_of(conditions));
+	return makeFromExpr(lcons(add_subquery(query, count), items), conjunction_of(conditions));
 }
 
 static bool
@@ -48,9 +48,9 @@ feed_preserved_sides(Planner *planner, Query *query, Node *tree)
 		feed_preserved_sides(planner, query, join->larg);
 		feed_preserved_sides(planner, query, join->rarg);
 		if (join->jointype != JOIN_RIGHT && !has_stream(query, join->larg))
-			join->larg = with_one_row_stream(planner, query, join->larg);
+			join->larg = (Node *) with_one_row_stream(planner, query, join->larg);
 		if ((join->jointype == JOIN_RIGHT || join->jointype == JOIN_FULL) && !has_stream(query, join->rarg))
-			join->rarg = with_one_row_stream(planner, query, join->rarg);
+			join->rarg = (Node *) with_one_row_stream(planner, query, join->rarg);
 	}
 }
 
@@ -62,7 +62,7 @@ feed_branch(Planner *planner, RangeTblEntry *branch)
 
 	foreach(cell, column_vars(branch->subquery, 1))
 		add_column(select, lfirst(cell));
-	select->jointree = (FromExpr *) with_one_row_stream(planner, select, (Node *) select->jointree);
+	select->jointree = with_one_row_stream(planner, select, (Node *) select->jointree);
 	branch->subquery = select;
 }
 

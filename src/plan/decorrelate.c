@@ -214,7 +214,7 @@ take_outer_conditions(Query *select, bool by_keys)
 	Query rest = *select;
 	ListCell *cell;
 
-	if (has_one_group(select) || (by_keys && (may_fail((Node *) conditions) || may_fail((Node *) select->targetList) || may_fail(select->havingQual))))
+	if (has_one_group(select) || may_fail((Node *) select->targetList) || may_fail(select->havingQual) || (by_keys && may_fail((Node *) conditions)))
 		return NIL;
 	foreach(cell, conditions)
 	{
@@ -402,7 +402,7 @@ join_values_into(Parameters *parameters, Query *select)
 		return;
 	}
 	if (has_one_group(select))
-		split_grouping(select);
+		split_grouping(parameters->planner, select);
 
 	RangeTblRef *values = bind_parameters(parameters, select, select);
 	List *items = inner_items((Node *) select->jointree, &conditions);

@@ -12,6 +12,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -85,11 +86,17 @@ can_group_by(Node *var)
 	return is_plain_number(type) || type == TEXTOID || type == VARCHAROID || type == NUMERICOID || type == UUIDOID;
 }
 
-/* The leading guards that can be computed from these items, as one condition that keeps their order; or NULL. */
+bool
+is_function_of_row(Node *expr)
+{
+	return !contain_windowfuncs(expr) && !expression_returns_set(expr);
+}
+
+/* The guards that can be computed from these items, as one condition that keeps their order; or NULL. */
 static Node *
 usable_guard(List *guards, const Bitmapset *relids)
 {
-	Node *usable = NULL;
+	CaseExpr *usable = NULL;
 	bool skipped = false;
 	ListCell *cell;
 
@@ -97,12 +104,32 @@ usable_guard(List *guards, const Bitmapset *relids)
 	{
 		Node *guard = lfirst(cell);
 
-		if (reads_stream(guard) || !bms_is_subset(own_relids(guard), relids) || (skipped && may_fail(guard)))
+		if (!is_function_of_row(guard) || !bms_is_subset(own_relids(guard), relids) || (skipped && may_fail(guard)))
+		{
 			skipped = true;
+			continue;
+		}
+
+		CaseExpr *test = (CaseExpr *) make_case(make_boolean_test(guard, IS_NOT_TRUE), makeBoolConst(false, false), makeBoolConst(true, false));
+
+		if (usable == NULL)
+			usable = test;
 		else
-			usable = usable == NULL ? guard : make_case(usable, guard, NULL);
+			usable->args = list_concat(usable->args, test->args);
 	}
-	return usable;
+	return (Node *) usable;
+}
+
+/* In WHERE it could be tried on rows that a join then removes. */
+static void
+keep_groups_that_pass(Query *values, Node *guard)
+{
+	TargetEntry *key = add_column(values, guard);
+
+	values->groupClause = lappend(values->groupClause, key_clause(values, key));
+	values->havingQual = guard;
+	key->resjunk = true;
+	update_query_flags(values);
 }
 
 Query *
@@ -117,8 +144,9 @@ outer_values(OuterRows *outer, List *vars)
 		plan_refuse(outer->planner, "A subquery inside an outer join refers to a FROM item outside that join.",
 					"Move the conditions that relate them to the join's ON clause.");
 
-	Query *values = extract_select(outer->query, list_make1(tree), guard != NULL ? list_make1(guard) : NIL, NIL);
+	Query *values = extract_select(outer->query, list_make1(tree), NIL, NIL);
 
+	check_select_count(outer->planner, list_length(all_queries(values)));
 	/* A key needs less state than an aggregate. */
 	foreach(cell, vars)
 	{
@@ -132,5 +160,7 @@ outer_values(OuterRows *outer, List *vars)
 	}
 	foreach(cell, identity_keys(vars))
 		values->groupClause = lappend(values->groupClause, key_clause(values, add_column(values, lfirst(cell))));
+	if (guard != NULL)
+		keep_groups_that_pass(values, guard);
 	return values;
 }

@@ -60,7 +60,7 @@ read_groups(Node *node, int depth, void *context)
 }
 
 void
-split_grouping(Query *query)
+split_grouping(Planner *planner, Query *query)
 {
 	Split split = {.groups = empty_select()};
 	Query *groups = split.groups;
@@ -92,6 +92,9 @@ split_grouping(Query *query)
 
 	Node *having = map_nodes(query->havingQual, read_groups, &split);
 
+	/* See inline_grouping_keys(): PostgreSQL can no longer plan it. */
+	if (!reads_stream(groups))
+		groups->jointree = with_one_row_stream(planner, groups, (Node *) groups->jointree);
 	update_query_flags(groups);
 
 	Query *around = select_around(groups);

@@ -32,6 +32,7 @@ typedef enum SubqueryUse
 
 /* subquery_joins.c */
 extern void subqueries_to_joins(Planner *planner, Query *query);
+extern void check_select_count(const Planner *planner, int selects);
 
 /* subquery_value.c: an expression with the value of a SubLink.  With "truth_only", false may stand for NULL. */
 extern Node *subquery_value(OuterRows *outer, SubLink *link, bool truth_only);
@@ -72,13 +73,19 @@ extern Query *outer_values(OuterRows *outer, List *vars);
 /* Expressions that are never NULL, and are equal just when the Vars' values are the same in every respect. */
 extern List *identity_keys(List *vars);
 
+/* Has it one value for a row of FROM, whatever the others are? */
+extern bool is_function_of_row(Node *expr);
+
 /* split_grouping.c: makes it an ungrouped SELECT over a subquery of its keys and aggregates. */
-extern void split_grouping(Query *query);
+extern void split_grouping(Planner *planner, Query *query);
 
 /* may_fail.c: could an expression raise an error for some rows and not for others? */
 extern bool may_fail(Node *expr);
 
 /* constant_input.c: gives a stream to the parts of a query that have rows of their own but read no source. */
 extern void feed_constant_inputs(Planner *planner, Query *query);
+
+/* A part of its join tree, with the same rows, as a stream. */
+extern FromExpr *with_one_row_stream(Planner *planner, Query *query, Node *tree);
 
 #endif

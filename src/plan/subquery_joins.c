@@ -12,6 +12,7 @@
 
 #include "plan/join_tree.h"
 #include "plan/subquery.h"
+#include "plan/window_call.h"
 
 /* The outer values of a subquery are a copy of the FROM clause, so nesting can double a query at each level. */
 #define MAX_SELECTS 2000
@@ -25,6 +26,16 @@ typedef struct Places
 } Places;
 
 static Node *replace_subqueries(Node *node, void *context);
+
+void
+check_select_count(const Planner *planner, int selects)
+{
+	if (selects > MAX_SELECTS)
+		ereport(ERROR,
+				(errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
+				 errmsg("the subqueries of streaming query \"%s\" expand to more than %d SELECTs", planner->request->name, MAX_SELECTS),
+				 errhint("Split it into several queries, each reading the sink of the last.")));
+}
 
 static OuterRows
 outer_rows(Planner *planner, Query *query, Node *tree)
@@ -40,15 +51,12 @@ replace_with(Node *node, const Places *places, List *guards, bool truth_only)
 	return replace_subqueries(node, &inner);
 }
 
-static List *
-with_guard(List *guards, Node *guard)
-{
-	return lappend(list_copy(guards), guard);
-}
-
 static Node *
 replace_sublink(SubLink *link, const Places *places)
 {
+	if (!is_function_of_row(link->testexpr))
+		plan_refuse(places->sides[0]->planner, "It compares a window function or a set-returning function with the rows of a subquery.",
+					"Compute the function in a subquery in FROM, and compare its column.");
 	for (int side = 0; side < 2 && places->sides[side] != NULL; side++)
 	{
 		OuterRows *outer = places->sides[side];
@@ -71,7 +79,7 @@ replace_sublink(SubLink *link, const Places *places)
 static List *
 replace_in_turn(List *operands, const Places *places, const BoolExpr *connective)
 {
-	List *guards = places->guards;
+	List *guards = list_copy(places->guards);
 	List *replaced = NIL;
 	ListCell *cell;
 
@@ -81,9 +89,9 @@ replace_in_turn(List *operands, const Places *places, const BoolExpr *connective
 
 		replaced = lappend(replaced, operand);
 		if (connective == NULL)
-			guards = with_guard(guards, make_null_test(operand, IS_NULL));
+			guards = lappend(guards, make_null_test(operand, IS_NULL));
 		else
-			guards = with_guard(guards, make_boolean_test(operand, connective->boolop == OR_EXPR ? IS_NOT_TRUE : IS_NOT_FALSE));
+			guards = lappend(guards, make_boolean_test(operand, connective->boolop == OR_EXPR ? IS_NOT_TRUE : IS_NOT_FALSE));
 	}
 	return replaced;
 }
@@ -99,7 +107,7 @@ read_case_operand(Node *node, int depth, void *operand)
 static Node *
 replace_in_case(CaseExpr *choice, const Places *places)
 {
-	List *guards = places->guards;
+	List *guards = list_copy(places->guards);
 	ListCell *cell;
 
 	choice->arg = (Expr *) replace_with((Node *) choice->arg, places, guards, false);
@@ -111,8 +119,9 @@ replace_in_case(CaseExpr *choice, const Places *places)
 
 		Node *test = choice->arg != NULL ? map_nodes((Node *) branch->expr, read_case_operand, choice->arg) : (Node *) branch->expr;
 
-		branch->result = (Expr *) replace_with((Node *) branch->result, places, with_guard(guards, test), false);
-		guards = with_guard(guards, make_boolean_test(test, IS_NOT_TRUE));
+		guards = lappend(guards, test);
+		branch->result = (Expr *) replace_with((Node *) branch->result, places, guards, false);
+		llast(guards) = make_boolean_test(test, IS_NOT_TRUE);
 	}
 	choice->defresult = (Expr *) replace_with((Node *) choice->defresult, places, guards, false);
 	return (Node *) choice;
@@ -140,12 +149,16 @@ replace_subqueries(Node *node, void *context)
 		choice->args = replace_in_turn(choice->args, places, NULL);
 		return (Node *) choice;
 	}
+
+	/* Their arguments are computed for all rows, whatever is around them. */
+	if (IsA(node, Aggref) || IsA(node, WindowFunc))
+		operands.guards = NIL;
 	if (IsA(node, Aggref) && ((Aggref *) node)->aggfilter != NULL)
 	{
 		Aggref *aggref = copyObject((Aggref *) node);
 
-		aggref->aggfilter = (Expr *) replace_with((Node *) aggref->aggfilter, places, places->guards, true);
-		operands.guards = with_guard(operands.guards, (Node *) aggref->aggfilter);
+		aggref->aggfilter = (Expr *) replace_with((Node *) aggref->aggfilter, places, NIL, true);
+		operands.guards = list_make1(aggref->aggfilter);
 		node = (Node *) aggref;
 	}
 	return expression_tree_mutator(node, replace_subqueries, &operands);
@@ -253,6 +266,20 @@ must_absorb(Query *query, Node *join)
 		   (!bms_is_empty(lateral_relids(query, join)) && bms_overlap(inside, stream_relids(query)));
 }
 
+static bool
+has_subqueries(Query *query, Node *join)
+{
+	Bitmapset *streams = bms_intersect(jointree_relids(join), stream_relids(query));
+	int index = -1;
+
+	while ((index = bms_next_member(streams, index)) >= 0)
+	{
+		if (rt_fetch(index, query->rtable)->lateral)
+			return true;
+	}
+	return reads_stream(join);
+}
+
 /* For a function or VALUES with a subquery among its arguments.  Returns the earlier items, with the subquery joined. */
 static Node *
 rewrite_arguments(Planner *planner, Query *query, Node *earlier, RangeTblEntry *rte)
@@ -286,6 +313,10 @@ rewrite_items(Planner *planner, Query *query, List *items, List **conditions)
 				absorb_earlier_items(planner, query, (JoinExpr *) item, filtered_items(done, conditions));
 				done = NIL;
 			}
+
+			/* A subquery inside it must not be asked about the rows that WHERE removes. */
+			if (((JoinExpr *) item)->jointype == JOIN_LEFT && has_subqueries(query, item))
+				((JoinExpr *) item)->larg = filtered_items(list_make1(((JoinExpr *) item)->larg), conditions);
 			rewrite_outer_join(planner, query, (JoinExpr *) item);
 		}
 		else if (is_lateral_stream(query, item))
@@ -319,6 +350,9 @@ rewrite_tree(Planner *planner, Query *query, Node *tree)
 			plain = lappend(plain, lfirst(cell));
 	}
 
+	if (list_length(items) == 1 && conditions == NIL)
+		return linitial(items);
+
 	OuterRows outer = outer_rows(planner, query, (Node *) makeFromExpr(items, conjunction_of(plain)));
 
 	/* Semi and anti joins go first, since they leave fewer rows. */
@@ -348,27 +382,49 @@ has_group_subquery(Node *node, void *context)
 	return IsA(node, SubLink) ? reads_stream(node) : expression_tree_walker(node, has_group_subquery, context);
 }
 
+/* Takes out of the join tree the session windows that can stay above all joins, where the grouping looks for them. */
+static List *
+take_sessions(Query *query)
+{
+	List *conditions = NIL;
+	List *items = inner_items((Node *) query->jointree, &conditions);
+	List *sessions = NIL;
+	ListCell *cell;
+
+	foreach(cell, items)
+	{
+		RangeTblEntry *rte = entry_of(query, lfirst(cell));
+		Node *others = (Node *) makeFromExpr(list_difference_ptr(items, list_make1(lfirst(cell))), conjunction_of(conditions));
+
+		if (rte != NULL && window_call_of(rte).kind == WINDOW_SESSION && bms_is_empty(lateral_relids(query, others)))
+			sessions = lappend(sessions, lfirst(cell));
+	}
+	query->jointree = makeFromExpr(list_difference_ptr(items, sessions), conjunction_of(conditions));
+	return sessions;
+}
+
 static void
 rewrite_query(Planner *planner, Query *query, int *selects)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	if (++*selects > MAX_SELECTS)
-		ereport(ERROR,
-				(errcode(ERRCODE_STATEMENT_TOO_COMPLEX),
-				 errmsg("the subqueries of streaming query \"%s\" expand to more than %d SELECTs", planner->request->name, MAX_SELECTS),
-				 errhint("Split it into several queries, each reading the sink of the last.")));
+	check_select_count(planner, ++*selects);
 	if (reads_stream(query->limitCount) || reads_stream(query->limitOffset))
 		plan_refuse(planner, "Its LIMIT or OFFSET is a subquery.", "Write the number itself.");
 	if (is_grouped(query) && (has_group_subquery((Node *) query->targetList, query) || reads_stream(query->havingQual)))
-		split_grouping(query);
+		split_grouping(planner, query);
 
+	List *sessions = take_sessions(query);
+	List *conditions = NIL;
 	Node *tree = rewrite_tree(planner, query, (Node *) query->jointree);
 	OuterRows outer = outer_rows(planner, query, tree);
 
 	query->targetList = (List *) replace_subqueries((Node *) query->targetList, &(Places){{&outer, NULL}, NIL, false});
-	query->jointree = IsA(outer.tree, FromExpr) ? (FromExpr *) outer.tree : makeFromExpr(list_make1(outer.tree), NULL);
+
+	List *items = inner_items(outer.tree, &conditions);
+
+	query->jointree = makeFromExpr(list_concat(items, sessions), conjunction_of(conditions));
 	update_query_flags(query);
 	foreach(cell, query->rtable)
 	{
