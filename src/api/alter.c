@@ -291,7 +291,7 @@ same_sources(const Alteration *alteration)
 		while (old->relid != spec->relid)
 			old++;
 		if (old->retracts != spec->retracts)
-			refuse_without_reset(definition->name, "the changes that are followed",
+			refuse_without_reset(definition->name, "a source's \"changes\"",
 								 psprintf("Source: %s. Old: %s. New: %s.", relation_qualified_name(spec->relid),
 										  old->retracts ? "retract" : "inserts", spec->retracts ? "retract" : "inserts"));
 		/* More likely forgotten than meant, so do not lead with a reset. */
@@ -338,6 +338,20 @@ tell_of_added_aggregates(const Heritage *heritage)
 				errhint("To have it for all groups, start over with reset => true."));
 }
 
+/* For a maintained query, whose fingerprint covers all but the names. */
+static bool
+keeps_select(const Definition *definition, const QueryPlan *before, const QueryPlan *after)
+{
+	TupleDesc columns = before->sink.columns;
+	bool same = columns->natts == after->sink.columns->natts;
+
+	for (int i = 0; same && i < columns->natts; i++)
+		same = namestrcmp(&TupleDescAttr(columns, i)->attname, NameStr(TupleDescAttr(after->sink.columns, i)->attname)) == 0;
+	for (int i = 0; same && i < list_length(definition->sources); i++)
+		same = bms_equal(before->source_columns[i], after->source_columns[i]);
+	return same && strcmp(plan_fingerprint(after, table_sources_open(definition->query, false)), definition->fingerprint) == 0;
+}
+
 /* The snapshot shows the last batch. */
 static void
 redefine_query(const Alteration *alteration)
@@ -360,7 +374,7 @@ redefine_query(const Alteration *alteration)
 	PlanRequest request = definition_plan_request(definition, specs, nsources, false);
 	QueryPlan *after = plan_anew(definition, &request);
 
-	if (after->maintains && !plan_selects_equal(before, after))
+	if (after->maintains && !keeps_select(definition, before, after))
 		refuse_without_reset(definition->name, "the SELECT",
 							 "With a retract source a row is taken back by computing it again, so even a filter must stay as it is.");
 

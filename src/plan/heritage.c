@@ -449,12 +449,6 @@ compare_limits(Comparison *comparison)
 	}
 }
 
-bool
-plan_selects_equal(const QueryPlan *a, const QueryPlan *b)
-{
-	return equal(a->planner->over_tables, b->planner->over_tables);
-}
-
 Heritage
 plan_inherit(const QueryPlan *before, const QueryPlan *after)
 {

@@ -86,9 +86,6 @@ extern QueryPlan *plan_query(const PlanRequest *request);
 /* Raises an error for a mode or an option that a query with a retract source cannot have.  Planning does so too. */
 extern void plan_check_maintained(const PlanRequest *request);
 
-/* Do two plans of a maintained query run the same SELECT? */
-extern bool plan_selects_equal(const QueryPlan *a, const QueryPlan *b);
-
 /*
  * What the state means, as text without names or OIDs.  State may be used only
  * under the fingerprint that wrote it.  "sources" are the opened Source pointers.

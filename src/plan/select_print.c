@@ -71,8 +71,8 @@ print_constant(Printer *printer, const Const *constant)
 
 	if (constant->constisnull)
 		PRINT(printer, "null");
-	else if (get_typtype(constant->consttype) != TYPTYPE_PSEUDO && stored_type_is_raw(stored_type_create(constant->consttype, -1)))
-		PRINT(printer, "%x", sink_hash_bytes(constant->constvalue, (int16) constant->constlen, constant->constbyval));
+	else if (get_typtype(constant->consttype) != TYPTYPE_PSEUDO && !type_is_array(constant->consttype) && stored_type_is_raw(stored_type_create(constant->consttype, -1)))
+		PRINT(printer, "%x", sink_hash_bytes(constant->constvalue, constant->consttype));
 	else
 	{
 		getTypeOutputInfo(constant->consttype, &output, &is_varlena);
@@ -272,6 +272,26 @@ print_grouping_sets(Printer *printer, const Query *query)
 	}
 }
 
+/* The flags for what was written out, and not left to its default, need not survive a dump. */
+static void
+print_window(Printer *printer, Index reference)
+{
+	const Query *query = printer->level->query;
+	ListCell *cell;
+
+	foreach(cell, query->windowClause)
+	{
+		const WindowClause *window = lfirst(cell);
+
+		if (window->winref != reference)
+			continue;
+		PRINT(printer, "frame %x", window->frameOptions & ~(FRAMEOPTION_NONDEFAULT | FRAMEOPTION_BETWEEN));
+		print_clauses(printer, "partition", window->partitionClause, query->targetList);
+		print_clauses(printer, "order", window->orderClause, query->targetList);
+		print_node((Node *) list_make2(window->startOffset, window->endOffset), printer);
+	}
+}
+
 static List *
 items_under(const Node *node)
 {
@@ -370,6 +390,11 @@ print_call(Printer *printer, Node *node)
 			PRINT(printer, "%d", ((Aggref *) node)->aggfilter != NULL);
 			print_clauses(printer, "distinct", ((Aggref *) node)->aggdistinct, ((Aggref *) node)->args);
 			print_clauses(printer, "order", ((Aggref *) node)->aggorder, ((Aggref *) node)->args);
+			break;
+		case T_WindowFunc:
+			print_function(printer, ((WindowFunc *) node)->winfnoid);
+			print_type(printer, exprType(node));
+			print_window(printer, ((WindowFunc *) node)->winref);
 			break;
 		case T_FieldSelect:
 			PRINT(printer, "field %d", live_position(get_expr_result_tupdesc((Node *) ((FieldSelect *) node)->arg, false), ((FieldSelect *) node)->fieldnum));

@@ -369,7 +369,7 @@ sink_key_index_hash(SinkKeyIndex *index, const SinkRow *row)
 		values[i] = row->values[index->columns[i]];
 		nulls[i] = sink_row_nulls(row, index->order->desc)[index->columns[i]];
 		if (index->by_bytes[i] && !nulls[i])
-			values[i] = Int32GetDatum(sink_hash_bytes(values[i], attribute->attlen, attribute->attbyval));
+			values[i] = Int32GetDatum(sink_hash_bytes(values[i], attribute->atttypid));
 	}
 	return DatumGetInt32(FunctionCall1(&index->hash_function,
 									   HeapTupleGetDatum(heap_form_tuple(index->hashed_desc, values, nulls))));

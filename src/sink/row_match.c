@@ -23,7 +23,7 @@
 struct SinkRowMatch
 {
 	TupleDesc desc;
-	FmgrInfo *equals; /* for each column; not set where bytes are compared */
+	FmgrInfo *equals; /* for each column; not set where texts are compared */
 	int *contested;	  /* the columns of other unique and exclusion constraints */
 	int ncontested;
 };
@@ -85,6 +85,24 @@ sink_row_match_create(const SinkTarget *target, const SinkKeyIndex *index)
 	return match;
 }
 
+static char *
+column_text(const SinkRow *row, TupleDesc desc, int column)
+{
+	Oid function;
+	bool is_varlena;
+
+	getTypeOutputInfo(TupleDescAttr(desc, column)->atttypid, &function, &is_varlena);
+	return OidOutputFunctionCall(function, row->values[column]);
+}
+
+static bool
+values_equal(SinkRowMatch *match, const SinkRow *a, const SinkRow *b, int column)
+{
+	if (!OidIsValid(match->equals[column].fn_oid))
+		return strcmp(column_text(a, match->desc, column), column_text(b, match->desc, column)) == 0;
+	return DatumGetBool(FunctionCall2Coll(&match->equals[column], TupleDescAttr(match->desc, column)->attcollation, a->values[column], b->values[column]));
+}
+
 bool
 sink_row_match_equal(SinkRowMatch *match, const SinkRow *a, const SinkRow *b)
 {
@@ -92,8 +110,7 @@ sink_row_match_equal(SinkRowMatch *match, const SinkRow *a, const SinkRow *b)
 	{
 		if (sink_row_image_equal(a, b, match->desc, &i, 1))
 			continue;
-		if (sink_row_nulls(a, match->desc)[i] || sink_row_nulls(b, match->desc)[i] || !OidIsValid(match->equals[i].fn_oid) ||
-			!DatumGetBool(FunctionCall2Coll(&match->equals[i], TupleDescAttr(match->desc, i)->attcollation, a->values[i], b->values[i])))
+		if (sink_row_nulls(a, match->desc)[i] || sink_row_nulls(b, match->desc)[i] || !values_equal(match, a, b, i))
 			return false;
 	}
 	return true;
@@ -113,12 +130,7 @@ sink_row_text(const SinkRow *row, TupleDesc desc)
 	initStringInfo(&text);
 	for (int i = 0; i < desc->natts; i++)
 	{
-		Oid function;
-		bool is_varlena;
-
-		getTypeOutputInfo(TupleDescAttr(desc, i)->atttypid, &function, &is_varlena);
-
-		const char *value = sink_row_nulls(row, desc)[i] ? "null" : OidOutputFunctionCall(function, row->values[i]);
+		const char *value = sink_row_nulls(row, desc)[i] ? "null" : column_text(row, desc, i);
 		int shown = pg_mbcliplen(value, (int) strlen(value), MAX_SHOWN_BYTES);
 
 		appendStringInfo(&text, "%s%.*s%s", i == 0 ? "" : ", ", shown, value, value[shown] != '\0' ? "..." : "");

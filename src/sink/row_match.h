@@ -10,7 +10,7 @@ typedef struct SinkRowMatch SinkRowMatch;
 
 extern SinkRowMatch *sink_row_match_create(const SinkTarget *target, const SinkKeyIndex *index);
 
-/* Are they equal as their types say?  A type that cannot be hashed is compared by its bytes. */
+/* Are they equal as their types say?  A type that cannot be hashed is compared as text. */
 extern bool sink_row_match_equal(SinkRowMatch *match, const SinkRow *a, const SinkRow *b);
 
 /* For rows with the same key: is an UPDATE better than a DELETE and a later INSERT? */

@@ -183,12 +183,9 @@ bad_rows_hint(const Worker *worker)
 
 	if (batch_rejects_failed())
 		return pstrdup("Mend the rejects table, or name another in option \"rejects\", and call streaming.start_query().");
-	if (worker->execution != NULL && table_sources_retract(worker->execution->sources) && worker->execution->options.foreach_batch == NULL)
-		return pstrdup("Correct or delete such rows in a retract source, or mend a view or function that the query uses, "
-					   "and call streaming.start_query(). Or start over with streaming.alter_query(name, reset => true).");
 	if (worker->execution != NULL && table_sources_retract(worker->execution->sources))
-		return pstrdup("Correct or delete such rows in a retract source, or mend the sink, and call streaming.start_query(). "
-					   "Or start over with streaming.alter_query(name, reset => true), which also takes a new SELECT.");
+		return psprintf("%s, and call streaming.start_query(). Or start over with streaming.alter_query(name, reset => true), which also takes a new SELECT.",
+						worker->execution->options.foreach_batch == NULL ? "Correct or delete such rows in a retract source, or mend the sink" : "The batch is retried with the same rows. If the command failed, mend it");
 	return psprintf("The query keeps its own copy of new rows, so changing them in the source does not help. "
 					"%s with a new SELECT, or mend a view, function or table that it uses, "
 					"and call streaming.start_query(). Or start over with streaming.alter_query(name, reset => true).",
