@@ -168,6 +168,12 @@ create_query(FunctionCallInfo fcinfo, bool materializes)
 	definition.time_zone = source_specs_time_zone(request.sources, request.nsources);
 
 	plan = plan_query(&request);
+	if (plan->maintains)
+	{
+		request.skip_errors = options.skip_errors;
+		request.keeps_rejects = options.rejects != NULL;
+		plan_check_maintained(&request);
+	}
 	provider_check_plan(options.provider, plan);
 	store_query(&definition, &request, plan, optional_text(fcinfo, ARG_SINK));
 	report_decisions(&request, plan);
