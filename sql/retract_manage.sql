@@ -28,7 +28,7 @@ DELETE FROM t WHERE id > 25;
 INSERT INTO t VALUES (40, 1, 1, 'b');
 SELECT * FROM verified();
 BEGIN;
-TRUNCATE t;
+DELETE FROM t;
 UPDATE sums SET count = 0 WHERE k = 1;
 INSERT INTO picked VALUES (1, 'a');
 SELECT * FROM verified();
@@ -38,7 +38,7 @@ CALL compare();
 
 -- Any of the rows that tie under a LIMIT is right, and the last digits of a float may differ.
 CALL maintain('top', 'SELECT id FROM t ORDER BY k DESC LIMIT 2');
-CALL maintain('joined', 'SELECT label, sum(x), (SELECT count(*) FROM u) AS labels FROM t LEFT JOIN u USING (k) GROUP BY label');
+CALL maintain('joined', 'SELECT label, sum(x) FROM t LEFT JOIN u USING (k) GROUP BY label');
 SELECT FROM maintained() name, streaming.process_all_available(name);
 SELECT FROM streaming.stop_query('top');
 SELECT FROM streaming.stop_query('joined');

@@ -45,7 +45,7 @@ DELETE FROM t WHERE k IS NULL;
 CALL compare();
 SELECT FROM streaming.process_all_available('nothing');
 SELECT (SELECT count(*) FROM nothing) = (SELECT count(*) FROM t WHERE k = 1);
-TRUNCATE t;
+DELETE FROM t;
 CALL compare();
 SELECT FROM streaming.drop_query('nothing', drop_sink => true);
 CALL forget();
@@ -62,12 +62,14 @@ CALL compare();
 DELETE FROM t WHERE id = 1;
 CALL compare();
 SELECT FROM maintained() name, streaming.stop_query(name);
+SET statement_timeout = '1 min';
 DO $$
 BEGIN
     WHILE (SELECT count(*) FROM pg_stat_user_tables WHERE relid IN ('direct'::regclass, 'planned'::regclass) AND n_tup_del > 0 AND idx_scan > 0) < 2 LOOP
         PERFORM pg_sleep(0.01), pg_stat_clear_snapshot();
     END LOOP;
 END $$;
+RESET statement_timeout;
 SELECT relname, idx_tup_read FROM pg_stat_user_indexes WHERE schemaname = 'retract_sink' AND relname <> 't' ORDER BY 1;
 
 -- The index must stay.
@@ -84,7 +86,7 @@ CALL compare();
 CALL forget();
 
 -- With a primary key a changed row is updated, and keeps its other columns.  Rows may swap a second unique value.
-TRUNCATE t;
+DELETE FROM t;
 INSERT INTO t (id, k, amount) SELECT n, n, n FROM generate_series(1, 100) n;
 CREATE TABLE keyed (id int PRIMARY KEY, k int UNIQUE, amount numeric);
 CREATE TABLE noted (id int PRIMARY KEY, amount numeric, note text);

@@ -291,7 +291,7 @@ same_sources(const Alteration *alteration)
 		while (old->relid != spec->relid)
 			old++;
 		if (old->retracts != spec->retracts)
-			refuse_without_reset(definition->name, "a source's \"changes\"",
+			refuse_without_reset(definition->name, "the kind of a source",
 								 psprintf("Source: %s. Old: %s. New: %s.", relation_qualified_name(spec->relid),
 										  old->retracts ? "retract" : "inserts", spec->retracts ? "retract" : "inserts"));
 		/* More likely forgotten than meant, so do not lead with a reset. */
