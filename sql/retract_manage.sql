@@ -28,7 +28,7 @@ DELETE FROM t WHERE id > 25;
 INSERT INTO t VALUES (40, 1, 1, 'b');
 SELECT * FROM verified();
 BEGIN;
-DELETE FROM t;
+TRUNCATE t;
 UPDATE sums SET count = 0 WHERE k = 1;
 INSERT INTO picked VALUES (1, 'a');
 SELECT * FROM verified();

@@ -45,7 +45,7 @@ DELETE FROM t WHERE k IS NULL;
 CALL compare();
 SELECT FROM streaming.process_all_available('nothing');
 SELECT (SELECT count(*) FROM nothing) = (SELECT count(*) FROM t WHERE k = 1);
-DELETE FROM t;
+TRUNCATE t;
 CALL compare();
 SELECT FROM streaming.drop_query('nothing', drop_sink => true);
 CALL forget();
@@ -86,7 +86,7 @@ CALL compare();
 CALL forget();
 
 -- With a primary key a changed row is updated, and keeps its other columns.  Rows may swap a second unique value.
-DELETE FROM t;
+TRUNCATE t;
 INSERT INTO t (id, k, amount) SELECT n, n, n FROM generate_series(1, 100) n;
 CREATE TABLE keyed (id int PRIMARY KEY, k int UNIQUE, amount numeric);
 CREATE TABLE noted (id int PRIMARY KEY, amount numeric, note text);
