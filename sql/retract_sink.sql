@@ -61,6 +61,8 @@ INSERT INTO t (id, k) SELECT n, 1 FROM generate_series(1, 5000) n;
 CALL compare();
 DELETE FROM t WHERE id = 1;
 CALL compare();
+SELECT streaming.last_progress('direct') #> '{sink,numOutputRows}';
+SELECT line FROM streaming.explain('direct') line WHERE line LIKE '%Sink%';
 SELECT FROM maintained() name, streaming.stop_query(name);
 SET statement_timeout = '1 min';
 DO $$

@@ -18,6 +18,9 @@ struct SinkApplier
 
 	/* Hands all remaining changes to the writer.  May be NULL. */
 	void (*finish)(SinkApplier *applier);
+
+	/* Only for SINK_WEIGHTED: the rows that the batch has inserted, updated or deleted. */
+	int64 nchanged;
 };
 
 /* Each lives in the target's context, which must be current. */

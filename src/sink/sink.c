@@ -318,6 +318,8 @@ write_rows(RowConsumer *self, const Rows *rows)
 	if (!sink->writes_ahead)
 		take_rows(sink, rows, false);
 	sink->nwritten += rows->count;
+	for (int r = 0; rows->weights != NULL && r < rows->count; r++)
+		sink->nwritten += Max(rows->weights[r], 0) - 1;
 }
 
 static void
@@ -389,7 +391,7 @@ finish_batch(Sink *self)
 
 	MemoryContextReset(sink->batch_context);
 	sink->in_batch = false;
-	return sink->nwritten;
+	return sink->spec.method == SINK_WEIGHTED ? sink->applier->nchanged : sink->nwritten;
 }
 
 Sink *

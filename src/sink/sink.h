@@ -68,7 +68,7 @@ struct Sink
 	/* Starts a batch, and locks the table. */
 	void (*begin)(Sink *sink);
 
-	/* Applies what is still buffered; returns how many rows were pushed to "write". */
+	/* Applies what is still buffered; returns how many rows were written, or for SINK_WEIGHTED, changed. */
 	int64 (*finish)(Sink *sink);
 
 	/*

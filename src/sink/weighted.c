@@ -58,6 +58,7 @@ weighted_begin(SinkApplier *self)
 
 	weighted->sorter = sink_sorter_create(weighted->index->order, 1);
 	weighted->has_removals = weighted->has_additions = false;
+	self->nchanged = 0;
 }
 
 static void
@@ -114,6 +115,7 @@ visit_row(SinkRun *run, SinkGroup *group, const SinkRow *found)
 		{
 			change->weight++;
 			search->left--;
+			weighted->base.nchanged++;
 		}
 		else
 			search->met_changed_row = true;
@@ -220,6 +222,7 @@ insert_some(Weighted *weighted, SinkRow *row)
 			{
 				CHECK_FOR_INTERRUPTS();
 				weighted->writer->insert(weighted->writer, changes.items[i].row);
+				weighted->base.nchanged++;
 			}
 		}
 	}

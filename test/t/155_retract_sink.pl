@@ -68,3 +68,4 @@ $node->sql('DELETE FROM t WHERE id % 3 = 0; UPDATE t SET k = 1, x = 0 WHERE id <
 agrees('after a restore');
 
 $node->finish;
+done_testing();
