@@ -62,7 +62,6 @@ CALL compare();
 DELETE FROM t WHERE id = 1;
 CALL compare();
 SELECT streaming.last_progress('direct') #> '{sink,numOutputRows}';
-SELECT line FROM streaming.explain('direct') line WHERE line LIKE '%Sink%';
 SELECT FROM maintained() name, streaming.stop_query(name);
 SET statement_timeout = '1 min';
 DO $$

@@ -9,7 +9,7 @@
 
 typedef struct SinkRow
 {
-	int32 hash;							 /* where rows are ordered by one */
+	int32 hash; /* where rows are ordered by one */
 	union
 	{
 		Oid relid;	  /* for a row of the table: the relation that holds it */

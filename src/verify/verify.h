@@ -38,10 +38,10 @@ typedef struct Verification
 	Workspace *workspace;
 	const QueryPlan *plan;
 	const FragmentNode *root; /* what gives the result, once that is evaluated */
-	Timestamp watermark; /* of the last committed batch */
-	List *sources;		 /* a WorkTable of the consumed rows of each */
-	WorkTable *sink;	 /* its rows, in the query's columns */
-	bool skips;			 /* the query has skipped rows for errors */
+	Timestamp watermark;	  /* of the last committed batch */
+	List *sources;			  /* a WorkTable of the consumed rows of each */
+	WorkTable *sink;		  /* its rows, in the query's columns */
+	bool skips;				  /* the query has skipped rows for errors */
 
 	int doubts;
 	int64 failing_rows; /* left out, as they raise a data error */
