@@ -79,7 +79,16 @@ CALL compare();
 TABLE scales;
 CALL forget();
 
--- The same where the key holds OIDs, which are not stored.
+-- Many spellings of one key come and go, until the last is left.
+CREATE TABLE padded (k bpchar);
+CALL maintain('widths', 'SELECT k, count(*) FROM padded GROUP BY k');
+INSERT INTO padded SELECT 'a' || repeat(' ', i % 200) FROM generate_series(1, 400) i;
+SELECT streaming.process_all_available('widths');
+DELETE FROM padded WHERE octet_length(k) <> 150;
+CALL compare();
+CALL forget();
+
+-- Spellings of a key that holds OIDs, which are not stored.
 CREATE TYPE mood AS ENUM ('sad', 'glad');
 CREATE TABLE moods (id int PRIMARY KEY, m mood, span interval, history mood[]);
 CALL maintain('by_mood', 'SELECT m, span, count(*) FROM moods GROUP BY m, span');

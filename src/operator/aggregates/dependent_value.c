@@ -1,6 +1,6 @@
 /*
- * A subtracting state for a column that the group's key decides.  It has one value
- * between batches, and the old and the new one during a batch.
+ * A subtracting state that gives one of a group's values.  It is meant for a column
+ * that the key decides, which has an old and a new value during a batch.
  */
 #include "postgres.h"
 

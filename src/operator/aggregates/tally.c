@@ -1,10 +1,23 @@
 /*
- * A few records, each with a count.
+ * Records, each with a count.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+#include "port/pg_bitutils.h"
+
 #include "operator/aggregates/subtracting.h"
 #include "operator/aggregates/tally.h"
+
+#define LONGEST_UNINDEXED 8
+
+typedef struct TallyIndex
+{
+	Size mask;
+	Size count;
+	Tally *last;
+	Tally *slots[FLEXIBLE_ARRAY_MEMBER];
+} TallyIndex;
 
 /* Returns the new last entry. */
 static Tally *
@@ -16,19 +29,75 @@ append(Tally *last, Bytes record, int64 count, MemoryContext memory)
 	return last;
 }
 
+/* The slot of the record's entry, or else the free one that it would take. */
+static Tally **
+slot_of(TallyIndex *index, Bytes record)
+{
+	Size at = hash_bytes((const unsigned char *) record.data, (int) record.length) & index->mask;
+
+	while (index->slots[at] != NULL && !record_identical(index->slots[at]->record, record))
+		at = (at + 1) & index->mask;
+	return &index->slots[at];
+}
+
+static void
+build_index(Tally *tally, Size count, MemoryContext memory)
+{
+	Size nslots = pg_nextpower2_size_t(3 * count);
+	TallyIndex *index = MemoryContextAllocExtended(memory, offsetof(TallyIndex, slots) + nslots * sizeof(Tally *), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+
+	index->mask = nslots - 1;
+	index->count = count;
+	for (Tally *entry = tally; entry != NULL; entry = entry->next)
+		index->last = *slot_of(index, entry->record) = entry;
+	if (tally->index != NULL)
+		pfree(tally->index);
+	tally->index = index;
+}
+
+static void
+add_by_index(Tally *tally, Bytes record, int64 weight, MemoryContext memory)
+{
+	TallyIndex *index = tally->index;
+	Tally **slot = slot_of(index, record);
+
+	if (*slot != NULL)
+	{
+		(*slot)->count += weight;
+		return;
+	}
+	index->last = *slot = append(index->last, record, weight, memory);
+	if (++index->count > index->mask / 2)
+		build_index(tally, index->count, memory);
+}
+
 void
 tally_add_slowly(Tally *tally, Bytes record, int64 weight, MemoryContext memory)
 {
-	while (tally->next != NULL)
+	Tally *last = tally;
+	Size count = 1;
+
+	if (tally->index == NULL)
 	{
-		tally = tally->next;
-		if (record_identical(tally->record, record))
+		Tally *found = NULL;
+
+		for (; last->next != NULL; count++)
 		{
-			tally->count += weight;
+			last = last->next;
+			if (record_identical(last->record, record))
+				found = last;
+		}
+		if (count <= LONGEST_UNINDEXED)
+		{
+			if (found != NULL)
+				found->count += weight;
+			else
+				(void) append(last, record, weight, memory);
 			return;
 		}
+		build_index(tally, count, memory);
 	}
-	(void) append(tally, record, weight, memory);
+	add_by_index(tally, record, weight, memory);
 }
 
 Bytes

@@ -1,5 +1,5 @@
 /*
- * A few records, each with a count, in order of arrival: the ways in which a
+ * Records, mostly few, each with a count, in order of arrival: the ways in which a
  * group's rows spell its key, or a value that its key decides.  Zeroes are an empty
  * tally.  Memory comes from "memory", which must be the same in each call.
  */
@@ -13,6 +13,7 @@ typedef struct Tally
 	Bytes record;
 	int64 count;
 	struct Tally *next;
+	struct TallyIndex *index; /* in the first entry, once many are searched */
 } Tally;
 
 extern void tally_add_slowly(Tally *tally, Bytes record, int64 weight, MemoryContext memory);
