@@ -136,7 +136,7 @@ def hot_key(results: Json) -> Iterator[Row]:
 
 
 def tpch(results: Json) -> Iterator[Row]:
-    yield ["TPC-H", "first batch, s", "entries", "cached MB", "a change, ms", "REFRESH, ms", "sooner by", "target"]
+    yield ["TPC-H", "first batch, s", "entries", "memory, MB", "a change, ms", "REFRESH, ms", "sooner by", "target"]
     ratios = []
     for name, run in results["ours"].get("tpch", {}).get("queries", {}).items():
         if "ratio" not in run:

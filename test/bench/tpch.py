@@ -94,7 +94,8 @@ def attempt(db: Connection, number: int, query: str, runs: int, profiler: Profil
     except (Failure, psycopg.Error) as error:
         return {"failed": str(error)}
     finally:
-        db.execute("SELECT streaming.drop_query(name, drop_sink => true) FROM streaming.queries WHERE name = 'maintained'")
+        db.execute("SELECT streaming.drop_query(name, drop_sink => true)"
+                   " FROM streaming.queries WHERE name = 'maintained'")
         db.execute("DROP MATERIALIZED VIEW IF EXISTS refreshed")
 
 
