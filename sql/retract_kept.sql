@@ -115,4 +115,37 @@ CALL compare();
 SELECT a, b, c, d FROM spelled;
 CALL forget();
 
+-- More types than there are stores for counts.
+SELECT format('SELECT %s FROM prices', string_agg(format('count(DISTINCT %s) a%s', value, number), ', ')) AS typed
+FROM unnest(ARRAY['id::int2', 'id', 'id::int8', 'n', 'n::float4', 'n::float8', 'span', 'id::text', 'id::text COLLATE "C"', 'id > 3',
+                  'id::bit(4)', 'ARRAY[id]', 'int4range(id, 9)']) WITH ORDINALITY v (value, number) \gset
+CALL maintain('typed', :'typed');
+INSERT INTO prices VALUES (4, 2.0, '60 minutes'), (5, 7, NULL);
+DELETE FROM prices WHERE id = 3;
+CALL compare();
+SELECT count(*) FILTER (WHERE line ~ 'a count for each'), count(*) FILTER (WHERE line ~ 'all read') FROM streaming.explain('typed') line;
+CALL forget();
+
+-- Batches that are large enough to be sorted.
+CREATE TABLE many AS SELECT id, id % 3 AS g, md5(id::text) AS t FROM generate_series(1, 20000) id;
+SELECT FROM streaming.source('many', changes => 'retract');
+CALL maintain('sorted', 'SELECT g, min(t), bit_xor(id), percentile_disc(0.5) WITHIN GROUP (ORDER BY t) FROM many GROUP BY g');
+CALL compare();
+UPDATE many SET g = id % 2 * g, t = md5(t) WHERE g < 2;
+CALL compare();
+CALL forget();
+
+-- Rows of which there are trillions of copies.
+CREATE TABLE alike AS SELECT 3 AS x FROM generate_series(1, 1001) UNION ALL SELECT 5 FROM generate_series(1, 1001);
+SELECT FROM streaming.source('alike', changes => 'retract');
+SELECT FROM streaming.materialize('heavy', $$
+    SELECT max(a.x), bit_xor(a.x), regr_count(a.x, b.x), round(stddev_pop(a.x::float8)::numeric, 6), sum(DISTINCT a.x), array_agg(DISTINCT a.x)
+    FROM alike a JOIN alike b USING (x) JOIN alike c USING (x) JOIN alike d USING (x) $$);
+SELECT FROM streaming.process_all_available('heavy');
+SELECT max, bit_xor, regr_count = 2 * 1001 ^ 4, round, sum, array_agg FROM heavy;
+DELETE FROM alike WHERE x = 5;
+SELECT FROM streaming.process_all_available('heavy');
+SELECT max, bit_xor, regr_count = 1001 ^ 4, round, sum, array_agg FROM heavy;
+SELECT FROM streaming.drop_query('heavy', drop_sink => true);
+
 DROP SCHEMA retract_kept CASCADE;

@@ -31,7 +31,7 @@ struct KeptAggregates
 	OperatorState *state;
 	int results_store;
 	Method *methods;
-	List *inputs; /* KeptInputs */
+	List *inputs;			/* KeptInputs */
 	KeptDistinct *distinct; /* or NULL */
 	RecordType *key_type;
 	RecordType *results_type;

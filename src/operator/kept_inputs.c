@@ -14,15 +14,21 @@
 #include "operator/aggregates/encoding.h"
 #include "operator/kept_inputs.h"
 #include "operator/kept_readers.h"
+#include "operator/kept_sorter.h"
 #include "operator/kept_tree.h"
 #include "vector/netting.h"
 
 #define HEAD_POSITION (-1)
 #define HEAD_FORMAT 1
 
+/* From so many rows on, a batch changes the bag in its own order, which spares each row a search of cold memory. */
+#define SORTED_BATCH_ROWS ((int64) 16 * VECTOR_ROWS)
+#define LEAST_SORT_BYTES ((int64) 1024 * 1024)
+
 struct KeptInputs
 {
 	RowConsumer net_rows; /* first, so that push() can cast it */
+	RowConsumer unsorted_rows;
 	KeptInputsSpec spec;
 	OperatorState *state;
 	int first_store;
@@ -35,6 +41,8 @@ struct KeptInputs
 
 	Scratch *scratch;
 	Netting *netting;
+	int64 batch_rows;
+	KeptSorter *sorter;
 	KeyTable *changed; /* the payload is a BagChanges */
 	MemoryContext notes;
 	bool had_heads; /* before this batch */
@@ -159,13 +167,18 @@ find_large_groups(KeptInputs *inputs, const Records *keys, char **changes)
 		changes[unknown.rows[large.rows[i]]] = payloads[i];
 }
 
+static Rows
+without_keys(const KeptInputs *inputs, const Rows *rows)
+{
+	return (Rows){rows->count, rows->ncolumns - inputs->spec.nkeys, rows->columns + inputs->spec.nkeys, rows->weights};
+}
+
 static void
 change_bag(RowConsumer *self, const Rows *rows)
 {
 	KeptInputs *inputs = (KeptInputs *) self;
-	int nkeys = inputs->spec.nkeys;
 	const Records *keys = records_pack(inputs->key_type, rows->columns, rows->count);
-	Rows values = {rows->count, rows->ncolumns - nkeys, rows->columns + nkeys, rows->weights};
+	Rows values = without_keys(inputs, rows);
 	int64 places[VECTOR_ROWS];
 	char *changes[VECTOR_ROWS];
 
@@ -193,6 +206,21 @@ change_bag(RowConsumer *self, const Rows *rows)
 	(void) scratch_measure(inputs->scratch);
 }
 
+static void
+sort_by_place(RowConsumer *self, const Rows *rows)
+{
+	KeptInputs *inputs = (KeptInputs *) ((char *) self - offsetof(KeptInputs, unsorted_rows));
+	const Records *keys = records_pack(inputs->key_type, rows->columns, rows->count);
+	Rows values = without_keys(inputs, rows);
+	int64 places[VECTOR_ROWS];
+
+	bag_hash_rows(inputs->bag, &values, places);
+	for (int row = 0; row < rows->count; row++)
+		places[row] = (int64) ((uint64) keys->hashes[row] << 32 | (uint64) ((places[row] >> 32) - PG_INT32_MIN));
+	kept_sorter_add(inputs->sorter, rows, places);
+	(void) scratch_measure(inputs->scratch);
+}
+
 void
 kept_inputs_add(KeptInputs *inputs, const Rows *rows)
 {
@@ -204,6 +232,7 @@ kept_inputs_add(KeptInputs *inputs, const Rows *rows)
 		projected->columns[nkeys + i] = rows->columns[list_nth_int(inputs->columns, i)];
 	projected->count = rows->count;
 	projected->weights = rows->weights;
+	inputs->batch_rows += rows->count;
 	netting_set_limit(inputs->netting, scratch_share() / 2);
 	netting_add(inputs->netting, projected);
 	(void) scratch_measure(inputs->scratch);
@@ -215,7 +244,14 @@ kept_inputs_settle(KeptInputs *inputs)
 	StateStore *store = outline_store(inputs);
 
 	inputs->had_heads = store->methods->count(store) > 0;
-	netting_drain(inputs->netting, &inputs->net_rows);
+	if (inputs->batch_rows < SORTED_BATCH_ROWS)
+	{
+		netting_drain(inputs->netting, &inputs->net_rows);
+		return;
+	}
+	kept_sorter_begin(inputs->sorter, Max(scratch_share() / 2, LEAST_SORT_BYTES));
+	netting_drain(inputs->netting, &inputs->unsorted_rows);
+	kept_sorter_drain(inputs->sorter, &inputs->net_rows);
 }
 
 static void
@@ -323,6 +359,7 @@ kept_inputs_end_batch(KeptInputs *inputs)
 {
 	aggregate_set_reset(fold_set(inputs->fold));
 	netting_reset(inputs->netting);
+	inputs->batch_rows = 0;
 	key_table_reset(inputs->changed);
 	MemoryContextReset(inputs->notes);
 	(void) scratch_measure_anew(inputs->scratch);
@@ -381,6 +418,7 @@ kept_inputs_create(const KeptInputsSpec *spec, OperatorState *state)
 	for (int i = 0; i < projected->natts; i++)
 		TupleDescCopyEntry(projected, (AttrNumber) (i + 1), spec->input, (AttrNumber) (1 + (i < spec->nkeys ? i : list_nth_int(inputs->columns, i - spec->nkeys))));
 	inputs->net_rows.push = change_bag;
+	inputs->unsorted_rows.push = sort_by_place;
 	inputs->spec = *spec;
 	inputs->state = state;
 	inputs->first_store = state->nstores;
@@ -394,6 +432,7 @@ kept_inputs_create(const KeptInputsSpec *spec, OperatorState *state)
 
 	inputs->scratch = scratch_create();
 	inputs->netting = netting_create(projected);
+	inputs->sorter = kept_sorter_create(projected, scratch_context(inputs->scratch));
 	inputs->changed = scratch_key_table(inputs->scratch, inputs->key_type, sizeof(BagChanges));
 	inputs->notes = scratch_context(inputs->scratch);
 	scratch_adopt(inputs->scratch, netting_context(inputs->netting));

@@ -104,15 +104,21 @@ state_map_prefix_scan(StateMap *map, const Records *prefixes, const int64 *low, 
 					  StateScanVisitor visitor, void *arg)
 {
 	TreeScan scan = {&map->arena, map->key_offset, visitor, arg};
+	EntryRef roots[VECTOR_ROWS];
 
-	Assert(map->ordered);
+	Assert(map->ordered && prefixes->count <= VECTOR_ROWS);
 	prefetch_keys(map, prefixes);
 	for (int i = 0; i < prefixes->count; i++)
 	{
 		const EntryRef *root = find_slot(map, prefixes->items[i], prefixes->hashes[i]);
 
-		if (root != NULL)
-			prefix_tree_scan(&scan, *root, low[i], high[i], i);
+		roots[i] = root != NULL ? *root : NO_ENTRY;
+	}
+	prefix_tree_narrow(&map->arena, roots, low, high, prefixes->count);
+	for (int i = 0; i < prefixes->count; i++)
+	{
+		if (roots[i] != NO_ENTRY)
+			prefix_tree_scan(&scan, roots[i], low[i], high[i], i);
 	}
 	map->absent_passed += scan.absent_passed;
 }

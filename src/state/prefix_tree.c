@@ -114,6 +114,43 @@ prefix_tree_unlink(const Arena *arena, EntryRef *link)
 	*link = before != NO_ENTRY ? before : after;
 }
 
+static inline void
+prefetch_node(const Arena *arena, EntryRef ref)
+{
+	if (ref != NO_ENTRY)
+		__builtin_prefetch(node_at(arena, ref));
+}
+
+void
+prefix_tree_narrow(const Arena *arena, EntryRef *roots, const int64 *low, const int64 *high, int count)
+{
+	uint16 searching[VECTOR_ROWS];
+	int left = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		searching[left] = i;
+		left += roots[i] != NO_ENTRY;
+	}
+	while (left > 0)
+	{
+		count = left;
+		left = 0;
+		for (int k = 0; k < count; k++)
+		{
+			int i = searching[k];
+			const EntryOrder *node = node_at(arena, roots[i]);
+
+			if (node->position.major >= low[i] && node->position.major <= high[i])
+				continue;
+			roots[i] = node->position.major > high[i] ? node->before : node->after;
+			prefetch_node(arena, roots[i]);
+			searching[left] = i;
+			left += roots[i] != NO_ENTRY;
+		}
+	}
+}
+
 bool
 prefix_tree_scan(TreeScan *scan, EntryRef root, int64 low, int64 high, int index)
 {
@@ -132,6 +169,7 @@ prefix_tree_scan(TreeScan *scan, EntryRef root, int64 low, int64 high, int index
 			Bytes value = {(const char *) entry + scan->key_offset + entry->key_length, entry->value_length};
 
 			CHECK_FOR_INTERRUPTS();
+			prefetch_node(scan->arena, node->after);
 			if (node->before != NO_ENTRY && !prefix_tree_scan(scan, node->before, low, high, index))
 				return false;
 			if (unlikely(entry->expiry == STATE_ABSENT))

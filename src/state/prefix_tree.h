@@ -46,6 +46,12 @@ extern void prefix_tree_insert(const Arena *arena, EntryRef *root, EntryRef ref)
 /* Takes out the entry that the link refers to. */
 extern void prefix_tree_unlink(const Arena *arena, EntryRef *link);
 
+/*
+ * Replaces each of up to VECTOR_ROWS roots by the least subtree that has all its major positions
+ * from low[i] to high[i].  The searches take steps in turn, so that they wait for memory together.
+ */
+extern void prefix_tree_narrow(const Arena *arena, EntryRef *roots, const int64 *low, const int64 *high, int count);
+
 /* Visits the major positions from "low" to "high".  False if the visitor stopped it. */
 extern bool prefix_tree_scan(TreeScan *scan, EntryRef root, int64 low, int64 high, int index);
 
