@@ -85,6 +85,12 @@ CALL maintain_all('laterals',
     'SELECT a.id, s.* FROM a, LATERAL (SELECT DISTINCT v FROM b WHERE b.k < a.k ORDER BY v DESC LIMIT 2) s',
     'SELECT a.id, s.* FROM a, LATERAL (SELECT id, rank() OVER (ORDER BY v), count(*) OVER () FROM b WHERE b.k = a.k) s',
     'SELECT a.id, s.* FROM a, LATERAL (SELECT a.n::text, b.id FROM b WHERE b.k = a.k UNION ALL SELECT NULL, a.v) s');
+CALL maintain_all('orders',
+    'SELECT id, (SELECT json_agg(s) FROM (SELECT id, t FROM b WHERE b.k = a.k ORDER BY v DESC, id) s) FROM a',
+    'SELECT id, (SELECT max(row_to_json(s)::text) FROM (SELECT id, t FROM b WHERE b.k = a.k) s) FROM a',
+    'SELECT id, ARRAY(SELECT t FROM (SELECT * FROM b WHERE b.k = a.k ORDER BY id DESC LIMIT 2) s) FROM a',
+    'SELECT id, (SELECT v FROM b WHERE b.k = a.k ORDER BY id DESC OFFSET 1 LIMIT 1), cardinality(ARRAY(SELECT v FROM b WHERE b.k = a.k LIMIT 2)) FROM a',
+    'SELECT array_agg(id), (SELECT count(*) FROM b) FROM (SELECT * FROM a ORDER BY k, id DESC) s WHERE v IN (SELECT v FROM b)');
 CALL maintain_all('constants',
     'SELECT m, s FROM generate_series(1, 8) m LEFT JOIN (SELECT k, sum(v) AS s FROM a GROUP BY k) sums ON k = m',
     'SELECT x, b.id FROM b FULL JOIN (VALUES (1), (1), (9)) f (x) ON x = k',
@@ -158,7 +164,7 @@ SELECT outcome(format('SELECT streaming.materialize(''refused'', %L)', query)) F
     ('SELECT (SELECT count(*) FROM b FULL JOIN c ON b.k = c.k AND b.v = a.v) FROM a'),
     ('SELECT s.* FROM a, LATERAL (SELECT count(*) FROM b WHERE b.k = a.k GROUP BY ROLLUP (t)) s'),
     ('SELECT s.* FROM a, LATERAL (SELECT id FROM b ORDER BY id LIMIT a.k) s'),
-    ('SELECT s::text FROM a, LATERAL (SELECT id FROM b WHERE b.k = a.k) s'),
+    ('SELECT s::text FROM a LEFT JOIN LATERAL (SELECT id FROM b WHERE b.k = a.k) s ON true'),
     ('SELECT rank() OVER (ORDER BY k) IN (SELECT v FROM b) FROM a'),
     ('SELECT 1 FROM a s0' || (SELECT string_agg(format(', LATERAL (SELECT count(*) AS v FROM b WHERE b.v < s%s.v) s%s', i - 1, i), '')
                               FROM generate_series(1, 30) i)),

@@ -9,13 +9,11 @@
 #include "plan/join_tree.h"
 #include "plan/over_node.h"
 #include "plan/rank_node.h"
-#include "plan/subquery_order.h"
 
 void
 cut_maintained_query(Planner *planner, Query *query)
 {
 	check_stack_depth();
-	take_subquery_order(query);
 	copy_conditions_into_subqueries(query);
 	cut_subqueries(planner, query);
 	inline_grouping_keys(query);

@@ -12,6 +12,7 @@
 
 #include "plan/join_tree.h"
 #include "plan/subquery.h"
+#include "plan/subquery_order.h"
 #include "plan/window_call.h"
 
 /* The outer values of a subquery are a copy of the FROM clause, so nesting can double a query at each level. */
@@ -192,7 +193,7 @@ decorrelate_lateral(Planner *planner, Query *query, Node *left, Node *item)
 		plan_refuse(planner, "A LATERAL subquery inside an outer join refers to a FROM item outside that join.",
 					"Move the conditions that relate them to the join's ON clause.");
 	if (bms_is_member(0, columns_read(query, index)))
-		plan_refuse(planner, "It uses the whole row of a LATERAL subquery.", "List the subquery's columns, as in ROW(s.a, s.b).");
+		plan_refuse(planner, "It uses the whole row of a LATERAL subquery that an outer join can make NULL.", "List the subquery's columns, as in ROW(s.a, s.b).");
 
 	List *conditions = decorrelate(&outer, rte->subquery, index, USE_ROWS);
 
@@ -414,6 +415,13 @@ rewrite_query(Planner *planner, Query *query, int *selects)
 		plan_refuse(planner, "Its LIMIT or OFFSET is a subquery.", "Write the number itself.");
 	if (is_grouped(query) && (has_group_subquery((Node *) query->targetList, query) || reads_stream(query->havingQual)))
 		split_grouping(planner, query);
+	for (int index = 1; index <= list_length(query->rtable); index++)
+	{
+		RangeTblRef item = {T_RangeTblRef, index};
+
+		if (is_lateral_stream(query, (Node *) &item) && !is_nullable((Node *) query->jointree, bms_make_singleton(index)))
+			spell_out_whole_rows(query, index);
+	}
 
 	List *sessions = take_sessions(query);
 	List *conditions = NIL;
@@ -462,11 +470,13 @@ subqueries_to_joins(Planner *planner, Query *query)
 	List *levels = all_queries(query);
 	int selects = 0;
 
-	/* From the inside, since this copies the subqueries of a level. */
+	/* From the inside, since these copy the subqueries of a level. */
 	for (int i = list_length(levels) - 1; i >= 0; i--)
 	{
-		if (reads_stream(list_nth(levels, i)))
-			inline_grouping_keys(list_nth(levels, i));
+		if (!reads_stream(list_nth(levels, i)))
+			continue;
+		inline_grouping_keys(list_nth(levels, i));
+		take_subquery_order(list_nth(levels, i));
 	}
 	rewrite_query(planner, query, &selects);
 	separate_sources(planner, query);

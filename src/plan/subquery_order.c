@@ -55,8 +55,7 @@ could_pass_order_on(const Query *query)
 	return query->sortClause == NIL && !is_grouped(query) && !query->hasWindowFuncs && (query->distinctClause == NIL || query->hasDistinctOn);
 }
 
-/* A whole row must not gain the columns that are added for sorting. */
-static void
+void
 spell_out_whole_rows(Query *query, int index)
 {
 	RangeTblEntry *rte = rt_fetch(index, query->rtable);
@@ -103,8 +102,7 @@ input_order(Query *query)
 	check_stack_depth();
 	if (select == NULL || !reads_stream(select))
 		return order;
-	if (could_pass_order_on(select))
-		add_order(input_order(select), &select->sortClause, &select->targetList);
+	pass_order_on(select);
 	if (select->sortClause == NIL)
 		return order;
 	spell_out_whole_rows(query, index);
@@ -121,6 +119,17 @@ input_order(Query *query)
 		order.columns = lappend(order.columns, makeVarFromTargetEntry(index, entry));
 	}
 	return order;
+}
+
+void
+pass_order_on(Query *query)
+{
+	if (!could_pass_order_on(query))
+		return;
+
+	InputOrder order = input_order(query);
+
+	add_order(order, &query->sortClause, &query->targetList);
 }
 
 static bool

@@ -12,4 +12,10 @@
  */
 extern void take_subquery_order(Query *query);
 
+/* Gives that order to the query itself, if it has none and would keep it. */
+extern void pass_order_on(Query *query);
+
+/* Lets a subquery in FROM gain columns that its whole row does not.  No outer join may make it NULL.  Copies the query's expressions. */
+extern void spell_out_whole_rows(Query *query, int index);
+
 #endif

@@ -20,6 +20,7 @@
 
 #include "plan/equality.h"
 #include "plan/subquery.h"
+#include "plan/subquery_order.h"
 
 /* "x op ANY (SELECT y ...)", where the test is one strict operator. */
 typedef struct Comparison
@@ -256,6 +257,8 @@ row_values(OuterRows *outer, Query *select)
 static Node *
 array_value(OuterRows *outer, Query *select, Oid type)
 {
+	pass_order_on(select);
+
 	Node *element = linitial(column_vars(select, 1));
 	Aggref *array = make_aggregate(type == exprType(element) ? F_ARRAY_AGG_ANYARRAY : F_ARRAY_AGG_ANYNONARRAY, type, element);
 	ListCell *cell;

@@ -77,7 +77,7 @@ BEGIN
 END $$;
 
 CREATE PROCEDURE tpch_load(scale numeric, seed int DEFAULT 1) LANGUAGE plpgsql
-SET maintenance_work_mem = '256MB' AS $$
+SET maintenance_work_mem = '256MB' SET jit = off AS $$
 DECLARE
 	suppliers int := greatest(10000 * scale, 50);
 	parts int := greatest(200000 * scale, 50);
