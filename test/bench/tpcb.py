@@ -32,8 +32,6 @@ SUMS = """SELECT * FROM (SELECT sum(abalance) AS accounts FROM pgbench_accounts)
                         (SELECT sum(tbalance) AS tellers FROM pgbench_tellers) t,
                         (SELECT sum(bbalance) AS branches FROM pgbench_branches) b"""
 
-Connection = psycopg.Connection[Any]
-
 
 def pgbench(schema: str, *arguments: str) -> str:
     environment = {**os.environ, "PGOPTIONS": f"-c search_path={schema}"}
@@ -44,7 +42,7 @@ def pgbench(schema: str, *arguments: str) -> str:
 
 
 @contextmanager
-def tables(schema: str) -> Iterator[Connection]:
+def tables(schema: str) -> Iterator[psycopg.Connection[Any]]:
     with connect(schema) as db:
         db.execute(f"CREATE SCHEMA {schema}")
         try:
@@ -75,7 +73,7 @@ def own_core(worker: int) -> Iterator[None]:
         pin([0, *server_pids()], cores)
 
 
-def catch_up(db: Connection) -> None:
+def catch_up(db: psycopg.Connection[Any]) -> None:
     db.execute("SELECT streaming.process_all_available(%s, %s::interval)", [MAINTAINED, TIMEOUT])
 
 
@@ -94,7 +92,7 @@ def rounds(figure: Callable[[str], float]) -> Json:
     }
 
 
-def standard_load(db: Connection) -> Json:
+def standard_load(db: psycopg.Connection[Any]) -> Json:
     def commits_per_second(schema: str) -> float:
         report = pgbench(schema, "--no-vacuum", f"--client={CLIENTS}", f"--time={ROUND_SECONDS}")
         catch_up(db)
@@ -119,7 +117,7 @@ def unread_single_rows() -> Json:
     return {"plain": plain, "maintained": maintained, "ratio": maintained / plain}
 
 
-def unread_bulk(db: Connection) -> Json:
+def unread_bulk(db: psycopg.Connection[Any]) -> Json:
     def seconds(schema: str) -> float:
         db.execute(f"VACUUM {schema}.pgbench_accounts")
         started = time.perf_counter()
