@@ -171,8 +171,8 @@ complete_values(KeptDistinct *distinct, Values *values, int number)
 	AttrNumber last = (AttrNumber) (distinct->nkeys + 2);
 	TupleDesc key = CreateTemplateTupleDesc(last);
 
-	for (AttrNumber column = 1; column <= distinct->nkeys; column++)
-		TupleDescCopyEntry(key, column, distinct->input, column);
+	for (int column = 1; column <= distinct->nkeys; column++)
+		TupleDescCopyEntry(key, (AttrNumber) column, distinct->input, (AttrNumber) column);
 	TupleDescInitEntry(key, (AttrNumber) (last - 1), "argument", INT4OID, -1, 0);
 	TupleDescInitEntry(key, last, "value", values->type, -1, 0);
 	TupleDescInitEntryCollation(key, last, values->collation);

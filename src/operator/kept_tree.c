@@ -113,19 +113,19 @@ remove_nodes(Nodes *nodes, int64 first, int64 end)
 	}
 }
 
-/* The root is never a leaf. */
 static void
 compute_leaves(Nodes *nodes, const int64 *numbers)
 {
 	int bits;
 	int64 first = level_of(numbers[0], &bits);
+	uint64 last_offset = PG_UINT64_MAX >> bits;
 
 	for (int i = 0; i < nodes->keys.count; i++)
 	{
-		uint64 start = (uint64) (numbers[i] - first) << (64 - bits);
+		uint64 start = (uint64) (numbers[i] - first) * (last_offset + 1);
 
 		nodes->low[i] = (int64) (start ^ SIGN_BIT);
-		nodes->high[i] = (int64) ((start | PG_UINT64_MAX >> bits) ^ SIGN_BIT);
+		nodes->high[i] = (int64) ((start + last_offset) ^ SIGN_BIT);
 	}
 	fold_ranges(nodes->group->fold, &nodes->keys, nodes->low, nodes->high, PG_INT64_MAX, NULL);
 }
@@ -260,7 +260,7 @@ kept_tree_refresh(const TreeGroup *group, const BagChanges *changes)
 
 	nodes.group = group;
 	nodes.keys.count = 0;
-	nodes.live = NULL;
+	nodes.live = fold_begin(group->fold, 0);
 	remove_nodes(&nodes, node_count(ninner), node_count(changes->old_entries / LARGE_GROUP_ENTRIES));
 	if (ninner == 0)
 		return NULL;

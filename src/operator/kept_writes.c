@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "operator/kept_writes.h"
-#include "operator/stateful.h"
 
 typedef enum Write
 {
@@ -27,31 +26,27 @@ write_for(Bytes old_value, Bytes new_value)
 void
 kept_write_changes(StateStore *store, const Records *keys, const Bytes *old_values, const Bytes *new_values)
 {
-	uint16 rows[WRITE_NOTHING + 1][VECTOR_ROWS];
-	int counts[WRITE_NOTHING + 1] = {0};
 	Bytes items[VECTOR_ROWS];
 	uint32 hashes[VECTOR_ROWS];
 	Bytes values[VECTOR_ROWS];
 	int64 expiries[VECTOR_ROWS];
-	Records subset = {.items = items, .hashes = hashes};
 
-	for (int row = 0; row < keys->count; row++)
-	{
-		Write write = write_for(old_values[row], new_values[row]);
-
-		rows[write][counts[write]++] = row;
-		expiries[row] = STATE_NEVER_EXPIRES;
-	}
 	for (Write write = WRITE_ADD; write < WRITE_NOTHING; write++)
 	{
-		if (counts[write] == 0)
-			continue;
-		records_select(keys, rows[write], counts[write], &subset);
-		for (int i = 0; i < subset.count; i++)
-			values[i] = new_values[rows[write][i]];
-		if (write == WRITE_REMOVE)
+		Records subset = {0, items, hashes};
+
+		for (int row = 0; row < keys->count; row++)
+		{
+			if (write_for(old_values[row], new_values[row]) != write)
+				continue;
+			items[subset.count] = keys->items[row];
+			hashes[subset.count] = keys->hashes[row];
+			values[subset.count] = new_values[row];
+			expiries[subset.count++] = STATE_NEVER_EXPIRES;
+		}
+		if (subset.count > 0 && write == WRITE_REMOVE)
 			store->methods->remove(store, &subset, NULL);
-		else
+		else if (subset.count > 0)
 			store->methods->put(store, &(StateEntries){.keys = subset, .values = values, .expiries = expiries, .are_new = write == WRITE_ADD});
 	}
 }
