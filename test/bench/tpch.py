@@ -20,31 +20,29 @@ SCHEMA = "tpch"
 FRACTION = 0.001
 ROUNDS = 5
 
-Connection = psycopg.Connection[Any]
 
-
-def seconds_of(db: Connection, statement: str) -> float:
+def seconds_of(db: psycopg.Connection[Any], statement: str) -> float:
     started = time.perf_counter()
     db.execute(statement)
     return time.perf_counter() - started
 
 
-def catch_up(db: Connection) -> float:
+def catch_up(db: psycopg.Connection[Any]) -> float:
     return seconds_of(db, f"SELECT streaming.process_all_available('maintained', '{TIMEOUT}')")
 
 
-def change_seconds(db: Connection) -> float:
+def change_seconds(db: psycopg.Connection[Any]) -> float:
     db.execute(f"CALL tpch_change({FRACTION})")
     return catch_up(db)
 
 
-def refresh_seconds(db: Connection) -> float:
+def refresh_seconds(db: psycopg.Connection[Any]) -> float:
     with db.transaction():
         db.execute(f"SET LOCAL work_mem = '256MB'; SET LOCAL max_parallel_workers_per_gather = {CORES}")
         return seconds_of(db, "REFRESH MATERIALIZED VIEW refreshed")
 
 
-def compare(db: Connection, number: int) -> int:
+def compare(db: psycopg.Connection[Any], number: int) -> int:
     """Returns the number of rows. The sink may have further columns, for its key."""
     [(columns,)] = db.execute(
         "SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute"
@@ -59,7 +57,7 @@ def compare(db: Connection, number: int) -> int:
     return int(rows)
 
 
-def state_size(db: Connection) -> Json:
+def state_size(db: psycopg.Connection[Any]) -> Json:
     [(entries, size)] = db.execute(
         "SELECT coalesce(sum(num_rows_total), 0), coalesce(sum(memory_used_bytes), 0)"
         " FROM (SELECT *, rank() OVER (ORDER BY batch_id DESC) FROM streaming.state_operator_progress"
@@ -68,7 +66,7 @@ def state_size(db: Connection) -> Json:
     return {"entries": int(entries), "memory_mb": int(size) / 2**20}
 
 
-def run(db: Connection, number: int, query: str, runs: int, profiler: Profiler) -> Json:
+def run(db: psycopg.Connection[Any], number: int, query: str, runs: int, profiler: Profiler) -> Json:
     with profiler.recording(f"tpch_{number}_first"):
         started = time.perf_counter()
         db.execute("SELECT streaming.materialize('maintained', %s)", [query])
@@ -85,7 +83,7 @@ def run(db: Connection, number: int, query: str, runs: int, profiler: Profiler) 
             "ratio": refresh / change, "rows": compare(db, number), **state}
 
 
-def attempt(db: Connection, number: int, query: str, runs: int, profiler: Profiler) -> Json:
+def attempt(db: psycopg.Connection[Any], number: int, query: str, runs: int, profiler: Profiler) -> Json:
     """A query that is refused or fails does not cost the others."""
     try:
         return run(db, number, query, runs, profiler)
