@@ -56,6 +56,19 @@ CALL fails('ALTER TABLE things ALTER double SET EXPRESSION AS (id * 3)') \gset
 \echo :names
 CALL compare();
 
+-- A whole row rests on its own table alone, and a subquery's on the columns that it lists.
+CREATE TABLE owners AS SELECT i AS id, 'owner ' || i AS name FROM generate_series(1, 9) i;
+CALL maintain('owned', 'SELECT name, (SELECT jsonb_agg(t) FROM things t WHERE t.id = o.id) FROM owners o');
+CALL maintain('listed', 'SELECT to_jsonb(s) FROM (SELECT * FROM owners) s');
+CALL maintain('named', 'WITH s AS (SELECT id FROM owners) SELECT to_jsonb(s) FROM s');
+CALL compare();
+CALL fails('ALTER TABLE owners ADD note text');
+CALL fails('ALTER TABLE owners DROP note');
+CALL fails('ALTER TABLE owners RENAME name TO title');
+UPDATE owners SET title = upper(title) WHERE id < 5;
+CALL fails('ALTER TABLE owners RENAME title TO name');
+CALL compare();
+
 -- A rollback undoes it.
 BEGIN;
 ALTER TYPE mood RENAME VALUE 'fine' TO 'fair';

@@ -10,8 +10,10 @@
 #include "catalog/pg_depend.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_rewrite.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -24,7 +26,8 @@ typedef struct UseSearch
 {
 	QueryUses uses;
 	List *tables;
-	bool reads_whole_rows;
+	List *queries; /* around the node in hand, innermost first */
+	bool may_read_any_row;
 } UseSearch;
 
 static void add_object(UseSearch *search, Oid class, Oid id, int32 column);
@@ -37,6 +40,19 @@ may_read_names(Oid function, void *context)
 		   strncmp(get_func_name(function), "json", strlen("json")) == 0;
 }
 
+/* The server records no dependency on the type of a whole row. */
+static void
+add_whole_row(UseSearch *search, const Var *row)
+{
+	const Query *query = list_nth(search->queries, (int) row->varlevelsup);
+	RTEKind kind = rt_fetch(row->varno, query->rtable)->rtekind;
+
+	if (row->vartype != RECORDOID)
+		add_object(search, TypeRelationId, row->vartype, 0);
+	else if (kind != RTE_SUBQUERY && kind != RTE_CTE && kind != RTE_VALUES) /* These list their columns. */
+		search->may_read_any_row = true;
+}
+
 static bool
 inspect_expressions(Node *node, void *context)
 {
@@ -45,8 +61,14 @@ inspect_expressions(Node *node, void *context)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, inspect_expressions, search, 0);
-	search->reads_whole_rows |= IsA(node, Var) && ((Var *) node)->varattno == InvalidAttrNumber;
+	{
+		search->queries = lcons(node, search->queries);
+		query_tree_walker((Query *) node, inspect_expressions, search, 0);
+		search->queries = list_delete_first(search->queries);
+		return false;
+	}
+	if (IsA(node, Var) && ((Var *) node)->varattno == InvalidAttrNumber)
+		add_whole_row(search, (Var *) node);
 	search->uses.may_read_names |= IsA(node, XmlExpr) || check_functions_in_node(node, may_read_names, NULL);
 #if PG_VERSION_NUM >= 160000
 	search->uses.may_read_names |= IsA(node, JsonConstructorExpr);
@@ -148,7 +170,7 @@ query_uses(const Definition *query)
 	UseSearch search = {.uses.objects = new_object_addresses()};
 
 	add_object(&search, RelationRelationId, query->view, 0);
-	for (int i = 0; search.reads_whole_rows && i < list_length(search.tables); i++)
+	for (int i = 0; search.may_read_any_row && i < list_length(search.tables); i++)
 		add_object(&search, TypeRelationId, get_rel_type_id(list_nth_oid(search.tables, i)), 0);
 	return search.uses;
 }
