@@ -120,6 +120,21 @@ CALL compare();
 DROP PUBLICATION retract_sink;
 CALL forget();
 
+-- A key column must not make two groups one.
+CREATE TABLE keys (i int, n numeric, cents numeric(8, 2), at timestamp, word text);
+CREATE TABLE rounding (i numeric(5, -1), n int, cents numeric(8, 1), at date, word char(4), count bigint);
+CREATE TABLE widening (i bigint, n numeric, cents numeric(12, 3), at timestamp, word varchar(9), count int);
+SELECT key, outcome(format($$SELECT streaming.materialize('rounded', 'SELECT %s, count(*) FROM keys GROUP BY 1', sink => 'rounding')$$, key))
+FROM unnest('{i, n, cents, at, word}'::text[]) key;
+INSERT INTO keys VALUES (1, 1.2, 1, '2030-01-01', 'a'), (1, 1.3, 1, '2030-01-01', 'a'), (1, 1.3, 1, '2030-01-01', 'a');
+SELECT FROM streaming.materialize('rounded', 'SELECT n::int, count(*) FROM keys GROUP BY 1', sink => 'rounding');
+SELECT FROM streaming.materialize('widened', 'SELECT *, count(*) FROM keys GROUP BY 1, 2, 3, 4, 5', sink => 'widening');
+SELECT FROM unnest('{rounded, widened}'::text[]) name, streaming.process_all_available(name);
+DELETE FROM keys WHERE n = 1.2;
+SELECT FROM unnest('{rounded, widened}'::text[]) name, streaming.process_all_available(name);
+SELECT n, count FROM rounding UNION ALL SELECT n, count FROM widening;
+SELECT FROM unnest('{rounded, widened}'::text[]) name, streaming.drop_query(name);
+
 -- A dump does not keep the sign of a NaN, so an equal row serves if none has the same bytes.
 CALL maintain('nans', 'SELECT k * ''Infinity''::float8 - ''Infinity'' AS x FROM t');
 CALL compare();

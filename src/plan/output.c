@@ -176,6 +176,7 @@ plan_maintained_output(Planner *planner, Query *query)
 	{
 		write_by_key(planner, query, aggregate);
 		aggregate->superseded = NULL;
+		sink->keys_stay_apart = true;
 	}
 	plan->root = fragment_node_create(planner, query, false);
 	sink->columns = plan->root->columns;

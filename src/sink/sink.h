@@ -35,6 +35,7 @@ typedef struct SinkSpec
 	int nkeys;
 	int *keys;			  /* positions in "columns", from 0 */
 	bool one_row_per_key; /* a batch writes at most one row for a key */
+	bool keys_stay_apart; /* a table whose column could make two keys one is refused */
 
 	bool careful;		/* rows that the table refuses are set aside: see worker/careful.h */
 	bool takes_rejects; /* it is the table of that option */

@@ -17,6 +17,7 @@
 #include "utils/typcache.h"
 
 #include "catalog/view.h"
+#include "sink/key_cast.h"
 #include "sink/target.h"
 
 static void
@@ -74,6 +75,25 @@ check_keys_have_equality(const SinkTarget *target)
 	}
 }
 
+/* Or else one group's change would overwrite or delete another's row. */
+static void
+check_keys_stay_apart(const SinkTarget *target)
+{
+	for (int i = 0; i < target->spec->nkeys; i++)
+	{
+		Form_pg_attribute from = TupleDescAttr(target->spec->columns, target->spec->keys[i]);
+		Form_pg_attribute to = TupleDescAttr(target->desc, target->spec->keys[i]);
+
+		if (!sink_cast_keeps_keys_apart(from, to))
+			ereport(ERROR,
+					errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("key column \"%s\" of sink \"%s\" may not tell the query's groups apart", NameStr(to->attname), get_rel_name(target->relid)),
+					errdetail("Keys that differ as %s may be equal in the column's type or collation.",
+							  format_type_with_typemod(from->atttypid, from->atttypmod)),
+					errhint("Group by the key cast to the column's type and collation, or give the column those of the key."));
+	}
+}
+
 static int
 count_live_columns(TupleDesc desc)
 {
@@ -122,6 +142,8 @@ sink_target_create(Relation table, const SinkSpec *spec, const AttrNumber *attnu
 
 	if (spec->method == SINK_BY_KEY)
 		check_keys_have_equality(target);
+	if (spec->keys_stay_apart)
+		check_keys_stay_apart(target);
 
 	target->direct_reads = class->relkind == RELKIND_RELATION && !class->relhassubclass && !class->relrowsecurity;
 	target->direct_writes = target->direct_reads && !class->relispartition &&
