@@ -14,6 +14,10 @@ my %selects = (
 		  AND '2020-01-01'::date + k < '2021-01-01 00:00+02'::timestamptz AND ARRAY[k] <@ '{0,1,2,3}' AND tag LIKE '_' COLLATE "C"
 		END
 	joined => q{SELECT k, label, count(*) FILTER (WHERE id > 3) FROM t LEFT JOIN u USING (k) GROUP BY ROLLUP (k, label) HAVING min(id) > 0},
+	nested => <<~'END',
+		WITH w AS (SELECT k, max(id) AS id FROM t GROUP BY k)
+		SELECT id, to_jsonb(u) AS whole, (SELECT count(*) FROM t WHERE t.k = w.k) AS n FROM w FULL JOIN u USING (k) WHERE k IN (SELECT k FROM t)
+		END
 	ranked => q{SELECT id, sum(k) OVER (PARTITION BY tag ORDER BY id ROWS 1 PRECEDING) FROM t UNION SELECT k, 1 FROM u ORDER BY 1 DESC, 2 LIMIT 30});
 
 sub agrees
@@ -64,8 +68,12 @@ $node->sql('CREATE DATABASE restored');
 $node->command_ok([ 'psql', '-Xq', '--set=ON_ERROR_STOP=1', "--file=$dump", $node->connstr('restored') ], 'restore');
 $node->database('restored');
 $node->call('start_query', sort keys %selects);
+$node->call('stop_query', sort keys %selects);
 $node->sql('DELETE FROM t WHERE id % 3 = 0; UPDATE t SET k = 1, x = 0 WHERE id < 10');
+is($node->sql("SELECT count(*) FROM streaming.verify_query('$_')"), 0, "$_: verified with a backlog") for sort keys %selects;
+$node->call('start_query', sort keys %selects);
 agrees('after a restore');
+is($node->sql("SELECT count(*) FROM streaming.verify_query('$_')"), 0, "$_: verified") for sort keys %selects;
 
 $node->finish;
 done_testing();
