@@ -132,22 +132,20 @@ print_definition(Printer *printer, Oid function)
 static void
 print_function(Printer *printer, Oid function)
 {
+	int number = 0;
+
+	while (number < list_length(printer->functions) && list_nth_oid(printer->functions, number) != function)
+		number++;
 	if (!OidIsValid(function))
 		PRINT(printer, "none");
 	else if (function < FirstNormalObjectId || OidIsValid(getExtensionOfObject(ProcedureRelationId, function)))
 		PRINT(printer, "%s", get_func_name(function));
-	else if (!list_member_oid(printer->functions, function))
+	else if (number < list_length(printer->functions))
+		PRINT(printer, "again %d", number);
+	else
 	{
 		printer->functions = lappend_oid(printer->functions, function);
 		print_definition(printer, function);
-	}
-	else
-	{
-		int number = 0;
-
-		while (list_nth_oid(printer->functions, number) != function)
-			number++;
-		PRINT(printer, "again %d", number);
 	}
 }
 
@@ -329,6 +327,7 @@ print_query(Printer *printer, Query *query)
 		print_type(printer, exprType((Node *) entry->expr));
 		print_node((Node *) entry->expr, printer);
 	}
+	print_node((Node *) query->cteList, printer);
 	print_node(from, printer);
 	print_clauses(printer, "group", query->groupClause, query->targetList);
 	print_grouping_sets(printer, query);
@@ -500,5 +499,5 @@ fingerprint_add_select(Fingerprint *fingerprint, const Planner *planner, List *s
 {
 	Printer printer = {fingerprint, planner, sources};
 
-	print_node((Node *) planner->uncut, &printer);
+	print_query(&printer, planner->uncut);
 }

@@ -335,7 +335,7 @@ evaluate_maintained(Verification *verification)
 	root->node.columns = ExecCleanTypeFromTL(root->query->targetList);
 	root->whole = true;
 	verification->root = root;
-	foreach(cell, placeholders_in((Node *) root->query))
+	foreach(cell, verification->sources != NIL ? placeholders_in((Node *) root->query) : NIL)
 	{
 		NodeResult *input = palloc(sizeof(NodeResult));
 
