@@ -275,6 +275,8 @@ table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *cons
 		MemoryContext outer = MemoryContextSwitchTo(source->context);
 
 		source->reader = chunk_reader_create(source->columns, source->entry.ncolumns, source->width);
+		if (self->spec.retracts)
+			chunk_reader_make_canonical(source->reader);
 		MemoryContextSwitchTo(outer);
 	}
 	reading = begin_reading(source, source->reader, consumer);

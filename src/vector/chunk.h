@@ -50,6 +50,9 @@ extern ChunkReader *chunk_reader_create(const ChunkColumn *columns, int ncolumns
 /* From now on, the columns with these ids are not read, and have no values.  The set must last. */
 extern void chunk_reader_leave_out(ChunkReader *reader, const Bitmapset *ids);
 
+/* From now on, values are given as in vector/canonical.h. */
+extern void chunk_reader_make_canonical(ChunkReader *reader);
+
 /* Raises ERRCODE_DATA_CORRUPTED unless the chunk is the one that its table's row describes. */
 extern void chunk_check_identity(const char *data, Size size, int64 id, int row_count);
 

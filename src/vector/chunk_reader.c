@@ -11,12 +11,14 @@
 #include "utils/memutils.h"
 
 #include "runtime/damage.h"
+#include "vector/canonical.h"
 #include "vector/chunk_format.h"
 #include "vector/simd.h"
 
 typedef struct ReaderColumn
 {
 	ChunkType type;
+	Oid type_oid;
 	int16 id;
 	int position;
 	Vector room;
@@ -28,6 +30,7 @@ struct ChunkReader
 	MemoryContext values; /* copies, until the next chunk */
 	Rows rows;
 	const Bitmapset *left_out;
+	bool makes_canonical;
 	int ncolumns;
 	ReaderColumn columns[FLEXIBLE_ARRAY_MEMBER];
 };
@@ -85,6 +88,7 @@ chunk_reader_create(const ChunkColumn *columns, int ncolumns, int width)
 
 		Assert(columns[i].position >= 0 && columns[i].position < width);
 		column->type = chunk_type_describe(&columns[i]);
+		column->type_oid = columns[i].type;
 		column->id = columns[i].id;
 		column->position = columns[i].position;
 		column->room = vector_create();
@@ -312,6 +316,12 @@ chunk_reader_leave_out(ChunkReader *reader, const Bitmapset *ids)
 	reader->left_out = ids;
 }
 
+void
+chunk_reader_make_canonical(ChunkReader *reader)
+{
+	reader->makes_canonical = true;
+}
+
 const Rows *
 chunk_read(ChunkReader *reader, const char *data, Size size, int first, int count)
 {
@@ -353,6 +363,8 @@ chunk_read(ChunkReader *reader, const char *data, Size size, int first, int coun
 			if (column->id != column_header.id || column->found)
 				continue;
 			reader->rows.columns[column->position] = decode_column(column, &column_header, column_data, slice);
+			if (reader->makes_canonical)
+				vector_make_canonical(reader->rows.columns[column->position], count, column->type_oid);
 			column->found = true;
 			missing--;
 		}
