@@ -23,7 +23,7 @@ from workloads import Json
 CLIENTS = 8
 SCALE = 10
 ROUNDS = 7
-ROUND_SECONDS = 2
+ROUND_SECONDS = 5
 MIXED_SECONDS = 5
 BULK_ROWS = 100_000
 PLAIN, MAINTAINED = "tpcb_plain", "tpcb_maintained"
