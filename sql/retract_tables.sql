@@ -124,6 +124,14 @@ ROLLBACK TO s;
 COMMIT;
 CALL compare();
 
+-- Not from inside a statement that writes to the partition, whose changes would be missed.  One that reads it may.
+CREATE FUNCTION run(command text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE command; END $$;
+INSERT INTO top VALUES ('top', 300, 0, 1), ('top', 301, 0, 1);
+SELECT outcome($$WITH d AS (DELETE FROM top_a RETURNING id) SELECT run('ALTER TABLE items ATTACH PARTITION top FOR VALUES FROM (300) TO (400)') FROM d LIMIT 1$$);
+SELECT outcome($$WITH d AS (DELETE FROM low RETURNING id) SELECT run('ALTER TABLE items DETACH PARTITION low') FROM d LIMIT 1$$);
+SELECT outcome($$SELECT run('ALTER TABLE items DETACH PARTITION low') FROM low LIMIT 1$$);
+TRUNCATE top;
+
 -- Dropped partitions: one that two sources share, one named twice, and one with its schema.
 DROP TABLE middle_1;
 DROP TABLE IF EXISTS high_1, missing, high, high_1;

@@ -15,6 +15,7 @@
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "capture/capture.h"
 #include "capture/gap.h"
@@ -128,13 +129,32 @@ partition_retracting_captures(Oid relid)
 	return tables;
 }
 
+bool
+partition_may_be_written(Oid relid)
+{
+	Relation table = table_open(relid, NoLock);
+	bool in_use = table->rd_refcnt > 1 && CheckRelationLockedByMe(table, RowExclusiveLock, false);
+
+	table_close(table, NoLock);
+	return in_use;
+}
+
 static void
 log_partition(const CapturedTable *table, Oid partition, int weight)
 {
 	ListCell *cell;
 
 	foreach(cell, partition_leaves(partition, AccessExclusiveLock))
+	{
+		/* The server checks only the parent.  That statement keeps the triggers that it began with, and fires none that has gone. */
+		if (partition_may_be_written(lfirst_oid(cell)))
+			ereport(ERROR,
+					errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("cannot attach, detach or drop partition \"%s\" inside a statement that may be writing to it", get_rel_name(lfirst_oid(cell))),
+					errdetail("The maintained queries of \"%s\" would miss that statement's changes.", get_rel_name(table->relid)),
+					errhint("Do that in a statement of its own."));
 		capture_log_rows(table, lfirst_oid(cell), weight);
+	}
 }
 
 void

@@ -20,6 +20,9 @@ extern List *partition_leaves(Oid relid, LOCKMODE lockmode);
 extern Oid partition_find_unlogged(Oid relid);
 extern Oid partition_find_detaching(Oid relid);
 
+/* Is a statement of this session under way that may be writing to the locked table? */
+extern bool partition_may_be_written(Oid relid);
+
 /* The captures that retract and have a table's rows: its own, and those of its ancestors. */
 extern List *partition_retracting_captures(Oid relid);
 

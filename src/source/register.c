@@ -27,6 +27,7 @@
 #include "capture/buffer.h"
 #include "capture/capture.h"
 #include "capture/change_log.h"
+#include "capture/partitions.h"
 #include "catalog/give_up.h"
 #include "catalog/view.h"
 #include "source/repair.h"
@@ -51,22 +52,21 @@ check_partitions_and_use(Oid relid)
 
 	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
 	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
+		Oid table = lfirst_oid(cell);
 
-		if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+		if (get_rel_relkind(table) == RELKIND_FOREIGN_TABLE)
 			ereport(ERROR,
 					(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 					 errmsg("cannot use \"%s\" as a source", get_rel_name(relid)),
-					 errdetail("Its partition \"%s\" is a foreign table.", RelationGetRelationName(table))));
+					 errdetail("Its partition \"%s\" is a foreign table.", get_rel_name(table))));
 
 		/* The rows of a running statement would be in the history and be captured too, or be in neither. */
-		if (table->rd_refcnt > 1 && CheckRelationLockedByMe(table, RowExclusiveLock, false))
+		if (partition_may_be_written(table))
 			ereport(ERROR,
 					(errcode(ERRCODE_OBJECT_IN_USE),
 					 errmsg("cannot create or reset a streaming query on \"%s\" inside a statement that may be writing to it",
-							RelationGetRelationName(table)),
+							get_rel_name(table)),
 					 errhint("Do that in a statement of its own.")));
-		table_close(table, NoLock);
 	}
 }
 
