@@ -69,6 +69,22 @@ UPDATE owners SET title = upper(title) WHERE id < 5;
 CALL fails('ALTER TABLE owners RENAME title TO name');
 CALL compare();
 
+-- A CASCADE reshapes a typed table through its type, or takes an attribute away with the attribute's type.
+CREATE DOMAIN grade AS int;
+CREATE TYPE mark AS (id int, grade grade);
+CREATE TABLE marks OF mark;
+CREATE TABLE reports (mark mark);
+INSERT INTO marks VALUES (1, 2);
+INSERT INTO reports VALUES ('(1,2)');
+CALL maintain('reported', 'SELECT mark::text FROM reports');
+CALL maintain('typed', 'SELECT to_jsonb(m) FROM marks m');
+CALL compare();
+CALL fails('ALTER TYPE mark RENAME ATTRIBUTE id TO number CASCADE');
+CALL fails('ALTER TYPE mark ADD ATTRIBUTE note text CASCADE');
+CALL compare();
+CALL fails('DROP DOMAIN grade CASCADE');
+CALL compare();
+
 -- A rollback undoes it.
 BEGIN;
 ALTER TYPE mood RENAME VALUE 'fine' TO 'fair';

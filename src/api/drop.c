@@ -17,6 +17,7 @@
 
 #include "api/arguments.h"
 #include "api/ddl.h"
+#include "api/redefinition.h"
 #include "api/refusal.h"
 #include "api/rejects.h"
 #include "capture/restore.h"
@@ -169,11 +170,11 @@ relations_that_lost_columns(void)
 
 /* No view depends on the attributes of a key's row type, and without one of them its keys would merge. */
 static void
-cascade_through_keys(void)
+cascade_through_keys(List *relids)
 {
 	ListCell *cell;
 
-	foreach(cell, queries_keyed_by(relations_that_lost_columns()))
+	foreach(cell, queries_keyed_by(relids))
 	{
 		const Definition *definition = lfirst(cell);
 
@@ -278,7 +279,12 @@ streaming_drop_broken_queries(PG_FUNCTION_ARGS)
 			cascade_to(definition);
 	}
 	if (behavior_of(statement) == DROP_CASCADE)
-		cascade_through_keys();
+	{
+		List *relids = relations_that_lost_columns();
+
+		cascade_through_keys(relids);
+		redefinition_follow_cascade(relids);
+	}
 	PG_RETURN_VOID();
 }
 

@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "api/redefinition.h"
 #include "capture/partitions.h"
 #include "catalog/dependents.h"
 #include "catalog/give_up.h"
@@ -94,6 +95,15 @@ row_types_changed(const RangeVar *name, Change change)
 
 	foreach(cell, table_and_children(name))
 		give_up_users(TypeRelationId, get_rel_type_id(lfirst_oid(cell)), 0, change);
+}
+
+void
+redefinition_follow_cascade(List *relids)
+{
+	ListCell *cell;
+
+	foreach(cell, list_concat_unique_oid(NIL, relids))
+		give_up_users(TypeRelationId, get_rel_type_id(lfirst_oid(cell)), 0, CHANGE_OF_VALUES);
 }
 
 #if PG_VERSION_NUM >= 170000

@@ -133,6 +133,10 @@ add_type(UseSearch *search, Oid type)
 	Oid relid = get_typ_typrelid(type);
 
 	add_dependencies(search, TypeRelationId, type);
+
+	/* A typed table is reshaped through its type. */
+	if (OidIsValid(relid))
+		add_dependencies(search, RelationRelationId, relid);
 	for (AttrNumber attnum = 1; OidIsValid(relid) && SearchSysCacheExists2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(attnum)); attnum++)
 		add_object(search, RelationRelationId, relid, attnum);
 }
