@@ -93,6 +93,7 @@ CALL compare();
 
 -- What the user is told.
 SET client_min_messages = warning;
+ALTER TABLE things ADD refused int;
 ALTER TABLE things RENAME id TO number;
 SELECT streaming.process_all_available('whole');
 

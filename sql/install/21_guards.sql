@@ -75,8 +75,9 @@ CREATE FUNCTION streaming.guard_meaning() RETURNS event_trigger
 COMMENT ON FUNCTION streaming.guard_meaning() IS 'internal: fails the maintained queries whose result DDL has changed';
 REVOKE ALL ON FUNCTION streaming.guard_meaning() FROM PUBLIC;
 
-CREATE EVENT TRIGGER streaming_guard_meaning ON ddl_command_end
+-- Event triggers fire in the order of their names: a command that streaming_guard_queries refuses gets no warning first.
+CREATE EVENT TRIGGER streaming_guard_results ON ddl_command_end
     WHEN TAG IN ('ALTER TYPE', 'ALTER TABLE', 'ALTER VIEW')
     EXECUTE FUNCTION streaming.guard_meaning();
-ALTER EVENT TRIGGER streaming_guard_meaning ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER streaming_guard_meaning IS 'fails the maintained queries whose result DDL has changed';
+ALTER EVENT TRIGGER streaming_guard_results ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER streaming_guard_results IS 'fails the maintained queries whose result DDL has changed';
