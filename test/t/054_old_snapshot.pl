@@ -17,10 +17,11 @@ my %select = (
 my @names = sort keys %select;
 my $second = 0;
 
-# A worker reports its accesses as it exits.
+# A worker reports its accesses as it exits, and a session once a second unless it is told to.
 sub page_accesses
 {
 	$db->query("SELECT streaming.start_query('$_')") for @names;
+	$db->query('SELECT pg_stat_force_next_flush()');
 	return split /[|\n]/, $db->query(<<~'END');
 		SELECT relname, heap_blks_hit + heap_blks_read FROM pg_statio_user_tables
 		WHERE relname IN ('keyed', 'keyless', 'top', 'source_positions', 'watermark_requests')
