@@ -143,6 +143,21 @@ SELECT streaming.process_all_available('sessions');
 SELECT k, window_end, count FROM sessions;
 SELECT streaming.drop_query('sessions');
 
+-- A column that could fail is computed only for the rows that are asked for.
+DELETE FROM a;
+DELETE FROM b;
+INSERT INTO a (k, v) VALUES (1, 7), (1, 8), (1, NULL), (3, 7), (4, 7);
+INSERT INTO b (k, t) VALUES (1, '7'), (2, 'seven'), (3, NULL);
+CALL maintain_all('asked',
+    'SELECT id, v IN (SELECT t::int FROM b WHERE b.k = a.k) FROM a',
+    'SELECT id FROM a WHERE v NOT IN (SELECT t::int FROM b WHERE b.k = a.k)',
+    'SELECT id FROM a WHERE NOT v <> ALL (SELECT DISTINCT t::int FROM b WHERE b.k = a.k)',
+    'SELECT id FROM a WHERE k = 4 OR (k, v) IN (SELECT k, t::int FROM b WHERE b.k = a.k)');
+CALL compare();
+UPDATE b SET t = CASE k WHEN 2 THEN 'eight' ELSE '8' END;
+CALL compare();
+CALL forget();
+
 -- A second row fails the query, as it would the SELECT, until it is gone.
 DELETE FROM a;
 DELETE FROM b;

@@ -107,6 +107,13 @@ rows_that_pass(Query *select, Node *test)
 	return select;
 }
 
+/* As a join's key, such a column would be computed also for the rows that no outer row asks for. */
+static bool
+has_failing_column(Query *select)
+{
+	return is_correlated(select) && may_fail((Node *) as_plain_select(select)->targetList);
+}
+
 /* One that has a row just when this one has. */
 static Query *
 for_existence(Query *select)
@@ -215,7 +222,7 @@ any_value(OuterRows *outer, Query *select, Node *test, bool truth_only)
 	bool compares = read_comparison(test, &comparison);
 	bool by_extreme = compares && OidIsValid(extreme_for(&comparison));
 
-	if (by_extreme || truth_only || (compares && is_equality(&comparison)))
+	if (by_extreme || ((truth_only || (compares && is_equality(&comparison))) && !has_failing_column(select)))
 	{
 		Node *passes = by_extreme ? passes_extreme(outer, select, &comparison) : exists_value(outer, rows_that_pass(select, test));
 
@@ -352,7 +359,7 @@ join_as_filter(OuterRows *outer, Node *condition)
 		join_filter(outer, negated ? JOIN_ANTI : JOIN_SEMI, select);
 		return true;
 	}
-	if (link->subLinkType != ANY_SUBLINK && link->subLinkType != ALL_SUBLINK)
+	if ((link->subLinkType != ANY_SUBLINK && link->subLinkType != ALL_SUBLINK) || has_failing_column(select))
 		return false;
 
 	Node *test = link->subLinkType == ALL_SUBLINK ? negate_clause(link->testexpr) : link->testexpr;
