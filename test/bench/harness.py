@@ -18,6 +18,7 @@ import hot_key
 import large_state
 import latency
 import memory
+import nexmark
 import options
 import peers
 import providers
@@ -70,6 +71,8 @@ def our_measures(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[], J
     for name in args.workloads:
         if "providers" in args.measures and name in providers.WORKLOADS:
             yield f"{name} by provider", partial(providers.measure, name, args, profiler)
+    if "nexmark" in args.measures:
+        yield "nexmark", partial(nexmark.measure, args, profiler)
     if "large_state" in args.measures:
         yield "large_state", partial(large_state.measure, args, profiler)
     if "tpch" in args.measures:
@@ -87,6 +90,7 @@ def peer_measures(args: argparse.Namespace, ours: Json) -> Iterator[tuple[str, C
         yield "spark on rocksdb", partial(peers.spark_on_rocksdb, on_rocksdb, args)
     if "flink" in args.peers:
         yield "flink", partial(peers.flink, list(expected), args)
+        yield "flink", partial(nexmark.flink, ours.get("nexmark", {}), args)
 
 
 def attempt(measure: Callable[[], Json]) -> Json:

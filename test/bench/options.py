@@ -8,7 +8,8 @@ from pathlib import Path
 from environments import CACHE
 from workloads import WORKLOADS
 
-MEASURES = ["backlog", "table", "memory", "latency", "writers", "pgbench", "bad_rows", "hot_key", "providers"]
+MEASURES = ["backlog", "table", "memory", "latency", "writers", "pgbench", "bad_rows", "hot_key", "providers",
+            "nexmark"]
 LONG_MEASURES = ["endurance", "large_state", "tpch"]
 PROVIDERS = ["memory", "btree", "rocksdb"]
 
@@ -21,8 +22,8 @@ def parse() -> argparse.Namespace:
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
     add("--measures", nargs="+", choices=MEASURES + LONG_MEASURES, default=MEASURES,
         help="default: all but endurance, large_state and tpch")
-    add("--queries", nargs="+", type=int, choices=range(1, 23), default=range(1, 23), metavar="N",
-        help="for the measure tpch (default: all 22)")
+    add("--queries", nargs="+", type=int, choices=range(23), default=range(23), metavar="N",
+        help="for the measures nexmark and tpch (default: all)")
     add("--providers", nargs="+", choices=PROVIDERS, default=PROVIDERS,
         help="for the measures providers and large_state (default: all)")
     add("--peers", nargs="+", choices=["spark", "flink", "none"], default=["spark", "flink"], help="default: both")
@@ -41,6 +42,6 @@ def parse() -> argparse.Namespace:
     args.workloads = list(dict.fromkeys(args.workloads))
     args.throughput = "backlog" in args.measures or "table" in args.measures
     with_spark = args.throughput or "latency" in args.measures or "providers" in args.measures
-    compared = {"spark": with_spark, "flink": args.throughput}
+    compared = {"spark": with_spark, "flink": args.throughput or "nexmark" in args.measures}
     args.peers = [peer for peer in compared if peer in args.peers and compared[peer]]
     return args

@@ -18,10 +18,10 @@ LATENCY_SAMPLES = 30
 LOG_LINES_SHOWN = 30
 
 
-def reports(peer: str, arguments: list[str]) -> Iterator[Json]:
+def reports(peer: str, arguments: list[str], script: str | None = None) -> Iterator[Json]:
     """The peer's JSON lines, as they come. One JVM serves all workloads: it starts once and stays warm."""
     python = environments.python(peer)
-    command = [str(python), str(Path(__file__).with_name(f"{peer}_peer.py")), *arguments]
+    command = [str(python), str(Path(__file__).with_name(script or f"{peer}_peer.py")), *arguments]
     # The peers' launchers find their jars through the first python on the PATH, unless these name others.
     variables = {name: value for name, value in os.environ.items() if name not in ("SPARK_HOME", "FLINK_HOME")}
     variables["PATH"] = f"{python.parent}{os.pathsep}{os.environ['PATH']}"

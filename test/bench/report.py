@@ -25,6 +25,7 @@ ROCKSDB_TARGET = 3
 LARGE_STATE_TARGET = 0.5  # the last tenth's speed, against the second's
 LATENCY_TARGET = 100
 TPCH_TARGET = 20
+NEXMARK_TARGET = 2
 PGBENCH_TARGET = 0.8
 WRITER_TARGETS = {"copy": 1.40, "commit": 1.10}
 MEMORY_TARGETS_MB = {"yahoo": 100}
@@ -151,6 +152,30 @@ def tpch(results: Json) -> Iterator[Row]:
         yield [f"median of {len(ratios)}", *[""] * 5, times(median), verdict(f"{TPCH_TARGET}x", median >= TPCH_TARGET)]
 
 
+def nexmark(results: Json) -> Iterator[Row]:
+    yield ["Nexmark", "state", "result rows", "ours, s (M events/s)", "Flink", "vs Flink", "bulk insert, s",
+           "of its rate", "target"]
+    ours = results["ours"].get("nexmark", {})
+    stateful_ratios = []
+    for name, run in ours.get("queries", {}).items():
+        if "seconds" not in run:
+            yield [name, *[""] * 7, "FAILED"]
+            continue
+        seconds, flink = run["seconds"], results["flink"].get(name, {})
+        against = ["cannot run it" if "unsupported" in flink else "", ""]
+        if theirs := flink.get("seconds"):
+            against = [speed(ours["events"], theirs), times(theirs / seconds)]
+            if run["stateful"]:
+                stateful_ratios.append(theirs / seconds)
+        bulk = run.get("bulk_seconds")
+        yield [name, "yes" if run["stateful"] else "", f"{run['result_rows']:,}", speed(ours["events"], seconds),
+               *against, *([f"{bulk:.2f}", f"{bulk / seconds:.0%}"] if bulk else ["", ""]), ""]
+    if stateful_ratios:
+        mean = statistics.geometric_mean(stateful_ratios)
+        yield [f"geometric mean of {len(stateful_ratios)}", "yes", "", "", "", times(mean), "", "",
+               verdict(f"{NEXMARK_TARGET}x", mean >= NEXMARK_TARGET)]
+
+
 def restart(run: Json) -> str:
     without_files = f" ({run['rebuild_seconds']:.2f})" if "rebuild_seconds" in run else ""
     return f"{run['restart_seconds']:.2f}{without_files}"
@@ -220,8 +245,8 @@ def notes(results: Json, key: str) -> list[str]:
 
 
 def render(results: Json) -> str:
-    sections = (throughput, latency, writers, pgbench, memory, bad_rows, hot_key, tpch, providers, large_state,
-                old_snapshot, long_run)
+    sections = (throughput, latency, writers, pgbench, memory, bad_rows, hot_key, tpch, nexmark, providers,
+                large_state, old_snapshot, long_run)
     tables = [list(section(results)) for section in sections]
     lines = [f"FAILED: {note}" for note in notes(results, "error")]
     if results["scale"] != 1:

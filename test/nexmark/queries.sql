@@ -139,3 +139,24 @@ WHERE number = 11;
 
 -- The windows depend on when the batches ran.
 UPDATE nexmark_queries SET compared = 'SELECT bidder, sum(bids) AS bids FROM %I GROUP BY bidder' WHERE number = 12;
+
+-- Creates query n under that name, stopped. A batch takes at most batch_events, shared among the streams as the events are.
+CREATE PROCEDURE nexmark_create_query(n int, name text, batch_events bigint, trigger text) LANGUAGE sql AS $$
+	SELECT streaming.create_query($2, query,
+		ARRAY(SELECT streaming.source(t.name::regclass, 'date_time', '4 seconds', max_rows_per_batch => batch_events / 50 * share)
+			FROM nexmark_tables t WHERE t.name = ANY (streams) ORDER BY t.name),
+		output_mode, trigger => trigger, start => false)
+	FROM nexmark_queries WHERE number = n
+$$;
+
+-- "rows:sum" of query n's result in a table, which may have further columns for its key.
+CREATE FUNCTION nexmark_checksum(n int, result text, batch_result regclass) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	columns text := (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = batch_result AND attnum > 0);
+	checksum text;
+BEGIN
+	EXECUTE format('WITH r AS (SELECT %s FROM %I) SELECT concat(count(*), '':'', sum(hash_record_extended(c, 0))) FROM (%s) c',
+		columns, result, (SELECT format(compared, 'r') FROM nexmark_queries WHERE number = n))
+	INTO checksum;
+	RETURN checksum;
+END $$;
