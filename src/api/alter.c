@@ -229,7 +229,7 @@ reset_query(Alteration *alteration)
 	empty_sink(definition);
 
 	/* A replaced view may have changed a maintained query's key, and with it the index that its sink needs. */
-	if (OidIsValid(definition->sink) && (is_new || plan->maintains || plan->sink.columns->natts != list_length(view_read(definition->sink_view)->targetList)))
+	if (OidIsValid(definition->sink) && (is_new || plan->retracts || plan->sink.columns->natts != list_length(view_read(definition->sink_view)->targetList)))
 		sink_follow_plan(definition, NULL, plan);
 	destination_check_command(definition, plan);
 	warn_of_readers(definition);
@@ -338,7 +338,7 @@ tell_of_added_aggregates(const Heritage *heritage)
 				errhint("To have it for all groups, start over with reset => true."));
 }
 
-/* For a maintained query, whose fingerprint covers all but the names. */
+/* For a query that takes rows back, whose fingerprint covers all but the names. */
 static bool
 keeps_select(const Definition *definition, const QueryPlan *before, const QueryPlan *after)
 {
@@ -374,12 +374,13 @@ redefine_query(const Alteration *alteration)
 	PlanRequest request = definition_plan_request(definition, specs, nsources, false);
 	QueryPlan *after = plan_anew(definition, &request);
 
-	if (after->maintains && !keeps_select(definition, before, after))
+	if ((before->retracts || after->retracts) && !keeps_select(definition, before, after))
 		refuse_without_reset(definition->name, "the SELECT",
-							 "With a retract source a row is taken back by computing it again, so even a filter must stay as it is.");
+							 psprintf("%s a row is taken back by computing it again, so even a filter must stay as it is.",
+									  after->maintains ? "With a retract source" : "Where an operator reads results that update,"));
 
-	Heritage heritage = after->maintains ? (Heritage){.is_unchanged = true} : plan_inherit(before, after);
-	bool has_new_select = alteration->query != NULL && !after->maintains;
+	Heritage heritage = after->retracts ? (Heritage){.is_unchanged = true} : plan_inherit(before, after);
+	bool has_new_select = alteration->query != NULL && !after->retracts;
 
 	if (has_new_select)
 		definition->first_batch = next_batch;

@@ -168,11 +168,11 @@ create_query(FunctionCallInfo fcinfo, bool materializes)
 	definition.time_zone = source_specs_time_zone(request.sources, request.nsources);
 
 	plan = plan_query(&request);
-	if (plan->maintains)
+	if (plan->retracts)
 	{
 		request.skip_errors = options.skip_errors;
 		request.keeps_rejects = options.rejects != NULL;
-		plan_check_maintained(&request);
+		plan_check_retracting(plan, &request);
 	}
 	provider_check_plan(options.provider, plan);
 	store_query(&definition, &request, plan, optional_text(fcinfo, ARG_SINK));

@@ -319,7 +319,7 @@ aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggref
 		TupleDescInitEntryCollation(columns, number, aggref->aggcollid);
 	}
 
-	AggregateNode *aggregate = (AggregateNode *) node_create(sizeof(AggregateNode), NODE_AGGREGATE, planner->maintains ? &weighted_methods : &aggregate_methods,
+	AggregateNode *aggregate = (AggregateNode *) node_create(sizeof(AggregateNode), NODE_AGGREGATE, input->weighted ? &weighted_methods : &aggregate_methods,
 															 columns, list_make1(input));
 
 	aggregate->nkeys = nkeys;
@@ -327,7 +327,7 @@ aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggref
 	aggregate->grouping_sets = grouping_sets;
 	aggregate->emission = EMIT_CHANGED;
 	aggregate->by_session = by_session;
-	if (planner->maintains)
+	if (planner->maintains || (input->weighted && by_session))
 		aggregate->expiry = NO_EXPIRY;
 	else if (by_session)
 		follow_session_end(aggregate, input);
@@ -341,5 +341,12 @@ aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggref
 		planner->plan->has_initial_rows |= bms_is_empty(lfirst(cell));
 	}
 	planner->plan->has_initial_rows |= nkeys == 0;
+
+	/* Evicting a total would bring it back empty, beside its last row. */
+	if (input->weighted && !aggregate->all_groups_close)
+	{
+		aggregate->expiry = NO_EXPIRY;
+		memset(aggregate->node.times, 0, nkeys * sizeof(TimeBound));
+	}
 	return aggregate;
 }

@@ -15,7 +15,9 @@
 #include "rewrite/rewriteManip.h"
 
 #include "plan/join_tree.h"
-#include "plan/planner.h"
+#include "plan/over_node.h"
+#include "plan/rank_node.h"
+#include "plan/retraction.h"
 #include "vector/expression.h"
 
 /* A condition can double in size with each subquery that it is copied into. */
@@ -82,7 +84,7 @@ check_no_stream_sublinks(const Planner *planner, Query *query)
 {
 	if (stream_sublinks(query) != NIL)
 		plan_refuse(planner, "A subquery in an expression reads a stream, so its value could change with any later row.",
-					"Only EXISTS, NOT EXISTS and IN can read a stream, as conditions that WHERE joins by AND; EXISTS must refer to the outer row in its own WHERE.  Write anything else as a join.");
+					"Use update mode.  In others only EXISTS, NOT EXISTS and IN can read a stream, as conditions that WHERE joins by AND, and EXISTS must refer to the outer row in its own WHERE.");
 }
 
 /* In complete mode: does the query read nothing but aggregates? */
@@ -95,7 +97,7 @@ follows_aggregates(const Planner *planner, Query *query)
 		return false;
 	if (aggregates < list_length(placeholders_in((Node *) query)))
 		plan_refuse(planner, "Combining a stream's rows with an aggregate whose result changes is not supported yet.",
-					"Aggregate both sides, or use windows and append mode.");
+					"Use update mode, or aggregate both sides.");
 	return true;
 }
 
@@ -107,28 +109,28 @@ check_uncorrelated(const Planner *planner, Query *query, const char *what)
 					"Make the subquery stand by itself, and join its result.");
 }
 
-/* A stateful operator cannot take rows back, so an aggregate may give it only closed groups. */
+/* For an operator that cannot take rows back. */
 void
 require_final_input(Planner *planner, Query *query, const char *what)
 {
-	ListCell *cell;
+	if (takes_changes(planner, query, what) && !planner->maintains)
+		plan_refuse(planner, psprintf("Applying %s to rows that can still change is not supported yet.", what),
+					"Give it closed windows, in append mode, or read the sink of one query with another.");
+}
 
-	check_uncorrelated(planner, query, what);
-	if (planner->maintains)
-		return;
-	foreach(cell, changing_aggregates(planner, (Node *) query))
-	{
-		AggregateNode *aggregate = lfirst(cell);
+/* What follows the grouping, if its rows have weights.  Returns false if they have none, or nothing follows. */
+static bool
+cut_over_changes(Planner *planner, Query *query)
+{
+	const char *what = query->hasWindowFuncs ? "a window function" : (query->distinctClause != NIL ? "DISTINCT" : "LIMIT or OFFSET");
 
-		if (!aggregate->all_groups_close)
-			plan_refuse(planner, psprintf("It applies %s to an aggregate whose rows are never final.", what),
-						"Use output_mode => 'complete', or group the aggregate by a window of the event time and use append mode.");
-		if (planner->request->mode == OUTPUT_UPDATE)
-			plan_refuse(planner, psprintf("Applying %s to an aggregate is not supported yet in update mode.", what),
-						"Use output_mode => 'append' or 'complete'.");
-		aggregate->emission = EMIT_FINAL;
-		planner->reads_final_groups = true;
-	}
+	if (!may_retract(planner) || !(query->hasWindowFuncs || query->distinctClause != NIL || is_limited(query)) || !takes_changes(planner, query, what))
+		return false;
+	if (query->sortClause != NIL && !query->hasDistinctOn && !is_limited(query))
+		plan_refuse(planner, "ORDER BY sorts rows that later ones can always precede.", "Remove it, and sort when you read the sink.");
+	cut_window_functions(planner, query);
+	cut_distinct_and_limit(planner, query);
+	return true;
 }
 
 /* Leaves one stream in the FROM clause, whose subqueries are cut already. */
@@ -140,7 +142,7 @@ cut_from_clause(Planner *planner, Query *query)
 	sublinks_to_joins(query);
 	if (bms_num_members(stream_relids(query)) > 1)
 	{
-		require_final_input(planner, without_output(query), "a join of streams");
+		(void) takes_changes(planner, without_output(query), "a join of streams");
 		cut_join(planner, query);
 	}
 	check_no_stream_sublinks(planner, without_output(query));
@@ -241,19 +243,21 @@ cut_query(Planner *planner, Query *query)
 	inline_grouping_keys(query);
 	if (query->setOperations != NULL)
 	{
-		require_final_input(planner, query, "UNION");
+		(void) takes_changes(planner, query, "UNION");
 		cut_union(planner, query);
 	}
 	cut_from_clause(planner, query);
 	if (is_grouped(query))
 	{
 		check_uncorrelated(planner, query, "GROUP BY");
-		require_final_input(planner, without_output(query), "GROUP BY");
+		(void) takes_changes(planner, without_output(query), "GROUP BY");
 		cut_aggregate(planner, query);
 		if (follows_aggregates(planner, query))
 			return;
 	}
 	check_no_stream_sublinks(planner, query);
+	if (cut_over_changes(planner, query))
+		return;
 	if (query->hasWindowFuncs)
 		plan_refuse(planner, "Window functions (OVER) over a stream are not supported yet.",
 					"Over the result of an aggregate they work with output_mode => 'complete'.");

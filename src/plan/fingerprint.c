@@ -315,7 +315,7 @@ plan_fingerprint(const QueryPlan *plan, List *sources)
 	/* The last fragment only shapes the output. */
 	foreach(cell, plan->root->inputs)
 		add_plan_node(&fingerprint, lfirst(cell));
-	if (plan->maintains)
+	if (plan->retracts)
 		fingerprint_add_select(&fingerprint, plan->planner, sources);
 	return fingerprint.text.data;
 }

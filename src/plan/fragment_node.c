@@ -197,7 +197,7 @@ fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
 			note_source_columns(planner, (const SourceNode *) input, spec.inputs[i].used);
 	}
 
-	if (planner->maintains && spec.ninputs > 0)
+	if (node->weighted)
 	{
 		spec.query = copyObject(query);
 		spec.weighted = true;
@@ -206,7 +206,7 @@ fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	}
 
 	/* PostgreSQL's joins give their rows in any order. */
-	if (planner->keeps_order && !fragment->whole)
+	if (planner->keeps_order && !fragment->whole && !node->weighted)
 	{
 		spec.query = copyObject(spec.query);
 		spec.inputs[0].columns = sort_by_arrival(spec.query, spec.inputs[0].columns);
@@ -296,6 +296,8 @@ fragment_node_create(Planner *planner, Query *query, bool whole)
 
 	PlanNode *node = node_create(sizeof(FragmentNode), NODE_FRAGMENT, &fragment_methods, ExecCleanTypeFromTL(query->targetList), inputs);
 
+	if (node->weighted)
+		check_repeatable(planner, (Node *) query);
 	((FragmentNode *) node)->query = query;
 	((FragmentNode *) node)->whole = whole;
 	for (int i = 0; i < node->columns->natts && !whole; i++)

@@ -13,6 +13,7 @@
 #include "operator/weighted_join.h"
 #include "plan/equality.h"
 #include "plan/join_node.h"
+#include "plan/retraction.h"
 #include "plan/time_distance.h"
 
 /* Spark keeps a row for this much longer under an inclusive bound. */
@@ -32,6 +33,7 @@ typedef struct JoinNode
 	PlanNode node;
 	JoinSpec spec;
 	Expr *condition;
+	Expiry key_expiry; /* if it is weighted */
 } JoinNode;
 
 const char *
@@ -170,10 +172,13 @@ weighted_join_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	Operator *op = weighted_join_create(spec, inputs, node->columns, output);
 
 	node_add_aging(planner, op);
-	node_add_operator(node, planner, op);
+
+	Operator *eviction = node_add_weighted_operator(node, planner, op, spec->key, ((JoinNode *) node)->key_expiry,
+													"The join keeps the rows of both sides, since a later change could always match them.");
+
 	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
-		node_build_input(node, planner, list_nth(node->inputs, side), weighted_join_input(op, side));
-	if (reads_inserts_only(node))
+		build_weighted_input(node, planner, eviction, list_nth(node->inputs, side), spec->sides[side].values->natts, weighted_join_input(op, side));
+	if (planner->maintains && reads_inserts_only(node))
 		plan_warn(planner, psprintf("the state of streaming query \"%s\" is never evicted", planner->request->name),
 				  "The join keeps every row of an insert-only source, since a change to the other side could always match it.",
 				  "Give that source changes => 'retract', so that deleting its rows frees their state.");
@@ -188,6 +193,8 @@ weighted_join_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 					join->condition != NULL ? " and a condition" : "");
 	for (int key = -1; (key = bms_next_member(join->spec.keys_matching_nulls, key)) >= 0;)
 		fingerprint_add(fingerprint, "matching nulls in %d", key);
+	if (join->key_expiry.column >= 0)
+		fingerprint_add(fingerprint, "expiring by %d " INT64_FORMAT, join->key_expiry.column, join->key_expiry.lag);
 }
 
 static const PlanNodeMethods weighted_join_methods = {weighted_join_build, weighted_join_fingerprint};
@@ -332,7 +339,8 @@ pass_times_on(JoinNode *join)
 	}
 }
 
-static void
+/* Returns false if a row could wait for ever to be output alone, and is to be taken back instead. */
+static bool
 plan_times(const Planner *planner, JoinNode *join, List **reaches)
 {
 	JoinSpec *spec = &join->spec;
@@ -341,14 +349,78 @@ plan_times(const Planner *planner, JoinNode *join, List **reaches)
 		choose_expiry(spec, side, reaches[side], ((PlanNode *) list_nth(join->node.inputs, 1 - side))->times);
 	for (int side = LEFT_SIDE; side <= RIGHT_SIDE; side++)
 	{
-		if (join_preserves(spec->type, side) && spec->sides[side].expiry.column < 0)
-			plan_refuse(planner,
-						psprintf("%s could always get a match from a later row, so it is never known to have none.",
-								 spec->type == JOIN_ANTI ? "A row tested by NOT EXISTS" : "A row that its outer join preserves"),
-						planner->request->mode == OUTPUT_COMPLETE ? "Use append mode, with a bound on the event times." : "Give the sources an event_time and a delay, and bound the partner's time, as in: b.ts BETWEEN a.ts AND a.ts + interval '1 hour'.");
+		if (!join_preserves(spec->type, side) || spec->sides[side].expiry.column >= 0)
+			continue;
+		if (may_retract(planner))
+			return false;
+		plan_refuse(planner,
+					psprintf("%s could always get a match from a later row, so it is never known to have none.",
+							 spec->type == JOIN_ANTI ? "A row tested by NOT EXISTS" : "A row that its outer join preserves"),
+					planner->request->mode == OUTPUT_COMPLETE ? "Use update mode, or append mode with a bound on the event times." : "Use update mode, or give the sources an event_time and a delay, and bound the partner's time, as in: b.ts BETWEEN a.ts AND a.ts + interval '1 hour'.");
 	}
 	choose_order(spec, reaches);
 	pass_times_on(join);
+	return true;
+}
+
+/* A key that is a time on both sides expires with the later, and so do the values that are it or its window's other bound. */
+static void
+plan_key_times(JoinNode *join, const JoinSide *sides, List **keys)
+{
+	const JoinSpec *spec = &join->spec;
+	const TimeBound *times[] = {((PlanNode *) linitial(join->node.inputs))->times, ((PlanNode *) lsecond(join->node.inputs))->times};
+	int nvalues[] = {spec->sides[LEFT_SIDE].values->natts, spec->sides[RIGHT_SIDE].values->natts};
+	TimeBound *shared = palloc(spec->key->natts * sizeof(TimeBound));
+
+	for (int key = 0; key < spec->key->natts; key++)
+		shared[key] = weaker_bound(times[LEFT_SIDE][nvalues[LEFT_SIDE] + key], times[RIGHT_SIDE][nvalues[RIGHT_SIDE] + key]);
+	join->key_expiry = expiry_among(shared, spec->key->natts);
+	for (int side = LEFT_SIDE; side <= RIGHT_SIDE && join->key_expiry.column >= 0; side++)
+	{
+		const TimeBound *key = &times[side][nvalues[side] + join->key_expiry.column];
+		TimeBound *output = join->node.times + (side == LEFT_SIDE ? 0 : nvalues[LEFT_SIDE]);
+
+		for (int i = 0; i < nvalues[side]; i++)
+		{
+			if (!times[side][i].known ||
+				!(is_other_bound(&times[side][i], key) || equal(list_nth(sides[side].values, i), list_nth(keys[side], join->key_expiry.column))))
+				continue;
+			output[i] = times[side][i];
+			output[i].lag = time_plus(output[i].lag, join->key_expiry.lag - key->lag);
+			output[i].calendar = NULL;
+			output[i].padded |= join_preserves(spec->type, 1 - side);
+		}
+	}
+}
+
+static void
+make_weighted(Planner *planner, JoinNode *join, const JoinSide *sides, List **keys)
+{
+	JoinSpec *spec = &join->spec;
+
+	require_update_mode(planner);
+	check_repeatable(planner, (Node *) join->condition);
+	spec->weighted = join->node.weighted = true;
+	join->node.methods = &weighted_join_methods;
+	join->node.only_inserts = (spec->type == JOIN_INNER || spec->type == JOIN_SEMI) && spec->sides[LEFT_SIDE].only_inserts && spec->sides[RIGHT_SIDE].only_inserts;
+	spec->sides[LEFT_SIDE].expiry = spec->sides[RIGHT_SIDE].expiry = NO_EXPIRY;
+	plan_key_times(join, sides, keys);
+}
+
+/* As far as that shows before its sides are cut.  A weighted join can have more kinds of key. */
+static bool
+is_sure_to_be_weighted(const Planner *planner, JoinType type, const JoinSide *sides, List *conditions)
+{
+	ListCell *cell;
+
+	if (planner->maintains || reads_weighted_rows(planner, sides[LEFT_SIDE].select) || reads_weighted_rows(planner, sides[RIGHT_SIDE].select))
+		return true;
+	foreach(cell, conditions)
+	{
+		if (time_distances_of(lfirst(cell)) != NIL)
+			return false;
+	}
+	return may_retract(planner) && (join_preserves(type, LEFT_SIDE) || join_preserves(type, RIGHT_SIDE));
 }
 
 static TupleDesc
@@ -388,7 +460,7 @@ formulas_of(List *values)
 PlanNode *
 join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditions)
 {
-	JoinSpec spec = {.type = type, .weighted = planner->maintains};
+	JoinSpec spec = {.type = type, .weighted = is_sure_to_be_weighted(planner, type, sides, conditions)};
 	List *keys[2] = {NIL, NIL};
 	List *reaches[2] = {NIL, NIL};
 	List *others = NIL;
@@ -432,20 +504,18 @@ join_node_create(Planner *planner, JoinType type, JoinSide *sides, List *conditi
 			.time_column = -1,
 			.reach = ANY_DISTANCE,
 			.values_read = values_read,
-			.only_inserts = input->only_inserts,
+			.only_inserts = input->only_inserts || !input->weighted,
 		};
 	}
 
-	JoinNode *join = (JoinNode *) node_create(sizeof(JoinNode), NODE_JOIN, spec.weighted ? &weighted_join_methods : &join_methods,
+	JoinNode *join = (JoinNode *) node_create(sizeof(JoinNode), NODE_JOIN, &join_methods,
 											  concatenated(spec.sides[LEFT_SIDE].values, spec.sides[RIGHT_SIDE].values), inputs);
 
 	join->spec = spec;
 	join->node.formulas = formulas_of(join_values(sides));
 	if (others != NIL)
 		join->condition = (Expr *) replace_vars((Node *) make_ands_explicit(others), join_values(sides), 1);
-	if (spec.weighted)
-		join->node.only_inserts = (type == JOIN_INNER || type == JOIN_SEMI) && spec.sides[LEFT_SIDE].only_inserts && spec.sides[RIGHT_SIDE].only_inserts;
-	else
-		plan_times(planner, join, reaches);
+	if (spec.weighted || join->node.weighted || !plan_times(planner, join, reaches))
+		make_weighted(planner, join, sides, keys);
 	return &join->node;
 }

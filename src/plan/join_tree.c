@@ -131,6 +131,54 @@ sublinks_to_joins(Query *query)
 	update_query_flags(query);
 }
 
+static bool
+has_stream_sublink(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return IsA(node, SubLink) ? reads_stream(node) : expression_tree_walker(node, has_stream_sublink, context);
+}
+
+static bool
+has_hard_subquery(Query *query)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	if (has_stream_sublink((Node *) query->targetList, NULL) || has_stream_sublink(query->havingQual, NULL))
+		return true;
+	foreach(cell, bms_num_members(stream_relids(query)) > 1 ? query->rtable : NIL)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->rtekind == RTE_SUBQUERY && reads_stream(rte) && contain_vars_of_level((Node *) rte->subquery, 1))
+			return true;
+	}
+	if (!query->hasSubLinks)
+		return false;
+	query = copyObject(query);
+	(void) inner_items((Node *) query->jointree, &conditions);
+	foreach(cell, conditions)
+	{
+		if (has_stream_sublink(lfirst(cell), NULL) && sublink_join(query, lfirst(cell), jointree_relids((Node *) query->jointree)) == NULL)
+			return true;
+	}
+	return false;
+}
+
+bool
+needs_subquery_joins(Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, all_queries(query))
+	{
+		if (has_hard_subquery(lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
 bool
 is_nullable(Node *tree, const Bitmapset *relids)
 {

@@ -12,6 +12,9 @@ extern void simplify_outer_joins(Query *query);
 /* Turns EXISTS, NOT EXISTS and IN over a stream, where WHERE requires them, into semi and anti joins. */
 extern void sublinks_to_joins(Query *query);
 
+/* Has it, at any level, a subquery over a stream that is beyond sublinks_to_joins(), or a LATERAL one between streams? */
+extern bool needs_subquery_joins(Query *query);
+
 /* Is one of these FROM items on a side of an outer join that can be NULL? */
 extern bool is_nullable(Node *tree, const Bitmapset *relids);
 

@@ -1,6 +1,6 @@
 /*
- * What a maintained query cannot have.  A row is taken back by computing it again,
- * so all that is computed must depend on the sources' rows alone.
+ * What a maintained query cannot have, nor any other after its first retraction.  A row is
+ * taken back by computing it again, so all that is computed must depend on the rows alone.
  */
 #include "postgres.h"
 
@@ -123,11 +123,27 @@ check_tables(const Planner *planner, Query *query)
 	{
 		const RangeTblEntry *rte = lfirst(cell);
 
-		if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
+		if (rte->rtekind != RTE_RELATION || rte->relkind == RELKIND_VIEW)
+			continue;
+		if (!planner->maintains)
 			plan_refuse(planner,
-						psprintf("Table \"%s\" is not a source, so the result would not follow its changes.", get_rel_name(rte->relid)),
-						"List it in \"sources\" with changes => 'retract', or use streaming.materialize(), which does so for every table.");
+						psprintf("Static table \"%s\" is joined to rows that can be taken back, and could have changed by then.", get_rel_name(rte->relid)),
+						"Join it to the stream first, in a subquery, or list it in \"sources\".");
+		plan_refuse(planner,
+					psprintf("Table \"%s\" is not a source, so the result would not follow its changes.", get_rel_name(rte->relid)),
+					"List it in \"sources\" with changes => 'retract', or use streaming.materialize(), which does so for every table.");
 	}
+}
+
+/* For a part of a plan that takes weighted rows.  A maintained query has been checked whole. */
+void
+check_repeatable(Planner *planner, Node *node)
+{
+	if (planner->maintains || node == NULL)
+		return;
+	if (IsA(node, Query))
+		check_tables(planner, (Query *) node);
+	check_expressions(node, planner);
 }
 
 void

@@ -456,6 +456,7 @@ meaning_of_column(Meanings *meanings, const PlanNode *node, int column)
 		case NODE_LIMIT:
 		case NODE_RANK:
 		case NODE_REPEAT:
+		case NODE_RETRACTOR:
 			return meaning_of_column(meanings, linitial(node->inputs), column);
 		case NODE_OVER:
 			return selected_column(meanings, over_node_query(node), NULL, column);

@@ -34,8 +34,9 @@ node_create(Size size, PlanNodeKind kind, const PlanNodeMethods *methods, TupleD
 	{
 		node->depth = Max(node->depth, ((PlanNode *) lfirst(cell))->depth);
 		node->only_inserts &= ((PlanNode *) lfirst(cell))->only_inserts;
+		node->weighted |= ((PlanNode *) lfirst(cell))->weighted;
 	}
-	node->depth += kind != NODE_SOURCE && kind != NODE_FRAGMENT && kind != NODE_UNION && kind != NODE_REPEAT;
+	node->depth += kind != NODE_SOURCE && kind != NODE_FRAGMENT && kind != NODE_UNION && kind != NODE_REPEAT && kind != NODE_RETRACTOR;
 	check_chain_length(node->depth);
 	node->kind = kind;
 	node->methods = methods;
@@ -78,10 +79,23 @@ select_from_node(Planner *planner, Query *query, PlanNode *node)
 	replace_from_clause(query, node_placeholder(planner, node), NULL);
 }
 
+static ListCell *
+cell_of(const Planner *planner, const RangeTblEntry *placeholder)
+{
+	return list_nth_cell(planner->nodes, pg_strtoint32(placeholder->enrname + strlen(PLACEHOLDER_PREFIX)));
+}
+
 PlanNode *
 placeholder_node(const Planner *planner, const RangeTblEntry *rte)
 {
-	return list_nth(planner->nodes, pg_strtoint32(rte->enrname + strlen(PLACEHOLDER_PREFIX)));
+	return lfirst(cell_of(planner, rte));
+}
+
+/* The node must have the same columns as the one that it stands in for. */
+void
+placeholder_set_node(Planner *planner, const RangeTblEntry *rte, PlanNode *node)
+{
+	lfirst(cell_of(planner, rte)) = node;
 }
 
 void

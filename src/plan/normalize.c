@@ -176,6 +176,6 @@ normalize_query(Planner *planner)
 							request->name, get_rel_name(request->sources[i].relid)),
 					 errhint("List in \"sources\" only tables that the SELECT reads.")));
 	}
-	planner->uncut = planner->maintains ? copyObject(query) : NULL;
+	planner->uncut = copyObject(query);
 	return query;
 }

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "plan/output.h"
+#include "plan/retraction.h"
 #include "plan/row_wise.h"
 
 typedef struct RowCounts
@@ -61,8 +62,9 @@ varies_between_batches(Node *node, void *context)
 		   expression_tree_walker(node, varies_between_batches, context);
 }
 
-static void
-write_by_key(Planner *planner, Query *query, AggregateNode *aggregate)
+/* Returns true if a key's new row may not reach the sink, which must then be told of the key. */
+static bool
+write_by_key(Planner *planner, Query *query, const PlanNode *input, int nkeys)
 {
 	SinkSpec *sink = &planner->plan->sink;
 	RowCounts counts = row_counts(query);
@@ -71,11 +73,17 @@ write_by_key(Planner *planner, Query *query, AggregateNode *aggregate)
 	expand_whole_rows(query);
 	sink->method = SINK_BY_KEY;
 	sink->one_row_per_key = !counts.may_repeat;
-	sink->nkeys = aggregate->nkeys;
-	sink->keys = palloc(aggregate->nkeys * sizeof(int));
-	for (int key = 0; key < aggregate->nkeys; key++)
-		sink->keys[key] = select_input_column(query, aggregate->node.columns, key)->resno - 1;
-	if (counts.may_drop || aggregate->by_session || planner->request->careful)
+	sink->nkeys = nkeys;
+	sink->keys = palloc(nkeys * sizeof(int));
+	for (int key = 0; key < nkeys; key++)
+		sink->keys[key] = select_input_column(query, input->columns, key)->resno - 1;
+	return counts.may_drop || planner->request->careful;
+}
+
+static void
+write_groups(Planner *planner, Query *query, AggregateNode *aggregate)
+{
+	if (write_by_key(planner, query, &aggregate->node, aggregate->nkeys) || aggregate->by_session)
 		aggregate->superseded = &planner->plan->output->remove;
 }
 
@@ -89,7 +97,7 @@ write_complete(Planner *planner, Query *query, List *aggregates)
 		query->sortClause = NIL;
 	if (is_row_wise(query) && !varies_between_batches((Node *) query, NULL))
 	{
-		write_by_key(planner, query, linitial(aggregates));
+		write_groups(planner, query, linitial(aggregates));
 		if (planner->request->refill)
 			((AggregateNode *) linitial(aggregates))->emission = EMIT_ALL;
 		return;
@@ -113,7 +121,7 @@ write_final(const Planner *planner, AggregateNode *aggregate)
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			 errmsg("cannot use append mode for streaming query \"%s\"", planner->request->name),
 			 errdetail("%s", aggregate->stray_window != NULL ? aggregate->stray_window : reason),
-			 errhint("Use %s mode, or %s.", planner->reads_final_groups ? "complete" : "update", window_advice(planner))));
+			 errhint("Use update mode, or %s.", window_advice(planner))));
 }
 
 static void
@@ -147,40 +155,82 @@ plan_check_maintained(const PlanRequest *request)
 					  "Leave such rows out with a WHERE or a CASE, or correct them in the source when the query fails.");
 }
 
-/* The aggregate whose rows are all that a row-wise query reads, or NULL. */
-static AggregateNode *
-only_aggregate(const Planner *planner, Query *query)
+static void
+refuse_with_retractions(const PlanRequest *request, const char *option, const char *detail, const char *hint)
+{
+	ereport(ERROR,
+			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot use option \"%s\" for streaming query \"%s\", which takes rows back", option, request->name),
+			errdetail("%s", detail),
+			errhint("%s", hint));
+}
+
+void
+plan_check_retracting(const QueryPlan *plan, const PlanRequest *request)
+{
+	if (plan->maintains)
+		plan_check_maintained(request);
+	if (request->state_ttl > 0)
+		refuse_with_retractions(request, "state_ttl", "A row whose state was dropped could not be taken back.",
+								"Make a window of the event time part of each key, so that the watermark evicts the state.");
+	if (request->skip_errors)
+		refuse_with_retractions(request, "on_error", "A row that was skipped when it came might not be when it goes.",
+								"Leave such rows out with a WHERE or a CASE, or skip them in a query of its own, and read that one's sink.");
+}
+
+/* The node whose rows are all that a row-wise query reads, or NULL. */
+static PlanNode *
+only_input(const Planner *planner, Query *query)
 {
 	List *placeholders = placeholders_in((Node *) query);
-	PlanNode *input = list_length(placeholders) == 1 ? placeholder_node(planner, linitial(placeholders)) : NULL;
 
-	return input != NULL && input->kind == NODE_AGGREGATE && is_row_wise(query) ? (AggregateNode *) input : NULL;
+	return list_length(placeholders) == 1 && is_row_wise(query) ? placeholder_node(planner, linitial(placeholders)) : NULL;
+}
+
+/* How many of its first columns tell a node's rows apart; -1 if none do. */
+static int
+key_count(const PlanNode *node)
+{
+	if (node != NULL && node->kind == NODE_AGGREGATE)
+		return ((const AggregateNode *) node)->nkeys;
+	return node != NULL && node->keyed != NULL ? node->keyed->nkeys : -1;
+}
+
+bool
+result_updates(const Planner *planner, Query *query)
+{
+	const PlanNode *input = only_input(planner, query);
+	List *aggregates = changing_aggregates(planner, (Node *) query);
+
+	return planner->needs_update_mode || (input != NULL && (input->weighted || input->keyed != NULL)) ||
+		   (planner->reads_final_groups && aggregates != NIL && !((AggregateNode *) linitial(aggregates))->all_groups_close);
 }
 
 static void
-plan_maintained_output(Planner *planner, Query *query)
+plan_weighted_output(Planner *planner, Query *query)
 {
 	QueryPlan *plan = planner->plan;
 	SinkSpec *sink = &plan->sink;
-	AggregateNode *aggregate = only_aggregate(planner, query);
+	const PlanNode *input = only_input(planner, query);
+	int nkeys = key_count(input);
 
-	plan_check_maintained(planner->request);
-	plan->maintains = true;
+	plan->maintains = planner->maintains;
+	plan->retracts = true;
+	plan_check_retracting(plan, planner->request);
 	plan->mode = planner->request->mode == OUTPUT_DEFAULT ? OUTPUT_UPDATE : planner->request->mode;
 
-	/* The first batch empties the sink, even if the sources have no rows. */
-	plan->has_initial_rows = true;
+	/* A maintained query's first batch empties the sink, even if the sources have no rows. */
+	plan->has_initial_rows |= plan->maintains;
 	sink->method = SINK_WEIGHTED;
 	sink->careful = planner->request->careful;
-	if (aggregate != NULL)
+	if (nkeys >= 0)
 	{
-		write_by_key(planner, query, aggregate);
-		aggregate->superseded = NULL;
+		(void) write_by_key(planner, query, input, nkeys);
 		sink->keys_stay_apart = true;
 	}
 	plan->root = fragment_node_create(planner, query, false);
 	sink->columns = plan->root->columns;
-	if (aggregate != NULL)
+	if (nkeys >= 0)
 		return;
 	sink->nkeys = sink->columns->natts;
 	sink->keys = palloc(sink->nkeys * sizeof(int));
@@ -191,14 +241,15 @@ plan_maintained_output(Planner *planner, Query *query)
 void
 plan_output(Planner *planner, Query *query)
 {
-	if (planner->maintains)
+	if (planner->maintains || reads_weighted_rows(planner, query))
 	{
-		plan_maintained_output(planner, query);
+		plan_weighted_output(planner, query);
 		return;
 	}
 
 	QueryPlan *plan = planner->plan;
 	List *aggregates = changing_aggregates(planner, (Node *) query);
+	const PlanNode *input = only_input(planner, query);
 
 	plan->mode = planner->request->mode;
 	if (plan->mode == OUTPUT_DEFAULT)
@@ -209,9 +260,11 @@ plan_output(Planner *planner, Query *query)
 	if (aggregates != NIL && plan->mode == OUTPUT_APPEND)
 		write_final(planner, linitial(aggregates));
 	else if (aggregates != NIL && plan->mode == OUTPUT_UPDATE)
-		write_by_key(planner, query, linitial(aggregates));
+		write_groups(planner, query, linitial(aggregates));
 	else if (aggregates != NIL)
 		write_complete(planner, query, aggregates);
+	else if (input != NULL && input->keyed != NULL && write_by_key(planner, query, input, input->keyed->nkeys))
+		input->keyed->superseded = &plan->output->remove;
 
 	plan->root = fragment_node_create(planner, query, plan->sink.method == SINK_REPLACE);
 	plan->sink.columns = plan->root->columns;

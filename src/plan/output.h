@@ -16,6 +16,9 @@ typedef struct PlanOutput
 } PlanOutput;
 
 /* Closes the last fragment, and sets the plan's mode, sink and root. */
+/* For a query that was cut with its mode open: must that be update mode? */
+extern bool result_updates(const Planner *planner, Query *query);
+
 extern void plan_output(Planner *planner, Query *query);
 
 #endif

@@ -5,6 +5,8 @@
 
 #include "operator/screen.h"
 #include "plan/output.h"
+#include "plan/join_tree.h"
+#include "plan/retraction.h"
 #include "plan/subquery.h"
 
 static void
@@ -64,19 +66,37 @@ metered_output(Planner *planner)
 	return meter_input(&output->step->meter, &output->write);
 }
 
+/* Returns the query as it is left by cutting. */
+static Query *
+cut_select(Planner *planner)
+{
+	Query *query = normalize_query(planner);
+
+	if (planner->maintains)
+		check_maintainable(planner, query);
+	if (planner->maintains || (may_retract(planner) && needs_subquery_joins(query)))
+	{
+		require_update_mode(planner);
+		subqueries_to_joins(planner, query);
+	}
+	cut_query(planner, query);
+	return query;
+}
+
 QueryPlan *
 plan_query(const PlanRequest *request)
 {
 	Planner *planner = planner_create(request);
 	QueryPlan *plan = planner->plan;
-	Query *query = normalize_query(planner);
+	Query *query = cut_select(planner);
 
-	if (planner->maintains)
+	if (request->mode == OUTPUT_DEFAULT && !planner->maintains && result_updates(planner, query))
 	{
-		check_maintainable(planner, query);
-		subqueries_to_joins(planner, query);
+		PlanRequest updating = *request;
+
+		updating.mode = OUTPUT_UPDATE;
+		return plan_query(&updating);
 	}
-	cut_query(planner, query);
 	plan_output(planner, query);
 	if (request->screened)
 		plan->screen = screen_create();

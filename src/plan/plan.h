@@ -41,7 +41,8 @@ typedef struct PlanRequest
 typedef struct QueryPlan
 {
 	OutputMode mode;
-	bool maintains; /* has it a retract source, so that its rows have weights? */
+	bool maintains; /* has it a retract source, so that all its rows have weights? */
+	bool retracts;	/* have any, the result's among them? */
 	SinkSpec sink;
 	Bitmapset **source_columns;	 /* for each source, the attribute numbers that are read */
 	RowConsumer **source_inputs; /* for each source, where its rows go */
@@ -85,6 +86,9 @@ extern QueryPlan *plan_query(const PlanRequest *request);
 
 /* Raises an error for a mode or an option that a query with a retract source cannot have.  Planning does so too. */
 extern void plan_check_maintained(const PlanRequest *request);
+
+/* Likewise for any plan that takes rows back. */
+extern void plan_check_retracting(const QueryPlan *plan, const PlanRequest *request);
 
 /*
  * What the state means, as text without names or OIDs.  State may be used only

@@ -67,8 +67,9 @@ typedef struct Planner
 	const PlanRequest *request;
 	QueryPlan *plan;
 	bool maintains;			 /* has it a retract source?  All rows may then have weights. */
-	Query *over_tables;		 /* if so, the normalized SELECT, */
-	Query *uncut;			 /* and the same over the sources' placeholders */
+	Query *over_tables;		 /* if so, the normalized SELECT */
+	Query *uncut;			 /* the normalized SELECT over the sources' placeholders */
+	bool needs_update_mode;	 /* see require_update_mode() */
 	List *nodes;			 /* a placeholder names its node by position */
 	List **source_consumers; /* for each source */
 	bool reads_final_groups; /* does an operator take an aggregate's closed windows? */
@@ -103,6 +104,7 @@ typedef enum PlanNodeKind
 	NODE_LIMIT,
 	NODE_RANK,
 	NODE_REPEAT,
+	NODE_RETRACTOR,
 	NODE_OVER
 } PlanNodeKind;
 
@@ -114,12 +116,14 @@ struct PlanNode
 	TupleDesc columns;
 	TimeBound *times;  /* for each column */
 	bool only_inserts; /* is no row ever taken back?  Unless its maker knows more, only sources, fragments and unions say so. */
+	bool weighted;	   /* do its rows have weights?  They do if an input's have. */
 	int depth;		   /* the most stateful operators that a row passes up to here */
 	bool output_lasts; /* once it is built: see screen_let_borrow() */
 	Node **formulas;   /* or NULL; for each column, NULL or an expression over the others that it equals */
 	List *lines;	   /* for explain: a heading, then details */
 	List *steps;	   /* PlanStep pointers for some of those; the first is for the heading */
 
+	struct KeyedRows *keyed;   /* or NULL: see retraction.h.  An aggregate has its emission instead. */
 	struct ResultGuard *judge; /* or NULL: what tries its results, so that an error there sets its input aside */
 
 	OperatorState *state; /* once it is built, if it has any */
@@ -180,6 +184,7 @@ extern PlanNode *node_create(Size size, PlanNodeKind kind, const PlanNodeMethods
 extern void check_chain_length(int operators);
 extern RangeTblEntry *node_placeholder(Planner *planner, PlanNode *node);
 extern PlanNode *placeholder_node(const Planner *planner, const RangeTblEntry *rte);
+extern void placeholder_set_node(Planner *planner, const RangeTblEntry *rte, PlanNode *node);
 extern void node_add_line(PlanNode *node, const char *format, ...) pg_attribute_printf(2, 3);
 extern void node_add_operator(PlanNode *node, Planner *planner, Operator *op);
 extern Aging *node_add_aging(Planner *planner, Operator *op);
@@ -230,6 +235,7 @@ extern List *changing_aggregates(const Planner *planner, Node *node);
 
 /* maintainable.c, maintain_cut.c */
 extern void check_maintainable(Planner *planner, Query *query);
+extern void check_repeatable(Planner *planner, Node *node);
 extern void cut_maintained_query(Planner *planner, Query *query);
 
 /* source_node.c */

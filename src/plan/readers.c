@@ -92,7 +92,7 @@ columns_as_selected(const Planner *planner, const PlanNode *node, const PlanNode
 	ListCell *cell;
 
 	/* These pass their input's columns on, and their own select lists come after them. */
-	if (reader->kind == NODE_DEDUP || reader->kind == NODE_LIMIT || reader->kind == NODE_RANK)
+	if (reader->kind == NODE_DEDUP || reader->kind == NODE_LIMIT || reader->kind == NODE_RANK || reader->kind == NODE_RETRACTOR)
 		return reader_columns;
 	if (reader->kind != NODE_FRAGMENT)
 		return columns;
@@ -176,6 +176,7 @@ readers_of(const PlanNode *node, TupleDesc columns)
 			make_names_distinct(columns);
 			return list_make2(rank_reader_create(node->state, RANK_ROOTS, columns), rank_reader_create(node->state, RANK_PAGES, columns));
 		case NODE_OVER:
+		case NODE_RETRACTOR:
 			return list_make1(kept_reader_create(node->state, 0, NULL, NULL));
 		case NODE_DEDUP:
 			reader = key_reader_create(node->state, 0, NULL);

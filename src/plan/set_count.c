@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
 
+#include "plan/retraction.h"
 #include "plan/set_count.h"
 #include "vector/weights.h"
 
@@ -145,6 +146,7 @@ cut_set_counts(Planner *planner, Query *select, const SetOperationStmt *operatio
 	cut_aggregate(planner, select);
 	if (!operation->all)
 		return;
+	ask_for_retractions(planner, select);
 
 	PlanNode *counted = fragment_node_create(planner, copyObject(select), false);
 

@@ -101,6 +101,7 @@ source_node_create(Planner *planner, int index)
 
 	table_close(table, NoLock);
 	((SourceNode *) node)->index = index;
+	node->weighted = planner->maintains;
 	node->only_inserts = !planner->request->sources[index].retracts;
 	return node;
 }

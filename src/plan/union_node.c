@@ -12,6 +12,7 @@
 #include "parser/parsetree.h"
 
 #include "plan/rank_node.h"
+#include "plan/retraction.h"
 #include "plan/set_count.h"
 
 static void
@@ -44,7 +45,7 @@ has_same_columns(const SetOperationStmt *a, const SetOperationStmt *b)
 static bool
 counts_sides(const Planner *planner, const SetOperationStmt *operation)
 {
-	return planner->maintains && (operation->op != SETOP_UNION || (!operation->all && operation->colTypes == NIL));
+	return (planner->maintains || may_retract(planner)) && (operation->op != SETOP_UNION || (!operation->all && operation->colTypes == NIL));
 }
 
 /* A fragment for each branch on one side of the operation, with the operation's column types. */
@@ -67,6 +68,8 @@ branches_of(Planner *planner, Query *query, const SetOperationStmt *operation, N
 	if (!reads_stream(select))
 		plan_refuse(planner, "A branch of its UNION reads no source, so there is no one batch that its rows belong to.",
 					"List that branch's table in \"sources\" too.");
+	if (IsA(branch, SetOperationStmt) && may_retract(planner))
+		ask_for_retractions(planner, select);
 	drop_junk_entries(select);
 	foreach(cell, select->targetList)
 	{
@@ -102,9 +105,9 @@ union_node_create(Planner *planner, Query *query, SetOperationStmt *operation)
 {
 	ListCell *cell;
 
-	if (operation->op != SETOP_UNION && !planner->maintains)
-		plan_refuse(planner, "INTERSECT and EXCEPT over streams are not supported yet.",
-					"Use SELECT DISTINCT with EXISTS, or with NOT EXISTS and a bound on the event times.");
+	if (operation->op != SETOP_UNION && !counts_sides(planner, operation))
+		plan_refuse(planner, "INTERSECT and EXCEPT over streams need update mode.",
+					"Use that, or SELECT DISTINCT with EXISTS, or with NOT EXISTS and a bound on the event times.");
 
 	List *left = branches_of(planner, query, operation, operation->larg, true);
 	List *inputs = list_concat(left, branches_of(planner, query, operation, operation->rarg, false));
@@ -147,8 +150,11 @@ select_from_union(Planner *planner, Query *query, SetOperationStmt *operation)
 	}
 	select_from_node(planner, select, node);
 	if (counts_sides(planner, operation))
+	{
+		require_update_mode(planner);
 		cut_set_counts(planner, select, operation);
-	else if (planner->maintains)
+	}
+	else if (node->weighted)
 		cut_distinct_and_limit(planner, select);
 	else if (!operation->all)
 		cut_dedup(planner, select, false);

@@ -10,6 +10,7 @@
 #include "operator/kept_readers.h"
 #include "operator/session_rows.h"
 #include "operator/state_reader.h"
+#include "plan/retraction.h"
 #include "plan/weighted_aggregate.h"
 
 typedef struct GroupReader
@@ -80,8 +81,11 @@ weighted_aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	for (int i = 0; i < spec.naggregates; i++)
 		node_add_line(node, "%s: %s", expr_text(list_nth(aggregate->aggrefs, i), column_names(input->columns)), method_text(&spec, i));
 	node_add_line(node, "Output: the old and the new row of each group that changes");
-	node_add_operator(node, planner, op);
-	node_build_input(node, planner, input, &op->input);
+
+	Operator *eviction = node_add_weighted_operator(node, planner, op, spec.key, aggregate->expiry,
+													aggregate->nkeys > 0 ? "The aggregate keeps every group that has rows, which is fine while their number is bounded." : NULL);
+
+	build_weighted_input(node, planner, eviction, input, 0, &op->input);
 }
 
 static void

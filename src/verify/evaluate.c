@@ -9,6 +9,7 @@
 #include "utils/typcache.h"
 
 #include "plan/join_node.h"
+#include "plan/over_node.h"
 #include "plan/row_wise.h"
 #include "verify/verify.h"
 
@@ -171,11 +172,14 @@ sql_join_condition(Joining *joining, const PlanNode *node)
 	for (int key = 0; key < spec->key->natts; key++)
 	{
 		Oid type = TupleDescAttr(spec->key, key)->atttypid;
+		char *left = psprintf("l.c%d", spec->sides[LEFT_SIDE].values->natts + key + 1);
+		char *right = psprintf("r.c%d", spec->sides[RIGHT_SIDE].values->natts + key + 1);
 
-		appendStringInfoString(&text, " AND ");
-		generate_operator_clause(&text, psprintf("l.c%d", spec->sides[LEFT_SIDE].values->natts + key + 1), type,
-								 lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
-								 psprintf("r.c%d", spec->sides[RIGHT_SIDE].values->natts + key + 1), type);
+		appendStringInfoString(&text, " AND (");
+		generate_operator_clause(&text, left, type, lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr, right, type);
+		if (bms_is_member(key, spec->keys_matching_nulls))
+			appendStringInfo(&text, " OR num_nulls(%s, %s) = 2", left, right);
+		appendStringInfoChar(&text, ')');
 	}
 	return text.data;
 }
@@ -188,15 +192,16 @@ add_joined(const Joining *joining, List *left, List *right, const char *from, co
 	work_run(joining->workspace, work_parse(joining->workspace, sql, joining->exprs, joining->spec->sides[LEFT_SIDE].values->natts), joining->output);
 }
 
-/* A row with no partner is output once it expires, or at once if it has no time. */
+/* A row with no partner is output once it expires, or at once if it has no time or can be taken back. */
 static void
 add_unmatched(const Verification *verification, Joining *joining, int side)
 {
 	const JoinSideSpec *own = &joining->spec->sides[side];
-	char *condition = psprintf("(%sc%d IS NULL OR %s) AND NOT EXISTS (SELECT FROM %s WHERE %s)", side_prefixes[side], own->expiry.column + 1,
-							   sql_expired(verification, &own->expiry, own->values, side_prefixes[side], &joining->exprs),
-							   joining->from[1 - side], joining->condition);
+	char *condition = psprintf("NOT EXISTS (SELECT FROM %s WHERE %s)", joining->from[1 - side], joining->condition);
 
+	if (!joining->spec->weighted)
+		condition = psprintf("(%sc%d IS NULL OR %s) AND %s", side_prefixes[side], own->expiry.column + 1,
+							 sql_expired(verification, &own->expiry, own->values, side_prefixes[side], &joining->exprs), condition);
 	add_joined(joining, side == LEFT_SIDE ? joining->values[LEFT_SIDE] : joining->nulls[LEFT_SIDE],
 			   side == RIGHT_SIDE ? joining->values[RIGHT_SIDE] : joining->nulls[RIGHT_SIDE], joining->from[side], condition);
 }
@@ -239,6 +244,27 @@ evaluate_join(Verification *verification, const PlanNode *node)
 	return result;
 }
 
+/* The input's last column is a count. */
+static NodeResult
+evaluate_repeat(Verification *verification, NodeResult input)
+{
+	WorkTable *copies = work_select(verification->workspace, "SELECT %s FROM %s, generate_series(1, c%d)",
+									sql_list(sql_columns("", 0, input.table->width - 1)), input.table->name, input.table->width);
+
+	work_table_drop(input.table);
+	return (NodeResult){copies, input.leeway};
+}
+
+static NodeResult
+evaluate_over(Verification *verification, const PlanNode *node, NodeResult input)
+{
+	Query *query = over_node_query(node);
+	NodeResult result = {work_run_fragment(verification->workspace, query, list_make1(input.table)), leeway_of_fragment(verification, query, list_make1(&input))};
+
+	work_table_drop(input.table);
+	return result;
+}
+
 static NodeResult
 evaluate(Verification *verification, const PlanNode *node)
 {
@@ -259,9 +285,13 @@ evaluate(Verification *verification, const PlanNode *node)
 			return evaluate_union(verification, node);
 		case NODE_LIMIT:
 			return evaluate_limit(verification, node, evaluate(verification, linitial(node->inputs)));
-		case NODE_RANK:
+		case NODE_RETRACTOR:
+			return evaluate(verification, linitial(node->inputs));
 		case NODE_REPEAT:
+			return evaluate_repeat(verification, evaluate(verification, linitial(node->inputs)));
 		case NODE_OVER:
+			return evaluate_over(verification, node, evaluate(verification, linitial(node->inputs)));
+		case NODE_RANK:
 			break; /* a maintained query is not run by its nodes */
 	}
 	elog(ERROR, "unknown kind of plan node %d", node->kind);

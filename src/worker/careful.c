@@ -35,7 +35,7 @@ care_may_help(const Execution *execution, const ErrorData *error)
 		return false;
 
 	/* The checks of stateful operators know no weights. */
-	if (plan->maintains && plan_failed_in_state(plan))
+	if (plan->retracts && plan_failed_in_state(plan))
 		return false;
 	if (execution->careful_batches > 0)
 		return !execution->checks_inputs && plan_failed_in_state(plan) && execution->options.skip_errors;

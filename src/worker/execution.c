@@ -103,7 +103,7 @@ checked_plan(const Definition *definition, List *sources, PlanRequest request)
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("state of streaming query \"%s\" no longer fits its definition", definition->name),
-				errdetail("A view, function or type that it uses has changed %s.", plan->maintains ? "what it computes, so rows could not be taken back" : "its keys, windows or aggregates"),
+				errdetail("A view, function or type that it uses has changed %s.", plan->retracts ? "what it computes, so rows could not be taken back" : "its keys, windows or aggregates"),
 				errhint("Undo that change, or start over with streaming.alter_query(name, reset => true)."));
 	return plan;
 }
@@ -438,8 +438,8 @@ definition_command(const Definition *definition, const QueryPlan *plan)
 		.text = options_parse(definition->options).foreach_batch,
 		.spec = &plan->sink,
 		.nselected = ExecCleanTargetListLength(view_read(definition->view)->targetList),
-		.updates = plan->mode == OUTPUT_UPDATE && !plan->maintains,
-		.weighted = plan->maintains};
+		.updates = plan->mode == OUTPUT_UPDATE && !plan->retracts,
+		.weighted = plan->retracts};
 }
 
 static Sink *
