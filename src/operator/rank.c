@@ -147,7 +147,7 @@ apply_sorted(void *arg, const SortedChanges *changes)
 			MemoryContextReset(rank->key_memory);
 			rank->open_key = bytes_copy_into(rank->key_memory, keys->items[next]);
 			rank->open_hash = keys->hashes[next];
-			rank_tree_open(rank->tree, roots[next++]);
+			rank_tree_open(rank->tree, roots[next++], expiry_of(&rank->spec.expiry, changes->rows.columns, row));
 		}
 		rank_tree_add(rank->tree, records->items[row], changes->hashes[row], weight);
 		state->metrics.rows_updated += weight > 0;

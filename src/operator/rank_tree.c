@@ -29,6 +29,7 @@ struct RankTree
 	MemoryContext memory;
 	MemoryContext caller;
 	int64 last_number; /* -1 until the batch needs it */
+	int64 expiry;	   /* of the open key */
 	RankItem top;	   /* its child is the root */
 };
 
@@ -63,7 +64,7 @@ set_entry(RankTree *tree, int64 number, Bytes value)
 {
 	MemoryContext previous = MemoryContextSwitchTo(tree->caller);
 	StateStore *store = page_store(tree);
-	int64 expiry = STATE_NEVER_EXPIRES;
+	int64 expiry = number == PAGE_COUNTER ? STATE_NEVER_EXPIRES : tree->expiry;
 
 	if (value.data != NULL)
 		store->methods->put(store, &(StateEntries){.keys = *page_key(tree, number), .values = &value, .expiries = &expiry});
@@ -124,8 +125,9 @@ write_pages(RankTree *tree, const RankPage *page, StringInfo buffer)
 }
 
 void
-rank_tree_open(RankTree *tree, Bytes root)
+rank_tree_open(RankTree *tree, Bytes root, int64 expiry)
 {
+	tree->expiry = expiry;
 	MemoryContextReset(tree->memory);
 	MemoryContextSwitchTo(tree->memory);
 	tree->top.child = root.data != NULL ? rank_page_read(root, tree->order->type) : rank_page_create(true);
@@ -158,7 +160,7 @@ begin_descent(RankTree *tree)
 		Bytes root = rank_tree_close(tree);
 		char *copy = root.data != NULL ? memcpy(palloc(root.length), root.data, root.length) : NULL;
 
-		rank_tree_open(tree, (Bytes){copy, root.length});
+		rank_tree_open(tree, (Bytes){copy, root.length}, tree->expiry);
 		if (copy != NULL)
 			pfree(copy);
 	}

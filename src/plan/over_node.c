@@ -1,5 +1,5 @@
 /*
- * Cutting a maintained query at its window functions (OVER).
+ * Cutting a query over weighted rows at its window functions (OVER).
  *
  * Those that share a PARTITION BY become one node.  Its input is the partition's
  * key and the columns that the query goes on to read; it adds their results.
@@ -16,11 +16,13 @@
 #include "operator/over.h"
 #include "plan/over_node.h"
 #include "plan/rank_node.h"
+#include "plan/retraction.h"
 
 typedef struct OverNode
 {
 	PlanNode node;
 	OverSpec spec;
+	Expiry expiry;
 } OverNode;
 
 typedef struct OverCut
@@ -55,9 +57,7 @@ over_build(PlanNode *node, Planner *planner, RowConsumer *output)
 
 	Operator *op = over_create(&spec, output);
 
-	node_add_operator(node, planner, op);
-	node_add_line(node, "Eviction: never; every input row is kept until it is deleted");
-	node_build_input(node, planner, linitial(node->inputs), &op->input);
+	build_over_all_rows(node, planner, op, ((const OverNode *) node)->expiry, "The window function");
 }
 
 static void
@@ -179,6 +179,8 @@ cut_partition(Planner *planner, Query *query, List *partition)
 	Query *select = select_calls(planner, &cut, input);
 	OverNode *over = (OverNode *) node_create(sizeof(OverNode), NODE_OVER, &over_methods, ExecCleanTypeFromTL(select->targetList), list_make1(input));
 
+	check_repeatable(planner, (Node *) select);
+	over->expiry = follow_key_times(&over->node, input, nkeys);
 	over->spec = (OverSpec){
 		.input = input->columns,
 		.nkeys = nkeys,

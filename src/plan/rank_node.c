@@ -11,6 +11,7 @@
 #include "utils/typcache.h"
 
 #include "plan/rank_node.h"
+#include "plan/retraction.h"
 
 typedef struct RankNode
 {
@@ -62,9 +63,7 @@ rank_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	Operator *op = rank_create(rank_node_spec(node), output);
 
 	node_add_line(node, "%s", heading_of(rank_node_spec(node)));
-	node_add_operator(node, planner, op);
-	node_add_line(node, "Eviction: never; every input row is kept until it is deleted");
-	node_build_input(node, planner, linitial(node->inputs), &op->input);
+	build_over_all_rows(node, planner, op, rank_node_spec(node)->expiry, "The ranking");
 }
 
 static void
@@ -93,6 +92,7 @@ rank_node_create(PlanNode *input, RankSpec spec)
 
 	rank->spec = spec;
 	rank->spec.columns = input->columns;
+	rank->spec.expiry = follow_key_times(&rank->node, input, spec.nkeys);
 	return &rank->node;
 }
 

@@ -178,3 +178,13 @@ build_weighted_input(PlanNode *node, Planner *planner, Operator *eviction, PlanN
 {
 	node_build_input(node, planner, input, eviction != NULL ? key_eviction_input(eviction, input->columns, first_key, consumer) : consumer);
 }
+
+void
+build_over_all_rows(PlanNode *node, Planner *planner, Operator *op, Expiry expiry, const char *what)
+{
+	Operator *eviction = node_add_weighted_operator(node, planner, op, node->columns, expiry, psprintf("%s keeps every row of its input.", what));
+
+	if (planner->maintains)
+		node_add_line(node, "Eviction: never; every input row is kept until it is deleted");
+	build_weighted_input(node, planner, eviction, linitial(node->inputs), 0, &op->input);
+}

@@ -48,4 +48,7 @@ extern Expiry follow_key_times(PlanNode *node, const PlanNode *input, int nkeys)
 extern Operator *node_add_weighted_operator(PlanNode *node, Planner *planner, Operator *op, TupleDesc key, Expiry expiry, const char *kept);
 extern void build_weighted_input(PlanNode *node, Planner *planner, Operator *eviction, PlanNode *input, int first_key, RowConsumer *consumer);
 
+/* Both, for an operator with one input, all of whose rows it keeps.  "what" starts a sentence. */
+extern void build_over_all_rows(PlanNode *node, Planner *planner, Operator *op, Expiry expiry, const char *what);
+
 #endif
