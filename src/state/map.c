@@ -8,6 +8,8 @@
 
 #include "state/map_entries.h"
 
+#define RECENT_PREFIXES 512
+
 StateMap *
 map_create_with_notes(RecordType *key_type, bool ordered, uint32 note_size)
 {
@@ -44,6 +46,25 @@ keys_with_hashes(RecordType *key_type, const Records *keys, uint32 *room)
 	return (Records){keys->count, keys->items, room};
 }
 
+/* Each step down a tree can miss the cache.  A prefix that recurs in the vector does so only once, and is passed over. */
+static pg_noinline void
+prefetch_trees(const StateMap *map, const uint32 *hashes, const StatePosition *positions, int count)
+{
+	EntryRef roots[VECTOR_ROWS];
+	uint32 recent[RECENT_PREFIXES] = {0};
+
+	if (!map->ordered || map->count - map->slots.used < CACHED_KEYS)
+		return;
+	for (int i = 0; i < count; i++)
+	{
+		uint32 *seen = &recent[hashes[i] % RECENT_PREFIXES];
+
+		roots[i] = *seen == hashes[i] ? NO_ENTRY : slot_table_guess(&map->slots, hashes[i]);
+		*seen = hashes[i];
+	}
+	prefix_tree_prefetch(&map->arena, roots, positions, count);
+}
+
 void
 state_map_get(StateMap *map, const Records *keys, Bytes *values)
 {
@@ -60,6 +81,7 @@ state_map_put(StateMap *map, const StateEntries *entries)
 
 	slot_table_reserve(&map->slots, keys->count);
 	prefetch_keys(map, keys);
+	prefetch_trees(map, keys->hashes, entries->positions, keys->count);
 	for (int i = 0; i < keys->count; i++)
 	{
 		EntryRef *slot = find_slot(map, keys->items[i], keys->hashes[i]);
@@ -76,6 +98,7 @@ void
 state_map_remove(StateMap *map, const Records *keys, const StatePosition *positions)
 {
 	prefetch_keys(map, keys);
+	prefetch_trees(map, keys->hashes, positions, keys->count);
 	for (int i = 0; i < keys->count; i++)
 	{
 		EntryRef *slot = find_slot(map, keys->items[i], keys->hashes[i]);
@@ -220,8 +243,24 @@ map_take_expired(StateMap *map, int64 time, StateVisitor visitor, void *arg, Exp
 }
 
 static void
-delete_expired(void *map, const EntryRef *refs, int count)
+delete_expired(void *arg, const EntryRef *refs, int count)
 {
+	StateMap *map = arg;
+
+	if (map->ordered && count > 0)
+	{
+		uint32 hashes[VECTOR_ROWS];
+		StatePosition positions[VECTOR_ROWS];
+
+		for (int i = 0; i < count; i++)
+		{
+			const Entry *entry = arena_entry(&map->arena, refs[i]);
+
+			hashes[i] = entry->hash;
+			positions[i] = entry_order(entry)->position;
+		}
+		prefetch_trees(map, hashes, positions, count);
+	}
 	for (int i = 0; i < count; i++)
 		delete_by_ref(map, refs[i]);
 }

@@ -151,6 +151,35 @@ prefix_tree_narrow(const Arena *arena, EntryRef *roots, const int64 *low, const 
 	}
 }
 
+void
+prefix_tree_prefetch(const Arena *arena, EntryRef *roots, const StatePosition *positions, int count)
+{
+	uint16 searching[VECTOR_ROWS];
+	int left = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		searching[left] = i;
+		left += roots[i] != NO_ENTRY;
+	}
+	while (left > 0)
+	{
+		count = left;
+		left = 0;
+		for (int k = 0; k < count; k++)
+		{
+			int i = searching[k];
+			const EntryOrder *node = node_at(arena, roots[i]);
+
+			/* By the major position alone, which nearly always decides, and needs no branch. */
+			roots[i] = positions[i].major < node->position.major ? node->before : node->after;
+			__builtin_prefetch(roots[i] != NO_ENTRY ? node_at(arena, roots[i]) : node);
+			searching[left] = i;
+			left += roots[i] != NO_ENTRY;
+		}
+	}
+}
+
 bool
 prefix_tree_scan(TreeScan *scan, EntryRef root, int64 low, int64 high, int index)
 {

@@ -52,6 +52,9 @@ extern void prefix_tree_unlink(const Arena *arena, EntryRef *link);
  */
 extern void prefix_tree_narrow(const Arena *arena, EntryRef *roots, const int64 *low, const int64 *high, int count);
 
+/* Brings into the cache the way from each root to a position, likewise in turns.  The roots are overwritten. */
+extern void prefix_tree_prefetch(const Arena *arena, EntryRef *roots, const StatePosition *positions, int count);
+
 /* Visits the major positions from "low" to "high".  False if the visitor stopped it. */
 extern bool prefix_tree_scan(TreeScan *scan, EntryRef root, int64 low, int64 high, int index);
 
