@@ -22,6 +22,8 @@ END $$;
 -- Two columns of each type hold its extremes; "p", "q" and "r" are tame.
 CREATE TABLE samples AS
 SELECT id, small() AS p, small()::int8 AS q, small()::int2 AS r, id % 7 AS never_null,
+       timestamptz '2011-09-20 00:00+00' + id * interval '143 min 0.25 s' AS recent,
+       timestamptz '1883-11-10 00:00+00' + id * interval '601.5 s' AS long_ago,
        pick('t', 'f')::bool AS a_bool, pick('t', 'f')::bool AS b_bool,
        pick(VARIADIC int2s)::int2 AS a_int2, pick(VARIADIC int2s)::int2 AS b_int2,
        pick(VARIADIC int4s)::int4 AS a_int4, pick(VARIADIC int4s)::int4 AS b_int4,
@@ -214,7 +216,8 @@ $$;
 
 -- It is kernels that are compared.
 SELECT streaming.create_query('explained', $$
-    SELECT CASE WHEN a_text = 'view' OR p IN (1, 2) THEN -a_float4 * q END AS number, doc ->> 'k' AS field
+    SELECT CASE WHEN a_text = 'view' OR p IN (1, 2) THEN -a_float4 * q END AS number, doc ->> 'k' AS field,
+           recent::date AS day, date_trunc('hour', recent) AS hour
     FROM samples WHERE a_timestamptz + interval '1 hour' < b_timestamptz $$, start => false) IS NOT NULL AS created;
 SELECT count(*) AS vectorized_steps FROM streaming.explain('explained') line WHERE line LIKE '%(vectorized)';
 SELECT streaming.drop_query('explained');
@@ -223,6 +226,25 @@ CALL compare(of_kind('comparison'), 'true');
 CALL compare(of_kind('arithmetic'), 'id <= 150');
 CALL compare(of_kind('form'), 'true');
 CALL compare(of_kind('tree'), 'true');
+
+-- Zones whose clocks change at midnight, by half an hour, by a whole day, or from an offset with seconds.
+INSERT INTO expressions (kind, expression)
+SELECT 'time', format(form, time)
+FROM unnest('{recent, long_ago, recent::timestamp, long_ago::timestamp, a_timestamp}'::text[] ||
+            $$CASE WHEN a_timestamptz BETWEEN '1900-01-01' AND '3000-01-01' OR NOT isfinite(a_timestamptz) THEN a_timestamptz END$$::text) time,
+     unnest(ARRAY['(%s)::date'] || ARRAY(SELECT format('date_trunc(%L, %%s)', unit) FROM unnest('{second, minute, HOUR, day, week}'::text[]) unit)) form;
+DO $$
+DECLARE
+    zone text;
+    compared bigint;
+BEGIN
+    FOREACH zone IN ARRAY '{UTC, America/New_York, America/Sao_Paulo, America/Havana, Australia/Lord_Howe, Pacific/Apia, Asia/Kathmandu}'::text[] LOOP
+        PERFORM set_config('TimeZone', zone, false);
+        CALL compare(of_kind('time'), 'true', compared);
+        ASSERT compared > 0;
+    END LOOP;
+END $$;
+RESET TimeZone;
 
 DO $$
 DECLARE

@@ -30,7 +30,7 @@ typedef struct CallNode
 const Kernel *
 kernel_of_function(Oid function)
 {
-	static const Kernel *const families[] = {integer_kernels, float_kernels, text_kernels, jsonb_kernels};
+	static const Kernel *const families[] = {integer_kernels, float_kernels, time_kernels, text_kernels, jsonb_kernels};
 
 	for (size_t i = 0; i < lengthof(families); i++)
 		for (const Kernel *kernel = families[i]; kernel->run != NULL; kernel++)

@@ -26,9 +26,9 @@ call_obstacle(const char *callee, Oid function, List *args, Oid collation)
 		return psprintf("no kernel for %s", callee);
 	if (kernel_find(function, args, collation) != NULL)
 		return NULL;
-	if (OidIsValid(collation))
+	if (kernel->accepted == NULL)
 		return psprintf("no kernel for %s under the nondeterministic collation %s", callee, quote_identifier(get_collation_name(collation)));
-	return psprintf("no kernel for %s, except with a constant interval without days or months", callee);
+	return psprintf("no kernel for %s, except with %s", callee, kernel->accepted);
 }
 
 static const char *

@@ -45,11 +45,13 @@ typedef struct Kernel
 	KernelFunction run;
 	int flags;
 	bool (*accepts)(List *args, Oid collation); /* NULL if it takes any call */
+	const char *accepted;						/* the same in words, unless it is about the collation */
 } Kernel;
 
 /* Each list ends with an entry of zeroes. */
 extern const Kernel integer_kernels[];
 extern const Kernel float_kernels[];
+extern const Kernel time_kernels[];
 extern const Kernel text_kernels[];
 extern const Kernel jsonb_kernels[];
 

@@ -84,6 +84,8 @@ ARITHMETIC(absolute, result = a < 0 ? (int64) -(uint64) a : a; doubt = a == PG_I
 ARITHMETIC(convert, result = a)
 /* clang-format on */
 
+#define FIXED_SPAN "a constant interval without days or months"
+
 /* A constant interval that means the same in every time zone, and cannot wrap a sum around. */
 static bool
 is_fixed_span(List *args, Oid collation)
@@ -183,8 +185,8 @@ const Kernel integer_kernels[] = {
 	COMPARISONS(F_TIME_),
 	COMPARISONS(F_TIMESTAMP_),
 	COMPARISONS(F_TIMESTAMPTZ_),
-	{F_TIMESTAMP_PL_INTERVAL, add_span, 0, is_fixed_span},
-	{F_TIMESTAMPTZ_PL_INTERVAL, add_span, 0, is_fixed_span},
-	{F_TIMESTAMP_MI_INTERVAL, subtract_span, 0, is_fixed_span},
-	{F_TIMESTAMPTZ_MI_INTERVAL, subtract_span, 0, is_fixed_span},
+	{F_TIMESTAMP_PL_INTERVAL, add_span, 0, is_fixed_span, FIXED_SPAN},
+	{F_TIMESTAMPTZ_PL_INTERVAL, add_span, 0, is_fixed_span, FIXED_SPAN},
+	{F_TIMESTAMP_MI_INTERVAL, subtract_span, 0, is_fixed_span, FIXED_SPAN},
+	{F_TIMESTAMPTZ_MI_INTERVAL, subtract_span, 0, is_fixed_span, FIXED_SPAN},
 	{0}};
