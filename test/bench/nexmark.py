@@ -50,8 +50,24 @@ def drop_queries(db: Connection, pattern: str) -> None:
                [pattern])
 
 
-def query_names(number: int, runs: int) -> list[str]:
-    return [f"nexmark_q{number}_{run}" for run in range(runs)]
+def generate(db: Connection, events: int) -> None:
+    """Puts the events aside, since copying them is quicker than making them again for each query."""
+    db.execute("CALL nexmark_load(0, %s)", [events])
+    for table in spec.GENERATOR["tables"]:
+        db.execute(f"CREATE UNLOGGED TABLE all_{table['name']} AS TABLE {table['name']}")
+    db.execute("VACUUM ANALYZE")
+
+
+def create_backlog(db: Connection, number: int, names: list[str], events: int) -> None:
+    """No other query exists, so only the columns that this one reads are captured."""
+    [(streams,)] = db.execute("SELECT streams FROM nexmark_queries WHERE number = %s", [number])
+    db.execute(f"TRUNCATE {', '.join(streams)}")
+    for name in names:
+        db.execute("CALL nexmark_create_query(%s::int, %s, %s, 'available_now')",
+                   [number, name, min(events, BATCH_EVENTS)])
+    for table in streams:
+        db.execute(f"INSERT INTO {table} TABLE all_{table}")
+        db.execute(f"VACUUM ANALYZE {table}")
 
 
 def create_reference(db: Connection, number: int) -> None:
@@ -93,11 +109,13 @@ def bulk_insert_seconds(db: Connection) -> float:
     return min(times)
 
 
-def run(db: Connection, number: int, runs: int, profiler: Profiler) -> Json:
+def run(db: Connection, number: int, events: int, runs: int, profiler: Profiler) -> Json:
+    names = [f"nexmark_q{number}_{run}" for run in range(runs)]
+    create_backlog(db, number, names, events)
     create_reference(db, number)
     expected = checksum(db, number, "reference")
     times = []
-    for name in query_names(number, runs):
+    for name in names:
         times.append(drain(db, name, profiler))
         compare(name, checksum(db, number, name), expected)
         [(inputs, stateful)] = db.execute(
@@ -118,30 +136,19 @@ def run(db: Connection, number: int, runs: int, profiler: Profiler) -> Json:
 def measure(args: argparse.Namespace, profiler: Profiler) -> Json:
     """A query that is refused or fails does not cost the others."""
     events = spec.events_at(args.scale)
-    numbers = [number for number in spec.QUERIES if number in args.queries]
     results: Json = {}
     with staged() as db:
-        # Every query that exists before the load gets all of it as its backlog.
-        for number in numbers:
-            try:
-                for name in query_names(number, args.runs):
-                    db.execute("CALL nexmark_create_query(%s::int, %s, %s, 'available_now')",
-                               [number, name, min(events, BATCH_EVENTS)])
-            except psycopg.errors.FeatureNotSupported as error:
-                results[f"q{number}"] = {"failed": str(error)}
-        for lo in range(0, events, BATCH_EVENTS):
-            db.execute("CALL nexmark_load(%s, %s)", [lo, min(lo + BATCH_EVENTS, events)])
-        db.execute("VACUUM ANALYZE")
-        for number in numbers:
+        generate(db, events)
+        for number in (number for number in spec.QUERIES if number in args.queries):
             label = f"q{number}"
             try:
-                results[label] = results.get(label) or run(db, number, args.runs, profiler)
+                results[label] = run(db, number, events, args.runs, profiler)
             except (Failure, psycopg.Error) as error:
                 results[label] = {"failed": str(error)}
+                drop_queries(db, "nexmark_%")
             print(f"{label}: {results[label]}", file=sys.stderr, flush=True)
     failures = [f"{label}: {result['failed']}" for label, result in results.items() if "failed" in result]
-    queries = {f"q{number}": results[f"q{number}"] for number in numbers}
-    return {"events": events, "queries": queries} | ({"error": "; ".join(failures)} if failures else {})
+    return {"events": events, "queries": results} | ({"error": "; ".join(failures)} if failures else {})
 
 
 def sample_checksums(labels: list[str], events: int) -> dict[str, str]:
