@@ -47,6 +47,7 @@ typedef struct OperatorState
 	const char *store_names[OPERATOR_MAX_STORES];
 	StateSchema schemas[OPERATOR_MAX_STORES];
 	StateStore *stores[OPERATOR_MAX_STORES];
+	bool expires_by_clock[OPERATOR_MAX_STORES]; /* by the batch's timestamp, not by the watermark */
 	OperatorMetrics metrics;
 } OperatorState;
 

@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/table.h"
+#include "plan/custom_node.h"
 #include "plan/planner.h"
 #include "plan/session_cut.h"
 
@@ -258,6 +259,12 @@ check_direct_arguments(const Planner *planner, const Grouping *grouping)
 void
 cut_aggregate(Planner *planner, Query *query)
 {
+	if (keeps_custom_state(query))
+	{
+		cut_custom_state(planner, query);
+		return;
+	}
+
 	Grouping grouping = {.query = query, .keys = get_sortgrouplist_exprs(query->groupClause, query->targetList)};
 	int session = session_item(planner, query);
 	const char *stray_window = planner->request->mode != OUTPUT_COMPLETE ? stray_window_text(planner, query) : NULL;

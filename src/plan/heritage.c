@@ -8,8 +8,10 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/formatting.h"
 
+#include "plan/custom_node.h"
 #include "plan/heritage.h"
 #include "plan/join_node.h"
 #include "plan/meaning.h"
@@ -278,6 +280,33 @@ compare_dedups(Comparison *comparison)
 	inherit_store(comparison, 0, 0);
 }
 
+static const char *
+timers_text(const CustomSpec *spec)
+{
+	const char *text = custom_has_timers(spec, EVENT_TIMER) ? "event time" : NULL;
+
+	if (custom_has_timers(spec, PROCESSING_TIMER))
+		text = joined(text, "processing time");
+	return text != NULL ? text : "none";
+}
+
+/* The function and its arguments are free to change. */
+static void
+compare_custom_states(Comparison *comparison)
+{
+	const CustomSpec *before = custom_node_spec(comparison->before.node);
+	const CustomSpec *after = custom_node_spec(comparison->after.node);
+
+	require_equal(comparison, "the keys of custom state", input_columns(&comparison->before, 0, 0, before->nkeys), input_columns(&comparison->after, 0, 0, after->nkeys));
+	if (custom_state_type(before) != custom_state_type(after))
+		refuse_change(comparison, "the type of the custom state", format_type_be(custom_state_type(before)), format_type_be(custom_state_type(after)));
+	if (strcmp(timers_text(before), timers_text(after)) != 0)
+		refuse_change(comparison, "the kinds of timers", timers_text(before), timers_text(after));
+	compare_expiry(comparison, 0, before->lateness, after->lateness);
+	for (int store = 0; store < comparison->after.node->state->nstores; store++)
+		inherit_store(comparison, store, store);
+}
+
 static List *
 join_keys(const Version *version)
 {
@@ -358,6 +387,8 @@ operators_text(const Version *version)
 
 		if (node->kind == NODE_JOIN)
 			text = joined(text, psprintf("%s JOIN of streams", asc_toupper(join_name(join_node_type(node)), strlen(join_name(join_node_type(node))))));
+		else if (node->kind == NODE_CUSTOM)
+			text = joined(text, "custom state");
 		else if (node->kind == NODE_AGGREGATE)
 			text = joined(text, ((const AggregateNode *) node)->by_session ? "session window" : "GROUP BY");
 		else
@@ -399,6 +430,8 @@ compare_operators(Comparison *comparison)
 		comparison->after.node = list_nth(after, i);
 		if (comparison->after.node->kind == NODE_AGGREGATE)
 			compare_aggregates(comparison);
+		else if (comparison->after.node->kind == NODE_CUSTOM)
+			compare_custom_states(comparison);
 		else if (comparison->after.node->kind == NODE_DEDUP)
 			compare_dedups(comparison);
 		else

@@ -71,7 +71,7 @@ static Node *resolve(Node *node, void *context);
 static List *
 operators_under(const PlanNode *node)
 {
-	bool counts = node->kind == NODE_AGGREGATE || node->kind == NODE_DEDUP || node->kind == NODE_JOIN;
+	bool counts = node->kind == NODE_AGGREGATE || node->kind == NODE_CUSTOM || node->kind == NODE_DEDUP || node->kind == NODE_JOIN;
 	List *operators = counts ? list_make1(unconstify(PlanNode *, node)) : NIL;
 	ListCell *cell;
 
@@ -448,6 +448,10 @@ meaning_of_column(Meanings *meanings, const PlanNode *node, int column)
 			break;
 		case NODE_JOIN:
 			meaning = join_column(meanings, node, column);
+			break;
+		case NODE_CUSTOM:
+			meaning = derived_leaf(meanings, node, column,
+								   list_make2(operator_number(meanings, node), makeString(NameStr(TupleDescAttr(node->columns, column)->attname))), NULL);
 			break;
 		case NODE_UNION:
 			meaning = union_column(meanings, node, column);

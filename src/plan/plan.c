@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "operator/screen.h"
+#include "plan/custom_node.h"
 #include "plan/output.h"
 #include "plan/join_tree.h"
 #include "plan/retraction.h"
@@ -72,6 +73,7 @@ cut_select(Planner *planner)
 {
 	Query *query = normalize_query(planner);
 
+	check_custom_state(planner, query);
 	if (planner->maintains)
 		check_maintainable(planner, query);
 	if (planner->maintains || (may_retract(planner) && needs_subquery_joins(query)))

@@ -11,7 +11,7 @@
 #include "parser/parse_clause.h"
 #include "parser/parsetree.h"
 
-#include "plan/planner.h"
+#include "plan/custom_node.h"
 
 /* In a set of attribute numbers, 0 stands for them all. */
 static void prune_query(Query *query, const Bitmapset *read);
@@ -51,10 +51,25 @@ prune_targets(Query *query, const Bitmapset *read)
 		Node *expr = (Node *) entry->expr;
 
 		if (bms_is_member(0, read) || bms_is_member(entry->resno, read) || entry->ressortgroupref != 0 ||
-			expression_returns_set(expr) || contain_volatile_functions(expr))
+			expression_returns_set(expr) || contain_volatile_functions(expr) || takes_new_rows(expr))
 			continue;
 		entry->expr = (Expr *) makeNullConst(exprType(expr), exprTypmod(expr), exprCollation(expr));
 	}
+}
+
+/* Custom state reads its rows' event time without naming it. */
+static Bitmapset *
+columns_needed(Query *query, int index)
+{
+	Bitmapset *read = columns_read(query, index);
+	ListCell *cell;
+
+	foreach(cell, keeps_custom_state(query) ? rt_fetch(index, query->rtable)->subquery->targetList : NIL)
+	{
+		if (is_time_type(exprType((Node *) lfirst_node(TargetEntry, cell)->expr)))
+			read = bms_add_member(read, lfirst_node(TargetEntry, cell)->resno);
+	}
+	return read;
 }
 
 static void
@@ -73,7 +88,7 @@ prune_query(Query *query, const Bitmapset *read)
 		RangeTblEntry *rte = rt_fetch(index, query->rtable);
 
 		if (rte->rtekind == RTE_SUBQUERY)
-			prune_query(rte->subquery, query->setOperations != NULL ? read : columns_read(query, index));
+			prune_query(rte->subquery, query->setOperations != NULL ? read : columns_needed(query, index));
 	}
 }
 

@@ -11,6 +11,7 @@
 #include "operator/join.h"
 #include "operator/kept_readers.h"
 #include "operator/rank.h"
+#include "plan/custom_node.h"
 #include "plan/join_node.h"
 #include "plan/readers.h"
 #include "plan/weighted_aggregate.h"
@@ -169,6 +170,8 @@ readers_of(const PlanNode *node, TupleDesc columns)
 			return aggregate_readers((const AggregateNode *) node, columns);
 		case NODE_JOIN:
 			return list_make2(side_reader(node, LEFT_SIDE), side_reader(node, RIGHT_SIDE));
+		case NODE_CUSTOM:
+			return custom_readers(node->state);
 		case NODE_LIMIT:
 			return list_make1(limit_reader_create(node->state));
 		case NODE_RANK:

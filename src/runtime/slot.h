@@ -67,7 +67,7 @@ typedef struct Rest
 	bool has_work;		 /* for the trigger at "due_at" */
 	TimestampTz due_at;	 /* an interval trigger's next time */
 	int64 interval;		 /* 0 for any other trigger */
-	TimestampTz look_at; /* when state_ttl or idle_timeout next calls for a look; 0 for never */
+	TimestampTz look_at; /* when state_ttl, idle_timeout or a timer next calls for a look; 0 for never */
 } Rest;
 
 /* What the launcher goes by when there are more queries than processes. */

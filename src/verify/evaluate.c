@@ -281,6 +281,13 @@ evaluate(Verification *verification, const PlanNode *node)
 			return evaluate_dedup(verification, node, evaluate(verification, linitial(node->inputs)));
 		case NODE_JOIN:
 			return evaluate_join(verification, node);
+		case NODE_CUSTOM:
+			ereport(ERROR,
+					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot verify a streaming query that keeps custom state"),
+					errdetail("Its result depends on how the rows fell into batches, and on when timers fired."),
+					errhint("Compare the sink with a SELECT of your own."));
+			break;
 		case NODE_UNION:
 			return evaluate_union(verification, node);
 		case NODE_LIMIT:

@@ -19,6 +19,7 @@
 #include "operator/expiry.h"
 #include "source/table_state.h"
 #include "worker/idle.h"
+#include "worker/stores.h"
 #include "worker/watermark.h"
 
 /* A session takes its now() a moment before it shows that it has begun. */
@@ -221,7 +222,7 @@ least_expiry(const Worker *worker)
 		return idleness->least_expiry;
 
 	idleness->least_expiry = DT_NOEND;
-	foreach(cell, worker->execution->stores)
+	foreach(cell, stores_expiring(worker->execution, false))
 	{
 		StateStore *store = lfirst(cell);
 		int64 expiry = store->methods->least_expiry(store);

@@ -15,6 +15,7 @@
 #include "worker/announce.h"
 #include "worker/backlog_limit.h"
 #include "worker/idle.h"
+#include "worker/stores.h"
 #include "worker/worker.h"
 
 #define MSECS(count) ((int64) (count) *1000)
@@ -230,20 +231,20 @@ schedule_next(const Worker *worker, Schedule *schedule, const Batch *batch, Choi
 		schedule->next_look = schedule->paced_until = 0;
 	else
 	{
-		schedule->next_look = schedule->drained ? Min(batch->started_at + POLL_INTERVAL, idle_next_look(worker)) : 0;
+		schedule->next_look = schedule->drained ? Min(batch->started_at + POLL_INTERVAL, Min(idle_next_look(worker), timer_batch_time(worker))) : 0;
 		if (ran && worker->slot->data_available)
 			schedule->paced_until = Max(schedule->paced_until, batch->started_at) + PACE_INTERVAL;
 	}
 }
 
-/* A look that reaches a goal leaves the rest for the next.  With idle_timeout, it takes a look to see what a batch has left to expire. */
+/* A look that reaches a goal leaves the rest for the next.  With idle_timeout or timers, it takes a look to see what a batch has left to expire. */
 static bool
 leaves_work(const Worker *worker, const Batch *batch, Choice choice)
 {
 	if (choice != CHOICE_BATCH)
 		return choice == CHOICE_GOAL_REACHED;
 	return left_rows_behind(batch) || worker->checkpoint.commit.eviction_due || batch->watermark_requested ||
-		   (worker->idleness != NULL && worker->execution->plan->evicts);
+		   (worker->idleness != NULL && worker->execution->plan->evicts) || stores_expiring(worker->execution, true) != NIL;
 }
 
 /* One more step.  It leaves the count of batches alone, so that the sources' turn still comes. */

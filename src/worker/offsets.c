@@ -23,6 +23,9 @@
 #define SHORTEST_DROP_PAUSE USECS_PER_SEC
 #define LONGEST_DROP_PAUSE USECS_PER_MINUTE
 
+/* A batch only for timers keeps this far from the batch before, so that timers close together share one. */
+#define TIMER_PAUSE (USECS_PER_SEC / 10)
+
 static bool
 has_consumed(const Worker *worker, const Offsets *goal)
 {
@@ -145,6 +148,31 @@ needs_drop(const Worker *worker, TimestampTz now)
 	return stores_next_drop(execution, now) <= now;
 }
 
+static void
+find_next_timer(Worker *worker)
+{
+	int64 version = worker->checkpoint.commit.batch_id + 1;
+	ListCell *cell;
+
+	if (version > 0 && version == worker->timer_version)
+		return;
+	worker->next_timer = DT_NOEND;
+	foreach(cell, stores_expiring(worker->execution, true))
+	{
+		int64 expiry = ((StateStore *) lfirst(cell))->methods->least_expiry(lfirst(cell));
+
+		if (expiry < END_TIMESTAMP)
+			worker->next_timer = Min(worker->next_timer, expiry);
+	}
+	worker->timer_version = version;
+}
+
+TimestampTz
+timer_batch_time(const Worker *worker)
+{
+	return worker->timer_version > 0 ? Max(worker->next_timer, worker->checkpoint.offsets.timestamp + TIMER_PAUSE) : DT_NOEND;
+}
+
 /* For the launcher, should the query give up its process.  "entry" is the batch about to run, or NULL. */
 static void
 announce_next_look(const Worker *worker, const OffsetEntry *entry)
@@ -156,6 +184,7 @@ announce_next_look(const Worker *worker, const OffsetEntry *entry)
 	if (entry != NULL && execution_keeps_companions(execution))
 		time = Min(time, entry->timestamp + execution->options.state_ttl);
 	time = Min(Max(time, end_of_drop_pause(execution, last_batch)), idle_next_look(worker));
+	time = Min(time, timer_batch_time(worker));
 	worker->slot->rest.look_at = time == DT_NOEND ? 0 : time;
 }
 
@@ -173,7 +202,7 @@ goal_is_reached(Worker *worker, const WatermarkRequest *request, const IdleLook 
 			return false;
 		goal->rows_done = true;
 		goal->watermark = checkpoint->commit.eviction_due ? checkpoint->commit.next_watermark : NO_WATERMARK;
-		goal->batch_id = checkpoint->commit.batch_id + (stores_next_drop(worker->execution, now) <= now || idle_needs_batch(worker, idle));
+		goal->batch_id = checkpoint->commit.batch_id + (stores_next_drop(worker->execution, now) <= now || idle_needs_batch(worker, idle) || worker->next_timer <= now);
 	}
 	return (checkpoint->offsets.watermark >= goal->watermark && checkpoint->commit.batch_id >= goal->batch_id) ||
 		   (worker->trigger.kind == BATCH_ONCE && worker->batches_run > 0);
@@ -200,7 +229,7 @@ choose_entry(const Worker *worker, const Offsets *latest, const WatermarkRequest
 	if (request != NULL)
 		entry->watermark = Max(entry->watermark, request->watermark);
 	return request != NULL || checkpoint->commit.eviction_due || owes_result_without_rows(worker) || needs_drop(worker, now) ||
-		   idle_needs_batch(worker, idle);
+		   idle_needs_batch(worker, idle) || timer_batch_time(worker) <= now;
 }
 
 Choice
@@ -225,6 +254,7 @@ batch_choose(Worker *worker, Batch *batch)
 	if (worker->goal.wanted)
 		set_goal(&worker->goal, &latest, requests);
 	idle_find_watermark(worker, &latest, &idle);
+	find_next_timer(worker);
 
 	TimestampTz now = GetCurrentTimestamp();
 

@@ -115,6 +115,25 @@ stores_attach(Execution *execution, bool reload)
 	}
 }
 
+List *
+stores_expiring(const Execution *execution, bool by_clock)
+{
+	List *stores = NIL;
+	ListCell *cell;
+
+	foreach(cell, execution->plan->states)
+	{
+		const OperatorState *state = lfirst(cell);
+
+		for (int i = 0; i < state->nstores; i++)
+		{
+			if (state->expires_by_clock[i] == by_clock)
+				stores = lappend(stores, state->stores[i]);
+		}
+	}
+	return stores;
+}
+
 /* A provider drops only whole queries, so each gets an empty version with none before it. */
 static void
 delete_companions(const Execution *execution, int64 version)

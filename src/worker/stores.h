@@ -25,4 +25,7 @@ extern void stores_attach(Execution *execution, bool reload);
 extern TimestampTz stores_earliest_drop(const Execution *execution);
 extern TimestampTz stores_next_drop(Execution *execution, TimestampTz now);
 
+/* The stores whose entries expire by the batch's timestamp, or the others. */
+extern List *stores_expiring(const Execution *execution, bool by_clock);
+
 #endif

@@ -23,7 +23,7 @@ typedef struct Goal
 	int64 last_request; /* of the watermarks set by hand, the last that it includes */
 	bool rows_done;
 	Timestamp watermark; /* that a batch must have used; known once the rows are done */
-	int64 batch_id;		 /* that must have committed, for state_ttl or idle_timeout; likewise */
+	int64 batch_id;		 /* that must have committed, for state_ttl, idle_timeout or a timer; likewise */
 	MemoryContext context;
 } Goal;
 
@@ -42,6 +42,10 @@ typedef struct Worker
 	Goal goal;
 	OffsetEntry running; /* of the batch that runs; with no offsets between batches */
 	Idleness *idleness;	 /* NULL unless a source has an idle_timeout */
+
+	/* The earliest processing-time timer, or DT_NOEND, in the state version that was last looked at. */
+	TimestampTz next_timer;
+	int64 timer_version; /* 0, which is empty, before any */
 
 	TimestampTz previous_trigger; /* 0 before the first */
 	int64 batches_run;
@@ -96,6 +100,9 @@ extern void begin_own_transaction(MemoryContext context);
 
 /* offsets.c: looks at the sources, and logs the next batch if there is one. */
 extern Choice batch_choose(Worker *worker, Batch *batch);
+
+/* When a processing-time timer calls for a batch, as of that look; DT_NOEND for never. */
+extern TimestampTz timer_batch_time(const Worker *worker);
 
 /* batch.c */
 extern Batch batch_start(void);

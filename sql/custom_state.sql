@@ -1,0 +1,191 @@
+-- Custom state: what the function gets, when timers fire, and what is refused.
+CREATE SCHEMA custom_state;
+SET search_path = custom_state;
+SET client_min_messages = error;
+SET TimeZone = 'UTC';
+SET DateStyle = ISO;
+\pset format unaligned
+\pset tuples_only on
+\pset null NULL
+CREATE TABLE a (ts timestamptz, gone int, k text, v int);
+ALTER TABLE a DROP COLUMN gone;
+CREATE FUNCTION at(seconds int) RETURNS timestamptz LANGUAGE sql RETURN to_timestamp(seconds);
+CREATE FUNCTION second(ts timestamptz) RETURNS numeric LANGUAGE sql RETURN round(extract(epoch FROM ts));
+CREATE PROCEDURE start(name text, query text, options jsonb DEFAULT '{}', mode text DEFAULT NULL) LANGUAGE sql AS $$
+    SELECT streaming.create_query(name, query, ARRAY[streaming.source('a', 'ts', '5 s')], mode, options => options) $$;
+CREATE VIEW catch_up AS SELECT count(streaming.process_all_available(name, '1 minute')) FROM streaming.queries;
+CREATE VIEW drop_all AS SELECT count(streaming.drop_query(name, drop_sink => true)) FROM streaming.queries;
+
+-- Each row sets a timer v seconds after it, and the last timer removes the state.
+CREATE TYPE tally AS (calls int, total bigint);
+CREATE FUNCTION trace(rows a[], INOUT state tally, OUT event_timers timestamptz[], OUT call int, OUT seen text) LANGUAGE plpgsql AS $$
+BEGIN
+    state := (state.calls + 1, state.total + (SELECT coalesce(sum(100 / (100 / v)), 0) FROM unnest(rows)));
+    call := state.calls;
+    seen := format('rows %s fired %s pending %s watermark %s', ARRAY(SELECT v FROM unnest(rows)), second(streaming.fired_event_timer()),
+                   ARRAY(SELECT second(t) FROM unnest(streaming.pending_event_timers()) t), second(streaming.watermark()));
+    event_timers := streaming.pending_event_timers() || ARRAY(SELECT ts + v * interval '1 s' FROM unnest(rows));
+    IF event_timers = '{}' THEN
+        state := NULL;
+    END IF;
+END $$;
+\set traced 'SELECT k, call, seen FROM (SELECT k, (trace(streaming.new_rows(a), streaming.state((0, 0)::tally))).* FROM a GROUP BY k) calls'
+CALL start('traced', :'traced', '{"rejects": "rejected", "on_error": "skip"}');
+SELECT streaming.explain('traced');
+INSERT INTO a VALUES (at(3), 'x', 20), (at(1), 'x', 10), (at(3), 'x', 2), (at(2), NULL, 50), (at(10), 'y', 1);
+TABLE catch_up;
+SELECT * FROM streaming.read_state('traced') ORDER BY key::text, value::text;
+
+-- One row is late, and one makes the function fail.
+INSERT INTO a VALUES (at(5), 'x', 4), (at(28), 'y', 5), (at(29), 'y', 0), (at(30), 'y', 25);
+TABLE catch_up;
+SELECT * FROM traced ORDER BY k, call;
+SELECT reason, error_message, data FROM rejected ORDER BY 1;
+SELECT * FROM streaming.read_state('traced') ORDER BY key::text, value::text;
+SELECT count(*) FROM streaming.read_state('traced', version => 1);
+SELECT operator_name, sum(num_rows_dropped_by_watermark), sum((custom_metrics -> 'numExpiredTimers')::int)
+FROM streaming.state_operator_progress GROUP BY 1;
+
+-- The function and its arguments can change; the keys, the state's type and the kinds of timers cannot.
+CREATE FUNCTION running(v int[], INOUT state bigint) RETURNS bigint LANGUAGE sql RETURN state;
+CREATE FUNCTION total(v int[], INOUT state bigint, OUT n int) LANGUAGE sql
+    RETURN (coalesce(state, 0) + (SELECT coalesce(sum(x), 0) FROM unnest(v) x), cardinality(v));
+CREATE FUNCTION untimed(rows a[], INOUT state tally, OUT call int, OUT seen text) LANGUAGE sql RETURN (state, 0, ''::text);
+SELECT streaming.alter_query('traced', replace(:'traced', 'BY k', 'BY k, v'));
+SELECT streaming.alter_query('traced', replace(:'traced', 'trace(', 'untimed('));
+SELECT streaming.alter_query('traced', $$SELECT k, (total(streaming.new_rows(v), 0)).n AS call, '' AS seen FROM a GROUP BY k$$);
+SELECT streaming.alter_query('traced', replace(:'traced', '(0, 0)', '(100, 0)'));
+INSERT INTO a VALUES (at(30), 'z', 1);
+SELECT streaming.advance_watermark('traced', 'infinity');
+TABLE catch_up;
+SELECT * FROM traced WHERE seen ~ 'Infinity' OR k = 'z' ORDER BY k, call;
+SELECT count(*) FROM streaming.read_state('traced');
+SELECT * FROM streaming.verify_query('traced');
+\set VERBOSITY sqlstate
+DROP FUNCTION trace;
+\set VERBOSITY default
+TABLE drop_all;
+
+-- The same SELECT runs in a session, as one call for each key.
+SELECT k, (total(streaming.new_rows(v), streaming.state(1000::bigint))).*, streaming.watermark(), streaming.pending_event_timers() FROM a GROUP BY k ORDER BY k;
+
+-- Shapes: orders and filters, a subquery that hides the time, the whole result, no keys, and operators before and after.
+TRUNCATE a;
+INSERT INTO a VALUES (at(3), 'x', 1), (at(1), 'x', 3), (at(2), 'x', 2), (at(2), 'x', 0), (at(2), 'x', 0), (at(11), 'y', NULL);
+CREATE FUNCTION echo(v anyarray, OUT state int, OUT items anyarray) LANGUAGE sql AS 'SELECT NULL::int, v';
+CREATE FUNCTION pair(x int[], y int[], OUT state int, OUT items text) LANGUAGE sql RETURN (1, x::text || y::text);
+CREATE FUNCTION ticks(rows timestamptz[], OUT state int, OUT event_timer timestamptz, OUT fired numeric) LANGUAGE sql
+    RETURN (NULL::int, coalesce(streaming.fired_event_timer() + '2 s', rows[1]), second(streaming.fired_event_timer()));
+CREATE FUNCTION same_again(rows timestamptz[], OUT state int, OUT event_timer timestamptz, OUT fired numeric) LANGUAGE sql
+    RETURN (NULL::int, at(1), second(streaming.fired_event_timer()));
+CALL start('ordered', 'SELECT k, (pair(streaming.new_rows(v ORDER BY v DESC), streaming.new_rows(6 / v) FILTER (WHERE v > 0))).items FROM a GROUP BY k');
+CALL start('hidden', 'SELECT (r).items FROM (SELECT echo(streaming.new_rows(v)) AS r FROM (SELECT * FROM a) s) t');
+CALL start('chained', 'SELECT k, sum(item) FROM (SELECT k, unnest((echo(streaming.new_rows(v))).items) AS item FROM (SELECT DISTINCT * FROM a) d GROUP BY k) c GROUP BY k');
+CALL start('counted', 'SELECT count(*) FROM (SELECT (echo(streaming.new_rows(v))).items FROM a GROUP BY k HAVING k > ''x'') c');
+CALL start('windows', $$SELECT (echo(streaming.new_rows(n))).items
+                        FROM (SELECT window_start, count(*) AS n FROM a, streaming.tumble(ts, '2 s') GROUP BY 1) w$$);
+CALL start('ticking', 'SELECT k, (ticks(streaming.new_rows(ts))).fired FROM a GROUP BY k');
+CALL start('once', 'SELECT k, (same_again(streaming.new_rows(ts))).fired FROM a GROUP BY k');
+TABLE catch_up;
+SELECT * FROM ordered ORDER BY k;
+TABLE hidden;
+SELECT * FROM chained ORDER BY k;
+TABLE counted;
+TABLE windows;
+SELECT k, array_agg(fired ORDER BY fired) FROM once GROUP BY k ORDER BY k;
+SELECT streaming.advance_watermark('ticking', 'infinity');
+TABLE catch_up;
+SELECT k, array_agg(fired ORDER BY fired) FROM ticking GROUP BY k ORDER BY k;
+TABLE drop_all;
+
+-- A hot key's rows come in several calls, in order; equal keys are one key.
+TRUNCATE a;
+INSERT INTO a SELECT at(25000 - i), CASE WHEN i % 2 = 0 THEN '1.0' ELSE '1.00' END, 25000 - i FROM generate_series(1, 25000) i;
+INSERT INTO a SELECT at(i), i, 1 FROM generate_series(2, 3000) i;
+CREATE FUNCTION ends(v int[], INOUT state bigint, OUT first int, OUT last int) LANGUAGE sql RETURN (state + cardinality(v), v[1], v[cardinality(v)]);
+CALL start('hot', 'SELECT k::numeric, (ends(streaming.new_rows(v), streaming.state(0::bigint))).* FROM a GROUP BY 1');
+TABLE catch_up;
+SELECT state, first, last FROM hot WHERE k = 1 ORDER BY state;
+SELECT count(*), sum((value -> 'state')::int) FROM streaming.read_state('hot');
+TABLE drop_all;
+
+-- A processing-time timer wakes an idle query.  state_ttl drops a state, and spares its timers.
+TRUNCATE a;
+CREATE FUNCTION remind(v int[], INOUT state int, OUT processing_timer timestamptz, OUT due boolean) LANGUAGE sql
+    RETURN (state + 1, now() + v[1] * interval '1 ms', streaming.fired_processing_timer() <= now());
+CREATE PROCEDURE await(condition text) LANGUAGE plpgsql AS $$
+DECLARE
+    holds boolean;
+BEGIN
+    FOR i IN 1..6000 LOOP
+        EXECUTE 'SELECT ' || condition INTO holds;
+        EXIT WHEN holds;
+        COMMIT;
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+    ASSERT holds, condition;
+END $$;
+\set reminded 'SELECT k, state, due FROM (SELECT k, (remind(streaming.new_rows(v), streaming.state(0))).* FROM a GROUP BY k) c'
+SELECT count(streaming.create_query('reminded', :'reminded'));
+INSERT INTO a VALUES (NULL, 'soon', 200), (NULL, 'later', 86400000);
+CALL await('count(*) = 3 FROM reminded');
+SELECT * FROM reminded ORDER BY k, state;
+SELECT streaming.alter_query('reminded', options => '{"state_ttl": "1 ms"}');
+CALL await($$count(*) = 1 FROM streaming.read_state('reminded')$$);
+SELECT key, jsonb_object_keys(value) FROM streaming.read_state('reminded');
+TABLE drop_all;
+
+-- An event time without a zone.  A failing timer stops the query, or is skipped.
+CREATE TABLE wall (ts timestamp, k int);
+INSERT INTO wall VALUES ('2024-01-01 10:00', 0), ('2024-01-01 10:00', 1), ('2024-01-01 12:00', 2);
+CREATE FUNCTION alarm(k int, rows timestamp[], OUT state int, OUT event_timer timestamp, OUT rang timestamp) LANGUAGE sql
+    RETURN (CASE WHEN rows = '{}' THEN 1 / k END, rows[1] + '1 h', streaming.fired_event_timer()::timestamp);
+SET TimeZone = 'Asia/Tokyo';
+SELECT count(streaming.create_query('alarms', 'SELECT k, (alarm(k, streaming.new_rows(ts))).rang FROM wall GROUP BY k', ARRAY[streaming.source('wall', 'ts', '0')]));
+\set VERBOSITY sqlstate
+TABLE catch_up;
+\set VERBOSITY default
+SELECT streaming.alter_query('alarms', options => '{"on_error": "skip", "rejects": "rejected_timers"}');
+SELECT count(streaming.start_query('alarms'));
+TABLE catch_up;
+SELECT * FROM alarms WHERE rang IS NOT NULL;
+SELECT error_message, data FROM rejected_timers;
+SELECT * FROM streaming.read_state('alarms') ORDER BY key;
+TABLE drop_all;
+
+CREATE FUNCTION refusal(query text, mode text DEFAULT NULL, source streaming.source_spec DEFAULT streaming.source('a', 'ts', '5 s')) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    detail text;
+BEGIN
+    PERFORM streaming.create_query('refused', query, ARRAY[source], mode, start => false);
+    RAISE 'accepted';
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS detail = pg_exception_detail;
+    RETURN SQLSTATE || ' ' || coalesce(nullif(detail, ''), SQLERRM);
+END $$;
+CREATE FUNCTION strict_total(v int[], OUT state int, OUT n int) STRICT LANGUAGE sql RETURN (1, 1);
+CREATE FUNCTION many(v int[]) RETURNS TABLE (state int, n int) LANGUAGE sql AS 'SELECT 1, 1';
+CREATE FUNCTION bad_timer(v int[], OUT state int, OUT event_timer interval) LANGUAGE sql RETURN (1, interval '1 s');
+SELECT refusal(format('SELECT %s FROM a GROUP BY k', item)) FROM unnest(ARRAY[
+    'streaming.new_rows(v)',
+    'running(streaming.new_rows(v), 0)',
+    'count(*), streaming.watermark()',
+    '(total(streaming.new_rows(ts), 0)).n',
+    '(total(streaming.new_rows(v), streaming.state(0))).n',
+    '(total(streaming.new_rows(v), second(streaming.fired_event_timer())::bigint)).n',
+    '(total(streaming.new_rows(v), 0)).n, count(*)',
+    '(total(streaming.new_rows(v), 0)).n, (total(streaming.new_rows(v), 1)).state',
+    '(total(streaming.new_rows(v), (SELECT 1))).n',
+    '(total(streaming.new_rows(DISTINCT v), 0)).n',
+    '(pair(streaming.new_rows(v ORDER BY v), streaming.new_rows(v ORDER BY ts))).items',
+    '(strict_total(streaming.new_rows(v))).n',
+    '(many(streaming.new_rows(v))).n',
+    '(bad_timer(streaming.new_rows(v))).state']) item;
+SELECT refusal(replace(:'traced', 'BY k', 'BY ROLLUP (k)'));
+SELECT refusal(:'traced', mode) FROM unnest('{update, complete}'::text[]) mode;
+SELECT refusal(:'traced', source => streaming.source('a'));
+SELECT refusal(:'traced', source => streaming.source('a', changes => 'retract'));
+SELECT refusal('SELECT (echo(streaming.new_rows(v))).items FROM (SELECT v FROM a) s');
+SELECT refusal('SELECT (echo(streaming.new_rows(n ORDER BY n))).items FROM (SELECT count(*) AS n FROM a GROUP BY k) s') ~ '^0A000';
+DROP SCHEMA custom_state CASCADE;

@@ -1,0 +1,28 @@
+/*
+ * Planning custom state: a GROUP BY whose aggregates are streaming.new_rows().
+ */
+#ifndef STREAMING_CUSTOM_NODE_H
+#define STREAMING_CUSTOM_NODE_H
+
+#include "operator/custom/custom.h"
+#include "plan/planner.h"
+
+/* custom_call.c: does an expression hold a streaming.new_rows() of its own SELECT? */
+extern bool takes_new_rows(Node *expr);
+extern bool is_new_rows(const Node *node);
+extern bool keeps_custom_state(const Query *query);
+
+/* Refuses custom state, and its functions, wherever they have no meaning.  For the whole normalized SELECT. */
+extern void check_custom_state(const Planner *planner, Query *query);
+
+/* The call of the user's function in such a query.  Fills in what the spec says of its result. */
+extern FuncExpr *find_custom_call(const Planner *planner, Query *query, CustomSpec *spec);
+
+/* custom_cut.c */
+extern void cut_custom_state(Planner *planner, Query *query);
+
+/* custom_node.c */
+extern PlanNode *custom_node_create(const CustomSpec *spec, PlanNode *input);
+extern const CustomSpec *custom_node_spec(const PlanNode *node);
+
+#endif
