@@ -12,14 +12,16 @@ import os
 import re
 import statistics
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pyflink.common import Configuration, Types, WatermarkStrategy
-from pyflink.datastream import StreamExecutionEnvironment
+from pyflink.datastream import DataStream, StreamExecutionEnvironment
 from pyflink.datastream.connectors.number_seq import NumberSequenceSource
 from pyflink.java_gateway import get_gateway
-from pyflink.table import Schema, StreamTableEnvironment, TableDescriptor
+from pyflink.table import Schema, StreamTableEnvironment, Table, TableDescriptor
 
 from workloads import CORES, SPEC, Json, sample_scale
 
@@ -104,16 +106,19 @@ def with_bigints(sql: str) -> str:
     return re.sub(r"\b\d+\b", r"CAST(\g<0> AS BIGINT)", sql)
 
 
-def column_sql(table: Json, column: Json, rows: int) -> str:
-    """A column as an expression over f0, the sequence number.
+def row_number_sql(rows: int) -> str:
+    """A row's number as an expression over f0, the sequence number.
 
     Each subtask gets a contiguous share of the sequence. Dealing the rows out in turn instead
     moves all subtasks through event time together, like the partitions of a topic.
     """
     share = rows // CORES
-    i = f"f0 % {share} * {CORES} + f0 / {share}"
+    return f"f0 % {share} * {CORES} + f0 / {share}"
+
+
+def column_sql(table: Json, column: Json, rows: int) -> str:
     sql: str = column["value"]
-    for variable, definition in ("h", SPEC["hash"]), ("n", table["n"]), ("i", i):
+    for variable, definition in ("h", SPEC["hash"]), ("n", table["n"]), ("i", row_number_sql(rows)):
         sql = re.sub(rf"\b{variable}\b", f"({definition})", sql)
     sql = with_bigints(sql)
     if column["type"] == "timestamptz":
@@ -123,14 +128,21 @@ def column_sql(table: Json, column: Json, rows: int) -> str:
     return f"CAST({sql} AS STRING)" if column["type"] in ("text", "jsonb") else sql
 
 
-def prepare(name: str, scale: float, settings: Json) -> tuple[StreamTableEnvironment, int]:
-    """An environment with the workload's streams as views, and their number of rows."""
+def environment(settings: Json) -> tuple[StreamExecutionEnvironment, StreamTableEnvironment]:
     configuration = Configuration()
     for key, value in settings.items():
         configuration.set_string(key, value)
     streams = StreamExecutionEnvironment.get_execution_environment(configuration)
-    env = StreamTableEnvironment.create(streams)
+    return streams, StreamTableEnvironment.create(streams)
 
+
+def sequence(streams: StreamExecutionEnvironment, name: str, rows: int) -> DataStream:
+    return streams.from_source(NumberSequenceSource(0, rows - 1), WatermarkStrategy.no_watermarks(), name, Types.LONG())
+
+
+def prepare(name: str, scale: float, settings: Json) -> tuple[StreamTableEnvironment, int]:
+    """An environment with the workload's streams as views, and their number of rows."""
+    streams, env = environment(settings)
     workload = SPEC["workloads"][name]
     tables = {table["name"]: table for table in workload["tables"]}
     total = 0
@@ -143,23 +155,21 @@ def prepare(name: str, scale: float, settings: Json) -> tuple[StreamTableEnviron
         if event_time := source.get("event_time"):
             seconds = source["delay"].removesuffix(" seconds")
             schema.watermark(event_time, f"{event_time} - INTERVAL '{seconds}' SECOND")
-        numbers = streams.from_source(
-            NumberSequenceSource(0, rows - 1),
-            WatermarkStrategy.no_watermarks(),
-            table["name"],
-            Types.LONG(),
-        )
+        numbers = sequence(streams, table["name"], rows)
         env.create_temporary_view(table["name"], env.from_data_stream(numbers, schema.build()))
         total += rows
     return env, total
 
 
+def seconds_to_discard(result: Table) -> float:
+    """The job's own run time: no JVM start, planning or cluster start."""
+    job = result.execute_insert(TableDescriptor.for_connector("blackhole").build()).get_job_client()
+    return float(job.get_job_execution_result().result().get_net_runtime()) / 1000
+
+
 def drain(name: str, scale: float, settings: Json) -> tuple[int, float]:
-    """Rows, and the job's own run time: no JVM start, planning or cluster start."""
     env, rows = prepare(name, scale, settings)
-    sink = TableDescriptor.for_connector("blackhole").build()
-    job = env.sql_query(QUERIES[name]).execute_insert(sink).get_job_client()
-    return rows, job.get_job_execution_result().result().get_net_runtime() / 1000
+    return rows, seconds_to_discard(env.sql_query(QUERIES[name]))
 
 
 def peak_resident_mb() -> int:
@@ -168,9 +178,10 @@ def peak_resident_mb() -> int:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
 
 
-def throughput(name: str, scale: float, runs: int, settings: Json) -> Json:
-    drain(name, scale * WARM_UP_SCALE, settings)
-    counts, times = zip(*(drain(name, scale, settings) for _ in range(runs)))
+def throughput(job: Callable[[float], tuple[int, float]], runs: int) -> Json:
+    """`job` takes a share of the full size, and gives its rows and seconds."""
+    job(WARM_UP_SCALE)
+    counts, times = zip(*(job(1) for _ in range(runs)))
     seconds = statistics.median(times)
     return {
         "rows": counts[0],
@@ -213,29 +224,41 @@ def checksum(name: str, scale: float, settings: Json) -> str:
     return f"{count}:{total or 0}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workload", nargs="+", choices=SPEC["workloads"], required=True)
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the row counts")
+def common_options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--runs", type=int, default=3, help="timed runs; the median is reported")
-    parser.add_argument("--checksum", action="store_true", help="add the checksum of a small, untimed run")
     parser.add_argument("--heap", default="8g")
     parser.add_argument("--conf", action="append", default=[], metavar="KEY=VALUE")
-    args = parser.parse_args()
+    return parser
 
+
+@contextmanager
+def scratch_settings(defaults: Json, args: argparse.Namespace) -> Iterator[Json]:
+    """The jobs' settings. The JVM that starts meanwhile keeps its files in a temporary directory."""
     with tempfile.TemporaryDirectory(prefix="flink_peer.") as scratch:
         os.environ["FLINK_LOG_DIR"] = scratch
         os.environ["JVM_ARGS"] = (
             f"-Xms{args.heap} -Xmx{args.heap} -XX:+UseParallelGC -XX:+UseTransparentHugePages"
             f" -Djava.io.tmpdir={scratch}"
         )
-        settings = {**SETTINGS, "execution.checkpointing.dir": Path(scratch, "state").as_uri()}
+        settings = {**defaults, "execution.checkpointing.dir": Path(scratch, "state").as_uri()}
         settings.update(each.split("=", 1) for each in args.conf)
+        yield settings
+
+
+def main() -> None:
+    parser = common_options(__doc__)
+    parser.add_argument("--workload", nargs="+", choices=SPEC["workloads"], required=True)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the row counts")
+    parser.add_argument("--checksum", action="store_true", help="add the checksum of a small, untimed run")
+    args = parser.parse_args()
+
+    with scratch_settings(SETTINGS, args) as settings:
         for name in args.workload:
             report: Json = {"engine": "flink", "workload": name, "scale": args.scale}
             if args.checksum:
                 report["checksum"] = checksum(name, sample_scale(name, args.scale), settings)
-            report |= throughput(name, args.scale, args.runs, settings)
+            report |= throughput(lambda share: drain(name, args.scale * share, settings), args.runs)
             print(json.dumps(report), flush=True)
 
 
