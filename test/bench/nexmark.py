@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import psycopg
 
@@ -22,7 +22,7 @@ from stage import TIMEOUT, Failure, compare, connect
 from tpch import seconds_of
 from workloads import Json
 
-Connection = psycopg.Connection[Any]
+Connection: TypeAlias = psycopg.Connection[Any]
 
 SCHEMA = "nexmark"
 BATCH_EVENTS = 1_000_000
@@ -161,7 +161,7 @@ def sample_checksums(labels: list[str], events: int) -> dict[str, str]:
             create_reference(db, number)
             [(rows,)] = db.execute("SELECT format(compared, 'reference') FROM nexmark_queries WHERE number = %s",
                                    [number])
-            checksums[label] = spec.checksum(db.execute(rows))
+            checksums[label] = spec.checksum(db.execute(rows, prepare=False))  # its columns change
     return checksums
 
 
