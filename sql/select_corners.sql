@@ -12,8 +12,8 @@ SET IntervalStyle = postgres;
 \set ECHO all
 \pset format unaligned
 \pset tuples_only on
-CREATE FUNCTION try(query text, options jsonb DEFAULT '{}') RETURNS text LANGUAGE sql
-    RETURN outcome(format($$SELECT streaming.create_query('q', %L, ARRAY[streaming.source('a', 'ts', '1 s')], options => %L, start => false)$$, query, options));
+CREATE FUNCTION try(query text, options jsonb DEFAULT '{}', mode text DEFAULT NULL) RETURNS text LANGUAGE sql
+    RETURN outcome(format($$SELECT streaming.create_query('q', %L, ARRAY[streaming.source('a', 'ts', '1 s')], %L, options => %L, start => false)$$, query, mode, options));
 
 -- Constant, repeated and volatile keys
 CALL check_select($$SELECT 'x' AS c, count(*) FROM a GROUP BY ROLLUP (c)$$);
@@ -47,10 +47,10 @@ CALL check_select(:'left_join' || $$b.ts BETWEEN SYMMETRIC a.ts + interval '4 s'
 CALL check_select(:'left_join' || $$NOT (b.ts < a.ts OR b.ts > a.ts + interval '4 s')$$);
 CALL check_select(:'left_join' || $$(b.ts = a.ts OR a.v > 4 AND b.ts = a.ts + interval '7 s' OR b.ts = a.ts - interval '3 s')$$);
 \set self_join 'SELECT a.id FROM a LEFT JOIN a b ON '
-SELECT try(:'self_join' || $$b.ts = a.ts OR a.k = b.k$$);
-SELECT try(:'self_join' || $$abs(extract(epoch FROM a.ts - b.ts)) > 5$$);
-SELECT try(:'self_join' || $$extract(second FROM b.ts - a.ts) < 5$$);
-SELECT try(:'self_join' || $$extract(epoch FROM b.ts - a.ts) < 'NaN'$$);
+SELECT try(:'self_join' || $$b.ts = a.ts OR a.k = b.k$$, mode => 'append');
+SELECT try(:'self_join' || $$abs(extract(epoch FROM a.ts - b.ts)) > 5$$, mode => 'append');
+SELECT try(:'self_join' || $$extract(second FROM b.ts - a.ts) < 5$$, mode => 'append');
+SELECT try(:'self_join' || $$extract(epoch FROM b.ts - a.ts) < 'NaN'$$, mode => 'append');
 
 -- Append mode is accepted only if the windows close
 CREATE VIEW pairs AS SELECT a.ts, b.ts - a.ts AS wait FROM a LEFT JOIN b USING (k);
@@ -63,7 +63,7 @@ SELECT try($$SELECT w.window_start, count(*)
                                      UNION ALL
                                      SELECT x.window_start, y.window_end FROM a, streaming.hop(ts, '20 s', '10 s') x, streaming.hop(ts, '20 s', '10 s') y) u
                    GROUP BY s, e) g, streaming.tumble(s, '10 s') w
-             GROUP BY 1$$);
+             GROUP BY 1$$, mode => 'append');
 SELECT try($$SELECT count(*) FROM (SELECT DISTINCT ON (k) * FROM (SELECT * FROM a WHERE v > 1) s) d$$, '{"dedup_within_watermark": true}');
 
 -- An event time that is an expression, through a join

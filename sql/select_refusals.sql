@@ -21,26 +21,25 @@ CREATE FUNCTION try(query text, mode text DEFAULT NULL, options jsonb DEFAULT '{
 -- Rows that are never final
 SELECT try($$SELECT count(*) FROM a GROUP BY date_trunc('minute', ts)$$, 'append');
 SELECT try($$SELECT count(*) FROM a, streaming.tumble(ts, '1 min') GROUP BY ROLLUP (window_start)$$, 'append');
-SELECT try($$SELECT a.v FROM a LEFT JOIN b ON a.k = b.k AND b.ts >= a.ts$$);
-SELECT try($$SELECT v FROM a WHERE NOT EXISTS (SELECT FROM b WHERE a.k = b.k)$$);
+SELECT try($$SELECT a.v FROM a LEFT JOIN b ON a.k = b.k AND b.ts >= a.ts$$, 'append');
+SELECT try($$SELECT v FROM a WHERE NOT EXISTS (SELECT FROM b WHERE a.k = b.k)$$, 'append');
 SELECT try($$SELECT a.v FROM a LEFT JOIN b ON b.ts = a.ts$$, 'complete');
 SELECT try($$SELECT name FROM names FULL JOIN a USING (k)$$);
 SELECT try($$SELECT name FROM names WHERE k IN (SELECT k FROM a)$$);
-SELECT try($$SELECT v FROM a WHERE v > (SELECT avg(v) FROM b)$$);
-SELECT try($$SELECT (SELECT count(*) FROM a)$$);
+SELECT try($$SELECT v FROM a WHERE v > (SELECT avg(v) FROM b)$$, 'append');
+SELECT try($$SELECT (SELECT count(*) FROM a)$$, 'append');
 SELECT try($$SELECT sum((SELECT max(v) FROM b)) FROM a$$, 'complete');
 SELECT try($$SELECT v FROM a ORDER BY ts$$);
-SELECT try($$SELECT k, count(*) FROM a GROUP BY k LIMIT 3$$);
-SELECT try($$SELECT max(n) FROM (SELECT count(*) AS n FROM a GROUP BY k) s$$);
+SELECT try($$SELECT k, count(*) FROM a GROUP BY k LIMIT 3$$, 'append');
+SELECT try($$SELECT max(n) FROM (SELECT count(*) AS n FROM a GROUP BY k) s$$, 'append');
 SELECT try($$SELECT k FROM a UNION ALL SELECT k FROM names$$);
 
 -- Not built
 SELECT try($$SELECT lag(v) OVER (ORDER BY ts) FROM a$$);
 SELECT try($$SELECT DISTINCT ON (k) * FROM a ORDER BY k, ts DESC$$);
-SELECT try($$SELECT k FROM a EXCEPT SELECT k FROM b$$);
-SELECT try($$SELECT window_end, max(n) FROM (SELECT window_end, count(*) AS n FROM a, streaming.tumble(ts, '1 s') GROUP BY 1, k) s GROUP BY 1$$, 'update');
+SELECT try($$SELECT k FROM a EXCEPT SELECT k FROM b$$, 'append');
 SELECT try($$SELECT n FROM names, LATERAL (SELECT count(*) AS n FROM a WHERE a.k = names.k) s$$);
-SELECT try($$SELECT a.v FROM a, LATERAL (SELECT FROM b WHERE b.k = a.k) s$$);
+SELECT try($$SELECT a.v FROM a, LATERAL (SELECT FROM b WHERE b.k = a.k) s$$, 'append');
 SELECT try($$WITH RECURSIVE r AS (SELECT k FROM a UNION SELECT k / 2 FROM r) TABLE r$$);
 SELECT try($$WITH r AS (SELECT random() FROM a) TABLE r UNION ALL TABLE r$$);
 SELECT try($$SELECT ctid FROM a$$);

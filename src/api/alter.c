@@ -54,6 +54,7 @@ typedef struct Alteration
 	OutputMode mode;   /* OUTPUT_DEFAULT if none is given */
 	bool sets_rejects; /* is that option given, or removed? */
 	RangeVar *rejects;
+	bool may_retract; /* could its plan take rows back, by its mode and its old options? */
 } Alteration;
 
 SQL_FUNCTION(streaming_alter_query);
@@ -416,6 +417,8 @@ apply_options(const Alteration *alteration)
 
 		plan_check_maintained(&request);
 	}
+	else if (alteration->may_retract && options_parse(definition->options).state_ttl > 0)
+		(void) definition_plan(definition, table_sources_open(definition->query, false), false); /* refuses it, if so */
 	if (provider == alteration->old_provider && OidIsValid(definition->sink) && options_parse(definition->options).foreach_batch == NULL)
 		return;
 	plan = present_plan(definition);
@@ -498,6 +501,7 @@ streaming_alter_query(PG_FUNCTION_ARGS)
 	Alteration alteration = {.definition = definition, .caller = GetUserId(), .old_provider = options_provider(definition->options)};
 	RunState state;
 
+	alteration.may_retract = output_mode_parse(definition->output_mode) == OUTPUT_UPDATE && options_parse(definition->options).state_ttl == 0;
 	read_definition_arguments(fcinfo, &alteration, reset);
 	if (!reset && !redefines(&alteration) && PG_ARGISNULL(ARG_TRIGGER) && PG_ARGISNULL(ARG_OPTIONS))
 		PG_RETURN_VOID();

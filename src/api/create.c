@@ -168,12 +168,16 @@ create_query(FunctionCallInfo fcinfo, bool materializes)
 	definition.time_zone = source_specs_time_zone(request.sources, request.nsources);
 
 	plan = plan_query(&request);
-	if (plan->retracts)
+	if (plan->maintains)
 	{
 		request.skip_errors = options.skip_errors;
 		request.keeps_rejects = options.rejects != NULL;
-		plan_check_retracting(plan, &request);
+		plan_check_maintained(&request);
 	}
+	else if (plan->retracts && options.skip_errors)
+		ereport(NOTICE,
+				errmsg("streaming query \"%s\" skips only the rows that fail before they reach state", request.name),
+				errdetail("It takes rows back, and a later step could not skip a row both when it comes and when it goes."));
 	provider_check_plan(options.provider, plan);
 	store_query(&definition, &request, plan, optional_text(fcinfo, ARG_SINK));
 	report_decisions(&request, plan);

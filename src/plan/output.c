@@ -156,26 +156,14 @@ plan_check_maintained(const PlanRequest *request)
 }
 
 static void
-refuse_with_retractions(const PlanRequest *request, const char *option, const char *detail, const char *hint)
+check_ttl_unset(const PlanRequest *request)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot use option \"%s\" for streaming query \"%s\", which takes rows back", option, request->name),
-			errdetail("%s", detail),
-			errhint("%s", hint));
-}
-
-void
-plan_check_retracting(const QueryPlan *plan, const PlanRequest *request)
-{
-	if (plan->maintains)
-		plan_check_maintained(request);
 	if (request->state_ttl > 0)
-		refuse_with_retractions(request, "state_ttl", "A row whose state was dropped could not be taken back.",
-								"Make a window of the event time part of each key, so that the watermark evicts the state.");
-	if (request->skip_errors)
-		refuse_with_retractions(request, "on_error", "A row that was skipped when it came might not be when it goes.",
-								"Leave such rows out with a WHERE or a CASE, or skip them in a query of its own, and read that one's sink.");
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot use option \"state_ttl\" for streaming query \"%s\", which takes rows back", request->name),
+				errdetail("A row whose state was dropped could not be taken back."),
+				errhint("Make a window of the event time part of each key, so that the watermark evicts the state."));
 }
 
 /* The node whose rows are all that a row-wise query reads, or NULL. */
@@ -216,7 +204,10 @@ plan_weighted_output(Planner *planner, Query *query)
 
 	plan->maintains = planner->maintains;
 	plan->retracts = true;
-	plan_check_retracting(plan, planner->request);
+	if (plan->maintains)
+		plan_check_maintained(planner->request);
+	else
+		check_ttl_unset(planner->request);
 	plan->mode = planner->request->mode == OUTPUT_DEFAULT ? OUTPUT_UPDATE : planner->request->mode;
 
 	/* A maintained query's first batch empties the sink, even if the sources have no rows. */

@@ -87,9 +87,6 @@ extern QueryPlan *plan_query(const PlanRequest *request);
 /* Raises an error for a mode or an option that a query with a retract source cannot have.  Planning does so too. */
 extern void plan_check_maintained(const PlanRequest *request);
 
-/* Likewise for any plan that takes rows back. */
-extern void plan_check_retracting(const QueryPlan *plan, const PlanRequest *request);
-
 /*
  * What the state means, as text without names or OIDs.  State may be used only
  * under the fingerprint that wrote it.  "sources" are the opened Source pointers.

@@ -37,6 +37,10 @@ care_may_help(const Execution *execution, const ErrorData *error)
 	/* The checks of stateful operators know no weights. */
 	if (plan->retracts && plan_failed_in_state(plan))
 		return false;
+
+	/* A row that was set aside when it came might not be when it goes. */
+	if (plan->retracts && execution->options.skip_errors)
+		return false;
 	if (execution->careful_batches > 0)
 		return !execution->checks_inputs && plan_failed_in_state(plan) && execution->options.skip_errors;
 

@@ -19,6 +19,7 @@ use Property::Joins    qw(stream_join stream_union window_join join_using);
 use Property::Late     qw(late_windows late_sessions late_duplicates);
 use Property::Random   qw(between chance pick some interval);
 use Property::Scope    qw(source stage select_from select_list nested filtered static_join stateless);
+use Property::Updating qw(over_updates over_updating_windows without_static_having);
 
 our @EXPORT_OK = qw(@FAMILIES);
 
@@ -183,13 +184,17 @@ sub chain
 	return stateless($case, $step->(), 1);
 }
 
-# Update mode does not let a stateful operator follow an aggregate.
+# In update mode an aggregate's rows are taken back.  No static table may follow, and a time bound evicts nothing.
 sub after_chain
 {
 	my ($case, $last_step, $depth, $mode) = @_;
+
+	$case->{no_static_tables} = $mode eq 'update';
+
 	my $query = $last_step->($case, chain($case, $depth), $mode);
 
-	return { %$query, refused => $mode eq 'update' && $case->{has_groups} };
+	$case->{keeps_state} ||= $mode eq 'update' && $case->{has_groups};
+	return $mode eq 'update' ? without_static_having($case, $query) : $query;
 }
 
 sub shuffled_pair
@@ -333,6 +338,8 @@ our @FAMILIES = (
 	[ 'chain, then windows', 1, sub { after_chain($_[0], \&windows_of, between(1, 2), pick(qw(append append append update))) } ],
 	[ 'chain, then sessions', 1, sub { after_chain($_[0], \&sessions_of, 1, pick(qw(append append append update))) } ],
 	[ 'chain, then groups', 1, sub { chance(0.5) ? groups_of($_[0], prompt_step($_[0]), 'complete') : after_chain($_[0], \&groups_of, 1, 'update') } ],
+	[ 'over updates', 0, \&over_updates ],
+	[ 'over updating windows', 1, \&over_updating_windows ],
 	[ 'never final', 1, \&never_final ],);
 
 1;

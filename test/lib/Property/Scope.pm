@@ -128,6 +128,9 @@ sub projected
 sub static_join
 {
 	my ($case, $scope) = @_;
+
+	return $scope if $case->{no_static_tables};
+
 	my $table = pick(qw(d d d u u), '(SELECT k, min(name) AS name, max(low) AS low FROM d GROUP BY k)');
 	my $d = alias($case, 'd');
 	my ($k, $s, $v) = @$scope{qw(k s v)};
@@ -164,6 +167,9 @@ sub reshaped
 {
 	my ($case, $input) = @_;
 	my $scope = nested($case, $input);
+
+	return $scope if $case->{no_static_tables};
+
 	my ($from, $t) = @$scope{qw(from alias)};
 	my $using = pick('JOIN', 'LEFT JOIN') . ' d USING (k)';
 	my ($sql, $ordered) = @{
