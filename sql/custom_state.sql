@@ -84,6 +84,8 @@ CALL start('chained', 'SELECT k, sum(item) FROM (SELECT k, unnest((echo(streamin
 CALL start('counted', 'SELECT count(*) FROM (SELECT (echo(streaming.new_rows(v))).items FROM a GROUP BY k HAVING k > ''x'') c');
 CALL start('windows', $$SELECT (echo(streaming.new_rows(n))).items
                         FROM (SELECT window_start, count(*) AS n FROM a, streaming.tumble(ts, '2 s') GROUP BY 1) w$$);
+CALL start('joined', 'SELECT l.k, (echo(streaming.new_rows(l.v * 10 + r.v))).items FROM a l JOIN a r ON r.k = l.k AND r.ts = l.ts + ''1 s'' WHERE l.v > 0 AND r.v > 0 GROUP BY 1');
+CALL start('twice', 'SELECT (echo(streaming.new_rows(n ORDER BY n))).items FROM (SELECT (total(streaming.new_rows(v), 0)).n FROM a GROUP BY k) s');
 CALL start('ticking', 'SELECT k, (ticks(streaming.new_rows(ts))).fired FROM a GROUP BY k');
 CALL start('once', 'SELECT k, (same_again(streaming.new_rows(ts))).fired FROM a GROUP BY k');
 TABLE catch_up;
@@ -92,10 +94,29 @@ TABLE hidden;
 SELECT * FROM chained ORDER BY k;
 TABLE counted;
 TABLE windows;
+TABLE joined;
+TABLE twice;
 SELECT k, array_agg(fired ORDER BY fired) FROM once GROUP BY k ORDER BY k;
 SELECT streaming.advance_watermark('ticking', 'infinity');
 TABLE catch_up;
 SELECT k, array_agg(fired ORDER BY fired) FROM ticking GROUP BY k ORDER BY k;
+TABLE drop_all;
+
+-- In update mode a key's last call replaces its row.  A row that the sink refuses is skipped.
+TRUNCATE a;
+CREATE TABLE small (k text, state bigint CHECK (state < 10));
+CALL start('last_call', :'traced', mode => 'update');
+CALL start('odd', 'SELECT (total(streaming.new_rows(v), streaming.state(0::bigint))).state FROM a GROUP BY k
+                   HAVING (total(streaming.new_rows(v), streaming.state(0::bigint))).state % 2 = 1', mode => 'update');
+SELECT count(streaming.create_query('small', 'SELECT k, (total(streaming.new_rows(v), streaming.state(0::bigint))).state FROM a GROUP BY k',
+                                    output_mode => 'update', sink => 'small', options => '{"on_error": "skip"}'));
+INSERT INTO a VALUES (at(1), 'x', 1), (at(2), 'x', 2), (at(20), 'y', 5);
+TABLE catch_up;
+SELECT * FROM last_call ORDER BY k;
+INSERT INTO a VALUES (at(21), 'x', 1), (at(21), 'y', 10);
+TABLE catch_up;
+TABLE odd;
+SELECT * FROM small ORDER BY k;
 TABLE drop_all;
 
 -- A hot key's rows come in several calls, in order; equal keys are one key.
@@ -104,7 +125,9 @@ INSERT INTO a SELECT at(25000 - i), CASE WHEN i % 2 = 0 THEN '1.0' ELSE '1.00' E
 INSERT INTO a SELECT at(i), i, 1 FROM generate_series(2, 3000) i;
 CREATE FUNCTION ends(v int[], INOUT state bigint, OUT first int, OUT last int) LANGUAGE sql RETURN (state + cardinality(v), v[1], v[cardinality(v)]);
 CALL start('hot', 'SELECT k::numeric, (ends(streaming.new_rows(v), streaming.state(0::bigint))).* FROM a GROUP BY 1');
+CALL start('hot_last', 'SELECT (ends(streaming.new_rows(v), streaming.state(0::bigint))).* FROM a GROUP BY k::numeric', mode => 'update');
 TABLE catch_up;
+SELECT state, first, last FROM hot_last WHERE state > 1;
 SELECT state, first, last FROM hot WHERE k = 1 ORDER BY state;
 SELECT count(*), sum((value -> 'state')::int) FROM streaming.read_state('hot');
 TABLE drop_all;
@@ -183,7 +206,7 @@ SELECT refusal(format('SELECT %s FROM a GROUP BY k', item)) FROM unnest(ARRAY[
     '(many(streaming.new_rows(v))).n',
     '(bad_timer(streaming.new_rows(v))).state']) item;
 SELECT refusal(replace(:'traced', 'BY k', 'BY ROLLUP (k)'));
-SELECT refusal(:'traced', mode) FROM unnest('{update, complete}'::text[]) mode;
+SELECT refusal(:'traced', 'complete');
 SELECT refusal(:'traced', source => streaming.source('a'));
 SELECT refusal(:'traced', source => streaming.source('a', changes => 'retract'));
 SELECT refusal('SELECT (echo(streaming.new_rows(v))).items FROM (SELECT v FROM a) s');

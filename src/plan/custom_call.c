@@ -136,7 +136,7 @@ check_custom_state(const Planner *planner, Query *query)
 			plan_refuse(planner, "A function that keeps custom state cannot take a row back, and the query has a retract source.",
 						"Use streaming.create_query() with sources that have changes => 'inserts'.");
 		if (planner->request->mode == OUTPUT_COMPLETE)
-			plan_refuse(planner, "Custom state has no complete result.", "Use output_mode => 'append', and streaming.read_state() to see all states.");
+			plan_refuse(planner, "Custom state has no complete result.", "Use update mode, which keeps the last result of each key.");
 		if (stream_relids(level) == NULL)
 			plan_refuse(planner, "streaming.new_rows() is in a SELECT that reads no stream.", "List its table in \"sources\".");
 	}

@@ -159,11 +159,28 @@ same_order(List *a, List *b)
 	return same;
 }
 
-/* Returns the order that the aggregates ask for, or NIL. */
+/* The order that the aggregates ask for, or NIL. */
 static List *
-add_new_rows(CustomCut *cut)
+shared_order(CustomCut *cut)
 {
 	List *order = NIL;
+	ListCell *cell;
+
+	foreach(cell, cut->aggrefs)
+	{
+		List *own = written_order(cut, lfirst(cell));
+
+		if (order != NIL && own != NIL && !same_order(order, own))
+			plan_refuse(cut->planner, "Two calls of streaming.new_rows() have different orders.", "Give them the same ORDER BY.");
+		order = own != NIL ? own : order;
+	}
+	return order;
+}
+
+/* They come last in the input, since a sort finds a column faster if none before it varies in length. */
+static void
+add_new_rows(CustomCut *cut)
+{
 	ListCell *cell;
 
 	foreach(cell, cut->aggrefs)
@@ -182,14 +199,7 @@ add_new_rows(CustomCut *cut)
 		columns->value = position_or_append(&cut->inputs, value);
 		columns->filter = filter != NULL ? position_or_append(&cut->inputs, filter) : -1;
 		cut->spec.new_rows = lappend(cut->spec.new_rows, columns);
-
-		List *own = written_order(cut, aggref);
-
-		if (order != NIL && own != NIL && !same_order(order, own))
-			plan_refuse(cut->planner, "Two calls of streaming.new_rows() have different orders.", "Give them the same ORDER BY.");
-		order = own != NIL ? own : order;
 	}
-	return order;
 }
 
 /* What could be the rows' event time, best first. */
@@ -300,7 +310,8 @@ cut_custom_state(Planner *planner, Query *query)
 	spec->call = (Expr *) map_nodes((Node *) cut.call, read_arguments, &cut);
 	foreach(cell, cut.keys)
 		spec->order = lappend(spec->order, ascending(&cut, lfirst(cell)));
-	follow_event_time(&cut, query, add_new_rows(&cut));
+	follow_event_time(&cut, query, shared_order(&cut));
+	add_new_rows(&cut);
 
 	List *targets = (List *) map_nodes((Node *) query->targetList, read_output, &cut);
 	Node *having = map_nodes(query->havingQual, read_output, &cut);

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 
 #include "plan/custom_node.h"
+#include "plan/retraction.h"
 
 typedef struct CustomNode
 {
@@ -51,12 +52,12 @@ describe_eviction(PlanNode *node, Planner *planner, const CustomSpec *spec)
 static void
 custom_build(PlanNode *node, Planner *planner, RowConsumer *output)
 {
-	const CustomSpec *spec = custom_node_spec(node);
-	Operator *op = custom_create(spec, output);
+	CustomSpec *spec = &((CustomNode *) node)->spec;
 
-	if (planner->plan->mode == OUTPUT_UPDATE && planner->plan->sink.method == SINK_APPEND)
-		plan_refuse(planner, "The rows of custom state are appended, and do not replace each other.",
-					"Use output_mode => 'append'.  For one row for each key, put SELECT DISTINCT ON (key) ... ORDER BY key, version DESC around it.");
+	spec->last_call_only = node->keyed != NULL;
+	spec->superseded = node->keyed != NULL ? node->keyed->superseded : NULL;
+
+	Operator *op = custom_create(spec, output);
 
 	/* This checks the right to call the function. */
 	(void) ExecInitExpr(expression_planner(spec->call), NULL);
@@ -65,6 +66,7 @@ custom_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	node_add_line(node, "Custom state by %s", columns_text(op->state->schemas[0].key));
 	node_add_line(node, "Call: %s", expr_text((Node *) spec->call, column_names(spec->arguments)));
 	describe_order(node, spec);
+	node_add_line(node, "Output: %s", spec->last_call_only ? "each key's last call in a batch" : "a row for each call");
 	node_add_operator(node, planner, op);
 	describe_eviction(node, planner, spec);
 	planner->plan->evicts |= custom_has_timers(spec, EVENT_TIMER);
@@ -90,4 +92,14 @@ custom_node_create(const CustomSpec *spec, PlanNode *input)
 	((CustomNode *) node)->spec = *spec;
 	node->only_inserts = true;
 	return node;
+}
+
+void
+update_by_custom_keys(const Planner *planner, Query *query)
+{
+	List *placeholders = placeholders_in((Node *) query);
+	PlanNode *node = list_length(placeholders) == 1 ? placeholder_node(planner, linitial(placeholders)) : NULL;
+
+	if (planner->request->mode == OUTPUT_UPDATE && node != NULL && node->kind == NODE_CUSTOM && is_row_wise(query))
+		node->keyed = keyed_rows_create(custom_node_spec(node)->nkeys, NO_EXPIRY);
 }

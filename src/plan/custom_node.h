@@ -25,4 +25,7 @@ extern void cut_custom_state(Planner *planner, Query *query);
 extern PlanNode *custom_node_create(const CustomSpec *spec, PlanNode *input);
 extern const CustomSpec *custom_node_spec(const PlanNode *node);
 
+/* In update mode, custom state that no other operator reads replaces its keys' rows in the sink.  For the query that cutting leaves. */
+extern void update_by_custom_keys(const Planner *planner, Query *query);
+
 #endif

@@ -99,6 +99,7 @@ plan_query(const PlanRequest *request)
 		updating.mode = OUTPUT_UPDATE;
 		return plan_query(&updating);
 	}
+	update_by_custom_keys(planner, query);
 	plan_output(planner, query);
 	if (request->screened)
 		plan->screen = screen_create();

@@ -39,6 +39,8 @@ struct Caller
 
 	Datum *values; /* of an output row */
 	bool *nulls;
+	MemoryContext held_memory;
+	bool holds_output; /* does that row wait for the key's last call? */
 };
 
 static const CurrentCall *running;
@@ -79,6 +81,7 @@ caller_begin(const CustomSpec *spec, const BatchInfo *batch, RowBuffer *output)
 		.values = palloc(spec->output->natts * sizeof(Datum)),
 		.nulls = palloc(spec->output->natts * sizeof(bool)),
 	};
+	caller->held_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming last call", ALLOCSET_SMALL_SIZES);
 	caller->context->ecxt_scantuple = MakeSingleTupleTableSlot(spec->arguments, &TTSOpsVirtual);
 	return caller;
 }
@@ -88,6 +91,7 @@ caller_end(Caller *caller)
 {
 	ExecDropSingleTupleTableSlot(caller->context->ecxt_scantuple);
 	FreeExprContext(caller->context, true);
+	MemoryContextDelete(caller->held_memory);
 	return caller->timers_fired;
 }
 
@@ -213,20 +217,38 @@ replace_key_state(Caller *caller, NullableDatum state, const Timers *timers)
 }
 
 static void
-output_result(Caller *caller)
+output_row(Caller *caller)
 {
 	MemoryContext outer = MemoryContextSwitchTo(caller->batch_memory);
-	int column = caller->spec->nkeys;
-	ListCell *cell;
 
 	copy_keys(caller, caller->values, caller->nulls);
-	foreach(cell, caller->spec->output_fields)
-	{
-		caller->values[column] = caller->fields[lfirst_int(cell)];
-		caller->nulls[column++] = caller->field_nulls[lfirst_int(cell)];
-	}
 	row_buffer_add(caller->output, caller->values, caller->nulls);
+	caller->holds_output = false;
 	MemoryContextSwitchTo(outer);
+}
+
+static void
+output_result(Caller *caller)
+{
+	const CustomSpec *spec = caller->spec;
+	MemoryContext outer = MemoryContextSwitchTo(caller->held_memory);
+	ListCell *cell;
+
+	MemoryContextReset(caller->held_memory);
+	foreach(cell, spec->output_fields)
+	{
+		int column = spec->nkeys + foreach_current_index(cell);
+		Form_pg_attribute type = TupleDescAttr(spec->output, column);
+
+		caller->values[column] = caller->fields[lfirst_int(cell)];
+		caller->nulls[column] = caller->field_nulls[lfirst_int(cell)];
+		if (spec->last_call_only && !caller->nulls[column])
+			caller->values[column] = datumCopy(caller->values[column], type->attbyval, type->attlen);
+	}
+	MemoryContextSwitchTo(outer);
+	caller->holds_output = true;
+	if (!spec->last_call_only)
+		output_row(caller);
 }
 
 /* In a careful batch it returns a data error, and changes nothing.  The error lasts until the next call. */
@@ -312,7 +334,7 @@ due_kind(const Caller *caller, const KeyState *key)
 }
 
 void
-caller_fire_timers(Caller *caller, KeyState *key)
+caller_finish_key(Caller *caller, KeyState *key)
 {
 	Timers events = key->timers[EVENT_TIMER];
 	int calls = 0;
@@ -340,4 +362,6 @@ caller_fire_timers(Caller *caller, KeyState *key)
 			set_timer_aside(caller, error);
 	}
 	caller->timers_fired += calls;
+	if (caller->holds_output)
+		output_row(caller);
 }

@@ -42,8 +42,8 @@ extern int64 caller_end(Caller *caller);
 /* "rows" have the input's columns, and may be more than a vector. */
 extern void caller_give_rows(Caller *caller, KeyState *key, const Rows *rows, RowSpan span);
 
-/* Leaves the key no timer that is due. */
-extern void caller_fire_timers(Caller *caller, KeyState *key);
+/* After its last rows, if it has any.  Fires its timers until none is due. */
+extern void caller_finish_key(Caller *caller, KeyState *key);
 
 /* NULL outside a call. */
 extern const CurrentCall *current_call(void);

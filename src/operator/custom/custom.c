@@ -29,6 +29,7 @@ typedef struct Custom
 	Carry timely;
 	KeyRows *gathered;
 	RowBuffer *output;
+	RowConsumer results; /* what that pushes to */
 	int timer_stores[TIMER_KINDS];
 	RecordType *key_type;
 	RecordType *value_types[1 + TIMER_KINDS];
@@ -70,6 +71,16 @@ custom_push(RowConsumer *self, const Rows *input)
 	if (rows->count > 0)
 		key_rows_add(custom->gathered, rows);
 	state->metrics.updates_ms += stopwatch_ms(start);
+}
+
+static void
+push_results(RowConsumer *self, const Rows *rows)
+{
+	Custom *custom = (Custom *) ((char *) self - offsetof(Custom, results));
+
+	if (custom->spec->superseded != NULL)
+		rows_push(custom->spec->superseded, &(Rows){rows->count, custom->spec->nkeys, rows->columns});
+	rows_push(custom->base.output, rows);
 }
 
 /* It points into the record. */
@@ -213,7 +224,7 @@ call_for_rows(void *arg, const KeyBlock *block)
 	{
 		caller_give_rows(custom->caller, &custom->keys[i], &block->rows, block->spans[i]);
 		if (i < keys->count - 1 || !block->last_continues)
-			caller_fire_timers(custom->caller, &custom->keys[i]);
+			caller_finish_key(custom->caller, &custom->keys[i]);
 	}
 	save_keys(custom, keys);
 }
@@ -248,7 +259,7 @@ call_for_timers(Custom *custom, TimerKind kind, Timestamp clock)
 		records_unpack(custom->key_type, items->keys.items, items->keys.count, custom->expired_keys->columns);
 		load_keys(custom, &items->keys, custom->expired_keys->columns, kind, items->values);
 		for (int i = 0; i < items->keys.count; i++)
-			caller_fire_timers(custom->caller, &custom->keys[i]);
+			caller_finish_key(custom->caller, &custom->keys[i]);
 		save_keys(custom, &items->keys);
 	}
 	state->metrics.removals_ms += stopwatch_ms(start);
@@ -310,7 +321,8 @@ custom_create(const CustomSpec *spec, RowConsumer *output)
 	custom->late = (LateRows){late_rows_select_expired, custom, spec->input, &spec->lateness, &custom->late_watermark};
 	carry_init_all(&custom->timely, spec->input->natts);
 	custom->gathered = key_rows_create(spec);
-	custom->output = row_buffer_create(spec->output, output);
+	custom->results.push = push_results;
+	custom->output = row_buffer_create(spec->output, &custom->results);
 	custom->key_type = record_type_create(schema.key, true);
 	custom->key_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming custom state", ALLOCSET_DEFAULT_SIZES);
 	custom->expired_keys = rows_create(spec->nkeys);

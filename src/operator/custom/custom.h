@@ -49,6 +49,10 @@ typedef struct CustomSpec
 	List *output_fields;
 	TupleDesc output; /* the keys, then those fields */
 	bool is_careful;  /* is each call tried in a subtransaction? */
+
+	/* For a sink that is updated by key. */
+	bool last_call_only;	 /* is only that of a key's calls in a batch output? */
+	RowConsumer *superseded; /* or NULL: gets each key before its row is output */
 } CustomSpec;
 
 static inline bool
