@@ -28,6 +28,13 @@ for my $name (sort keys %selects)
 	$node->catches_up($name, $selects{$name}, "$name before the dump");
 	$node->call('stop_query', $name);
 }
+
+# The same goes for the last rows of an aggregate that another reads.
+my $updating = 'SELECT worst, count(*) FROM (SELECT (pair).id % 7, min(m) AS worst FROM arrivals GROUP BY 1) g GROUP BY 1';
+
+$node->sql("CREATE TABLE arrivals AS SELECT * FROM moods WHERE m > 'sad'; SELECT streaming.create_query('updating', \$\$$updating\$\$)");
+$node->catches_up('updating', $updating, 'an aggregate of an aggregate before the dump');
+$node->call('stop_query', 'updating');
 $node->command_ok([ 'pg_dump', '--no-sync', '--format=custom', "--file=$dump", 'original' ], 'pg_dump');
 
 $node->new_database('restored');
@@ -39,6 +46,9 @@ for my $name (sort keys %selects)
 	$node->call('start_query', $name);
 	$node->catches_up($name, $selects{$name}, "$name after the restore");
 }
+$node->sql("INSERT INTO arrivals VALUES (0, 'sad', ('sad', 1))");
+$node->call('start_query', 'updating');
+$node->catches_up('updating', $updating, 'an aggregate of an aggregate after the restore');
 
 $node->finish;
 done_testing();
