@@ -62,6 +62,18 @@ output_row(void *arg, Bytes row, int64 weight)
 	row_buffer_add(rank->output, rank->values, rank->nulls);
 }
 
+/* How many rows the first "places" sets of ties have. */
+static int64
+dense_end(Rank *rank, int64 places, int64 total)
+{
+	RankPoint before;
+	RankPoint after = {0};
+
+	for (int64 place = 0; place < places && after.count < total; place++)
+		rank_tree_find_ties(rank->tree, after.count, &before, &after);
+	return after.count;
+}
+
 /*
  * The rows that tie with the first in the range, and those that tie with the last,
  * cut a key's rows into five stretches.  Only the number shown in each is fixed.
@@ -71,7 +83,7 @@ settle_output(Rank *rank)
 {
 	RankPoint total = rank_tree_total(rank->tree);
 	int64 first = rank->spec.first;
-	int64 end = Min(rank->spec.end, total.count);
+	int64 end = rank->spec.is_dense ? dense_end(rank, rank->spec.end, total.count) : Min(rank->spec.end, total.count);
 	RankPoint points[] = {{0}, {0}, {0}, total, total, total};
 
 	if (first < end && first > 0)

@@ -21,6 +21,15 @@ report_damaged_ranking(void)
 	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("the stored rows of a LIMIT or DISTINCT ON are damaged"), errhint_damage());
 }
 
+void
+report_unknown_ranking_format(void)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("the stored rows of a LIMIT or DISTINCT ON have an unknown format"),
+			 errhint("Use the version of the extension that wrote them, or reset the query.")));
+}
+
 static RankPage *
 page_with_room(bool is_leaf, int capacity)
 {
@@ -146,10 +155,7 @@ rank_page_read(Bytes stored, RecordType *type)
 	StringInfoData in = reader_of(stored.data, stored.length);
 
 	if (get_count(&in) != PAGE_FORMAT)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("the stored rows of a LIMIT or DISTINCT ON have an unknown format"),
-				 errhint("Use the version of the extension that wrote them, or reset the query.")));
+		report_unknown_ranking_format();
 
 	bool is_leaf = get_count(&in) != 0;
 	int64 nitems = get_count(&in);

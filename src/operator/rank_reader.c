@@ -1,5 +1,5 @@
 /*
- * A ranking's pages as columns, for people to read.
+ * A ranking's pages, and the entries of a top N, as columns, for people to read.
  */
 #include "postgres.h"
 
@@ -9,14 +9,15 @@
 #include "utils/array.h"
 #include "utils/memutils.h"
 
-#include "operator/rank.h"
 #include "operator/rank_page.h"
+#include "operator/top.h"
+#include "operator/top_entry.h"
 
 enum
 {
 	COLUMN_KEPT,
-	COLUMN_SHOWN,
 	COLUMN_ROWS,
+	COLUMN_SHOWN, /* from here on, only of pages */
 	COLUMN_PAGES,
 	PAGE_COLUMNS
 };
@@ -24,6 +25,7 @@ enum
 typedef struct RankReader
 {
 	StateReader base;
+	void (*read_value)(struct RankReader *reader, Bytes stored, Vector *cells, int row);
 	bool has_counter;
 	RecordType *key_type;
 	RecordType *row_type;
@@ -71,6 +73,21 @@ read_page(RankReader *reader, Bytes stored, Vector *cells, int row)
 	set_cell(&cells[page->is_leaf ? COLUMN_ROWS : COLUMN_PAGES], row, makeMdArrayResult(items, 1, &items->nelems, (int[]){1}, CurrentMemoryContext, false));
 }
 
+/* The rows that tie with those of an entry count here, and are shown in their chunks. */
+static void
+read_top_entry(RankReader *reader, Bytes stored, Vector *cells, int row)
+{
+	ArrayBuildState *rows = initArrayResult(RECORDOID, CurrentMemoryContext, false);
+	int64 kept = 0;
+	StringInfoData in;
+	TopItem item;
+
+	for ((void) top_entry_open(stored, &in); top_entry_next(&in, &item); kept += item.ties + 1)
+		accumArrayResult(rows, row_datum(reader, top_row_of(reader->row_type, item.stored, CurrentMemoryContext)), false, RECORDOID, CurrentMemoryContext);
+	set_cell(&cells[COLUMN_KEPT], row, Int64GetDatum(kept));
+	set_cell(&cells[COLUMN_ROWS], row, makeMdArrayResult(rows, 1, &rows->nelems, (int[]){1}, CurrentMemoryContext, false));
+}
+
 static void
 read_pages(StateReader *self, const StateEntries *entries, int column)
 {
@@ -85,12 +102,12 @@ read_pages(StateReader *self, const StateEntries *entries, int column)
 
 	MemoryContext caller = MemoryContextSwitchTo(reader->memory);
 
-	for (int i = 0; i < PAGE_COLUMNS; i++)
+	for (int i = 0; i < self->value->natts; i++)
 		memset(cells[i].nulls, true, count);
 	for (int row = 0; row < count; row++)
 	{
 		if (!reader->has_counter || DatumGetInt64(self->rows->columns[0].values[row]) != PAGE_COUNTER)
-			read_page(reader, entries->values[row], cells, row);
+			reader->read_value(reader, entries->values[row], cells, row);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -101,8 +118,8 @@ release_pages(StateReader *self)
 	MemoryContextReset(((RankReader *) self)->memory);
 }
 
-StateReader *
-rank_reader_create(const OperatorState *state, int store, TupleDesc columns)
+static RankReader *
+reader_create(const OperatorState *state, int store, TupleDesc columns, int width)
 {
 	RankReader *reader = palloc0(sizeof(RankReader));
 	TupleDesc key = state->schemas[store].key;
@@ -116,16 +133,34 @@ rank_reader_create(const OperatorState *state, int store, TupleDesc columns)
 		.store_name = state->store_names[store],
 		.schema = state->schemas[store],
 		.key = store == RANK_ROOTS ? leading_columns(columns, key->natts) : CreateTupleDescCopy(key),
-		.value = value,
-		.rows = rows_create(key->natts + PAGE_COLUMNS),
+		.value = leading_columns(value, width),
+		.rows = rows_create(key->natts + width),
 		.read = read_pages,
 		.release = release_pages,
 	};
-	reader->has_counter = store == RANK_PAGES;
 	reader->key_type = record_type_create(key, true);
 	reader->row_type = record_type_create(columns, false);
 	reader->columns = BlessTupleDesc(leading_columns(columns, columns->natts));
 	reader->unpacked = rows_create(columns->natts);
 	reader->memory = AllocSetContextCreate(CurrentMemoryContext, "streaming rank reader", ALLOCSET_DEFAULT_SIZES);
+	return reader;
+}
+
+StateReader *
+rank_reader_create(const OperatorState *state, int store, TupleDesc columns)
+{
+	RankReader *reader = reader_create(state, store, columns, PAGE_COLUMNS);
+
+	reader->read_value = read_page;
+	reader->has_counter = store == RANK_PAGES;
+	return &reader->base;
+}
+
+StateReader *
+top_reader_create(const OperatorState *state, int store, TupleDesc columns)
+{
+	RankReader *reader = reader_create(state, store, columns, COLUMN_SHOWN);
+
+	reader->read_value = read_top_entry;
 	return &reader->base;
 }

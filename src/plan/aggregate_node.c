@@ -235,7 +235,7 @@ static const PlanNodeMethods aggregate_methods = {aggregate_build, aggregate_fin
 static const PlanNodeMethods weighted_methods = {weighted_aggregate_build, weighted_fingerprint};
 
 /* Failing a time, a date will do.  Its groups stay open for the whole day, as those of a window would. */
-static Expiry
+Expiry
 expiry_of_time_or_date(const TimeBound *times, int nkeys)
 {
 	Expiry expiry = expiry_among(times, nkeys);
@@ -271,25 +271,22 @@ expiry_of_keys(const AggregateNode *aggregate, const PlanNode *input)
 }
 
 /* Groups come out as the watermark passes the evicting key, and its window's other bound with it. */
-static void
-follow_keys(AggregateNode *aggregate, const PlanNode *input)
+Expiry
+follow_expiry(PlanNode *node, const PlanNode *input, int ncolumns, Expiry expiry)
 {
-	aggregate->expiry = expiry_of_keys(aggregate, input);
-	for (int key = 0; key < aggregate->nkeys && aggregate->expiry.column >= 0; key++)
+	if (expiry.column < 0)
+		return expiry;
+	for (int i = 0; i < ncolumns; i++)
 	{
-		if (key == aggregate->expiry.column || is_other_bound(&input->times[key], &input->times[aggregate->expiry.column]))
-			aggregate->node.times[key] = input->times[key];
+		if (i == expiry.column || is_other_bound(&input->times[i], &input->times[expiry.column]))
+			node->times[i] = input->times[i];
 	}
-	if (aggregate->expiry.of_date)
-		aggregate->node.times[aggregate->expiry.column].lag = aggregate->expiry.lag;
-
-	const WindowShape *calendar = aggregate->expiry.column >= 0 ? input->times[aggregate->expiry.column].calendar : NULL;
-
-	if (calendar != NULL)
-	{
-		aggregate->expiry.calendar = calendar;
-		aggregate->expiry.lag -= calendar_longest(calendar);
-	}
+	if (expiry.of_date)
+		node->times[expiry.column].lag = expiry.lag;
+	expiry.calendar = input->times[expiry.column].calendar;
+	if (expiry.calendar != NULL)
+		expiry.lag -= calendar_longest(expiry.calendar);
+	return expiry;
 }
 
 /* A session can be any length, so the watermark says nothing of its start. */
@@ -332,7 +329,7 @@ aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggref
 	else if (by_session)
 		follow_session_end(aggregate, input);
 	else
-		follow_keys(aggregate, input);
+		aggregate->expiry = follow_expiry(&aggregate->node, input, nkeys, expiry_of_keys(aggregate, input));
 	aggregate->all_groups_close = aggregate->expiry.column >= 0;
 	foreach(cell, grouping_sets)
 	{

@@ -16,8 +16,10 @@
 
 #include "plan/join_tree.h"
 #include "plan/over_node.h"
+#include "plan/rank_filter.h"
 #include "plan/rank_node.h"
 #include "plan/retraction.h"
+#include "plan/top_cut.h"
 #include "vector/expression.h"
 
 /* A condition can double in size with each subquery that it is copied into. */
@@ -198,6 +200,7 @@ cut_subqueries(Planner *planner, Query *query)
 	ListCell *cell;
 
 	check_stack_depth();
+	note_rank_filters(planner, query);
 	foreach(cell, query->rtable)
 	{
 		RangeTblEntry *rte = lfirst(cell);
@@ -256,21 +259,20 @@ cut_query(Planner *planner, Query *query)
 			return;
 	}
 	check_no_stream_sublinks(planner, query);
+	cut_top_n(planner, query);
 	if (cut_over_changes(planner, query))
 		return;
 	if (query->hasWindowFuncs)
 		plan_refuse(planner, "Window functions (OVER) over a stream are not supported yet.",
 					"Over the result of an aggregate they work with output_mode => 'complete'.");
-	if (query->sortClause != NIL && query->hasDistinctOn)
-		plan_refuse(planner, "DISTINCT ON with an ORDER BY is not supported yet.",
-					"Without the ORDER BY, the first row to arrive wins.");
-	if (query->sortClause != NIL)
-		plan_refuse(planner, "ORDER BY sorts rows that later ones can always precede.",
-					"Remove it, and sort when you read the sink.  The result of an aggregate can be sorted and limited with output_mode => 'complete'.");
+	cut_sorted_distinct(planner, query);
+	if (cut_over_changes(planner, query))
+		return;
 	if (query->distinctClause != NIL)
 	{
 		require_final_input(planner, query, "DISTINCT");
 		cut_dedup(planner, query, planner->request->dedup_within_watermark);
 	}
+	cut_sorted_limit(planner, query);
 	cut_limit(planner, query);
 }

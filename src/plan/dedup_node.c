@@ -123,6 +123,18 @@ dedup_spec(const Planner *planner, const PlanNode *input, int nkeys, bool within
 	return spec;
 }
 
+PlanNode *
+dedup_node_create(Planner *planner, PlanNode *input, int nkeys, bool within_watermark)
+{
+	PlanNode *node = node_create(sizeof(DedupNode), NODE_DEDUP, &dedup_methods, input->columns, list_make1(input));
+
+	((DedupNode *) node)->spec = dedup_spec(planner, input, nkeys, within_watermark);
+	node->times = input->times;
+	planner->dedups_within_watermark |= within_watermark;
+	planner->keeps_order |= input->columns->natts > nkeys;
+	return node;
+}
+
 /* Keys expire by a timestamp, so a date that follows the watermark gets its midnight as a further key. */
 static List *
 with_times_of_dates(const Planner *planner, Query *query, List *keys)
@@ -156,13 +168,7 @@ cut_dedup(Planner *planner, Query *query, bool within_watermark)
 	if (time != NULL)
 		position_or_append(&exprs, time);
 
-	PlanNode *input = fragment_node_create(planner, extract_rows(query, exprs), false);
-	PlanNode *node = node_create(sizeof(DedupNode), NODE_DEDUP, &dedup_methods, input->columns, list_make1(input));
-
-	((DedupNode *) node)->spec = dedup_spec(planner, input, nkeys, within_watermark);
-	node->times = input->times;
-	planner->dedups_within_watermark |= within_watermark;
-	planner->keeps_order |= list_length(exprs) > nkeys;
+	PlanNode *node = dedup_node_create(planner, fragment_node_create(planner, extract_rows(query, exprs), false), nkeys, within_watermark);
 
 	query->distinctClause = NIL;
 	query->hasDistinctOn = false;

@@ -15,6 +15,8 @@
 #include "plan/heritage.h"
 #include "plan/join_node.h"
 #include "plan/meaning.h"
+#include "plan/rank_node.h"
+#include "plan/top_node.h"
 
 /* An operator of one of the plans. */
 typedef struct Version
@@ -308,6 +310,33 @@ compare_custom_states(Comparison *comparison)
 }
 
 static List *
+top_order(const Version *version)
+{
+	const RankSpec *rank = &top_node_spec(version->node)->rank;
+	List *order = list_make2(makeInteger(rank->nkeys), makeInteger(rank->with_ties + rank->is_dense));
+
+	order = list_concat(order, list_make2(makeInteger((int) rank->first), makeInteger((int) rank->end)));
+	for (int i = 0; i < rank->nsorts; i++)
+		order = lappend(order, list_make3_oid(rank->sorts[i].column, rank->sorts[i].sortop, rank->sorts[i].nulls_first));
+	return order;
+}
+
+static void
+compare_tops(Comparison *comparison)
+{
+	const TopSpec *before = top_node_spec(comparison->before.node);
+	const TopSpec *after = top_node_spec(comparison->after.node);
+
+	if (!equal(top_order(&comparison->before), top_order(&comparison->after)))
+		refuse_change(comparison, "the ranking", rank_heading(&before->rank), rank_heading(&after->rank));
+	require_equal(comparison, "the columns that a ranking keeps", input_columns(&comparison->before, 0, 0, before->rank.columns->natts),
+				  input_columns(&comparison->after, 0, 0, after->rank.columns->natts));
+	compare_expiry(comparison, 0, before->expiry, after->expiry);
+	for (int store = 0; store < comparison->after.node->state->nstores; store++)
+		inherit_store(comparison, store, store);
+}
+
+static List *
 join_keys(const Version *version)
 {
 	const JoinSpec *spec = join_node_spec(version->node);
@@ -389,6 +418,8 @@ operators_text(const Version *version)
 			text = joined(text, psprintf("%s JOIN of streams", asc_toupper(join_name(join_node_type(node)), strlen(join_name(join_node_type(node))))));
 		else if (node->kind == NODE_CUSTOM)
 			text = joined(text, "custom state");
+		else if (node->kind == NODE_TOP)
+			text = joined(text, "ranking");
 		else if (node->kind == NODE_AGGREGATE)
 			text = joined(text, ((const AggregateNode *) node)->by_session ? "session window" : "GROUP BY");
 		else
@@ -432,6 +463,8 @@ compare_operators(Comparison *comparison)
 			compare_aggregates(comparison);
 		else if (comparison->after.node->kind == NODE_CUSTOM)
 			compare_custom_states(comparison);
+		else if (comparison->after.node->kind == NODE_TOP)
+			compare_tops(comparison);
 		else if (comparison->after.node->kind == NODE_DEDUP)
 			compare_dedups(comparison);
 		else

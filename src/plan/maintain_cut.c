@@ -9,6 +9,7 @@
 #include "plan/join_tree.h"
 #include "plan/over_node.h"
 #include "plan/rank_node.h"
+#include "plan/top_cut.h"
 
 void
 cut_maintained_query(Planner *planner, Query *query)
@@ -29,6 +30,7 @@ cut_maintained_query(Planner *planner, Query *query)
 		cut_aggregate(planner, query);
 	}
 	check_no_stream_sublinks(planner, query);
+	cut_top_n(planner, query);
 	cut_window_functions(planner, query);
 	cut_distinct_and_limit(planner, query);
 }

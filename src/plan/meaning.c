@@ -71,7 +71,7 @@ static Node *resolve(Node *node, void *context);
 static List *
 operators_under(const PlanNode *node)
 {
-	bool counts = node->kind == NODE_AGGREGATE || node->kind == NODE_CUSTOM || node->kind == NODE_DEDUP || node->kind == NODE_JOIN;
+	bool counts = node->kind == NODE_AGGREGATE || node->kind == NODE_CUSTOM || node->kind == NODE_DEDUP || node->kind == NODE_JOIN || node->kind == NODE_TOP;
 	List *operators = counts ? list_make1(unconstify(PlanNode *, node)) : NIL;
 	ListCell *cell;
 
@@ -455,6 +455,11 @@ meaning_of_column(Meanings *meanings, const PlanNode *node, int column)
 			break;
 		case NODE_UNION:
 			meaning = union_column(meanings, node, column);
+			break;
+		case NODE_TOP:
+			if (column < ((const PlanNode *) linitial(node->inputs))->columns->natts)
+				return meaning_of_column(meanings, linitial(node->inputs), column);
+			meaning = derived_leaf(meanings, node, column, list_make1(operator_number(meanings, node)), NULL);
 			break;
 		case NODE_DEDUP:
 		case NODE_LIMIT:

@@ -72,7 +72,7 @@ write_by_key(Planner *planner, Query *query, const PlanNode *input, int nkeys)
 	/* Before the keys are added, which must not become fields of a whole row. */
 	expand_whole_rows(query);
 	sink->method = SINK_BY_KEY;
-	sink->one_row_per_key = !counts.may_repeat;
+	sink->one_row_per_key = !counts.may_repeat && (input->keyed == NULL || !input->keyed->has_several);
 	sink->nkeys = nkeys;
 	sink->keys = palloc(nkeys * sizeof(int));
 	for (int key = 0; key < nkeys; key++)
@@ -181,7 +181,7 @@ key_count(const PlanNode *node)
 {
 	if (node != NULL && node->kind == NODE_AGGREGATE)
 		return ((const AggregateNode *) node)->nkeys;
-	return node != NULL && node->keyed != NULL ? node->keyed->nkeys : -1;
+	return node != NULL && node->keyed != NULL && !node->keyed->has_several ? node->keyed->nkeys : -1;
 }
 
 bool
@@ -229,9 +229,21 @@ plan_weighted_output(Planner *planner, Query *query)
 		sink->keys[key] = key;
 }
 
+/* Rows that are computed anew in each batch could not be taken back. */
+static bool
+prefers_weights(const Planner *planner, Query *query)
+{
+	const PlanNode *input = only_input(planner, query);
+
+	return input != NULL && input->keyed != NULL && input->keyed->has_many && !varies_between_batches((Node *) query, NULL) &&
+		   !contain_volatile_functions((Node *) query);
+}
+
 void
 plan_output(Planner *planner, Query *query)
 {
+	if (prefers_weights(planner, query))
+		ask_for_retractions(planner, query);
 	if (planner->maintains || reads_weighted_rows(planner, query))
 	{
 		plan_weighted_output(planner, query);

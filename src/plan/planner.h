@@ -75,6 +75,7 @@ typedef struct Planner
 	bool reads_final_groups; /* does an operator take an aggregate's closed windows? */
 	bool keeps_order;		 /* does an operator prefer the rows that arrive first? */
 	bool dedups_within_watermark;
+	List *rank_conditions;	 /* see rank_filter.h */
 	List *steps;			 /* all PlanStep pointers, by number */
 	PlanStep **source_steps; /* for each source, however often it is used */
 	List *operator_meters;	 /* for each of the plan's operators */
@@ -104,6 +105,7 @@ typedef enum PlanNodeKind
 	NODE_LIMIT,
 	NODE_CUSTOM,
 	NODE_RANK,
+	NODE_TOP,
 	NODE_REPEAT,
 	NODE_RETRACTOR,
 	NODE_OVER
@@ -250,9 +252,14 @@ extern PlanNode *fragment_node_create(Planner *planner, Query *query, bool whole
 
 /* aggregate_node.c, aggregate_cut.c */
 extern AggregateNode *aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggrefs, List *grouping_sets, bool by_session);
+extern Expiry expiry_of_time_or_date(const TimeBound *times, int nkeys);
+
+/* For a node whose rows come out by "expiry": gives times to those of its first columns that follow it.  Returns the expiry to use. */
+extern Expiry follow_expiry(PlanNode *node, const PlanNode *input, int ncolumns, Expiry expiry);
 extern void cut_aggregate(Planner *planner, Query *query);
 
 /* dedup_node.c, join_cut.c, union_node.c, limit_node.c */
+extern PlanNode *dedup_node_create(Planner *planner, PlanNode *input, int nkeys, bool within_watermark);
 extern void cut_dedup(Planner *planner, Query *query, bool within_watermark);
 extern void cut_join(Planner *planner, Query *query);
 extern void cut_union(Planner *planner, Query *query);

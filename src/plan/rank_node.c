@@ -39,15 +39,15 @@ sort_text(const RankSpec *spec, SortColumn sort)
 	return psprintf("%s USING %s NULLS %s", name, get_opname(sort.sortop), sort.nulls_first ? "FIRST" : "LAST");
 }
 
-static char *
-heading_of(const RankSpec *spec)
+char *
+rank_heading(const RankSpec *spec)
 {
 	StringInfoData text;
 
 	initStringInfo(&text);
 	appendStringInfo(&text, "Top %s", spec->end == RANK_NO_END ? "all" : psprintf(INT64_FORMAT, spec->end - spec->first));
 	if (spec->with_ties)
-		appendStringInfoString(&text, " with ties");
+		appendStringInfoString(&text, spec->is_dense ? " values with ties" : " with ties");
 	if (spec->first > 0)
 		appendStringInfo(&text, " offset " INT64_FORMAT, spec->first);
 	if (spec->nkeys > 0)
@@ -62,16 +62,14 @@ rank_build(PlanNode *node, Planner *planner, RowConsumer *output)
 {
 	Operator *op = rank_create(rank_node_spec(node), output);
 
-	node_add_line(node, "%s", heading_of(rank_node_spec(node)));
+	node_add_line(node, "%s", rank_heading(rank_node_spec(node)));
 	build_over_all_rows(node, planner, op, rank_node_spec(node)->expiry, "The ranking");
 }
 
-static void
-rank_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+void
+fingerprint_add_rank(Fingerprint *fingerprint, const RankSpec *spec)
 {
-	const RankSpec *spec = rank_node_spec(node);
-
-	fingerprint_add(fingerprint, "rank of %d keys from " INT64_FORMAT " to " INT64_FORMAT " ties %d", spec->nkeys, spec->first, spec->end, spec->with_ties);
+	fingerprint_add(fingerprint, "rank of %d keys from " INT64_FORMAT " to " INT64_FORMAT " ties %d", spec->nkeys, spec->first, spec->end, spec->with_ties + spec->is_dense);
 	for (int i = 0; i < spec->nsorts; i++)
 	{
 		SortColumn sort = spec->sorts[i];
@@ -81,6 +79,12 @@ rank_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 		if (OidIsValid(collation))
 			fingerprint_add(fingerprint, "%s", collation < FirstNormalObjectId ? get_collation_name(collation) : "collation");
 	}
+}
+
+static void
+rank_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
+{
+	fingerprint_add_rank(fingerprint, rank_node_spec(node));
 }
 
 static const PlanNodeMethods rank_methods = {rank_build, rank_fingerprint};
@@ -108,11 +112,13 @@ check_sortable_key(const Planner *planner, const SortGroupClause *key, Node *exp
 
 /* The query goes on to select from the ranking, with its junk entries, which a later LIMIT may sort by. */
 static void
-cut_ranking(Planner *planner, Query *query, List *keys, RankSpec spec)
+cut_ranking(Planner *planner, Query *query, List *keys, const char *what, RankSpec spec)
 {
-	List *exprs = without_repeats(keys);
+	List *exprs = without_repeats(get_sortgrouplist_exprs(keys, query->targetList));
 	ListCell *cell;
 
+	foreach(cell, keys)
+		check_sortable_key(planner, lfirst(cell), get_sortgroupclause_expr(lfirst(cell), query->targetList), what);
 	spec.nkeys = list_length(exprs);
 	spec.sorts = palloc(list_length(query->sortClause) * sizeof(SortColumn));
 	foreach(cell, query->targetList)
@@ -135,22 +141,16 @@ cut_ranking(Planner *planner, Query *query, List *keys, RankSpec spec)
 	replace_from_clause(query, node_placeholder(planner, rank_node_create(input, spec)), NULL);
 }
 
-static void
-cut_distinct_on(Planner *planner, Query *query)
+void
+check_sorted_distinct(const Planner *planner, const Query *query)
 {
-	ListCell *cell;
-
-	foreach(cell, query->distinctClause)
-		check_sortable_key(planner, lfirst(cell), get_sortgroupclause_expr(lfirst(cell), query->targetList), "DISTINCT ON");
-
 	/* PostgreSQL calls those before or after it picks the rows, as its plan happens to be. */
 	if (query->hasTargetSRFs && query->sortClause != NIL)
 		plan_refuse(planner, "It has DISTINCT ON, ORDER BY and a set-returning function in one select list.", "Move the function to FROM, or to an outer query.");
-	cut_ranking(planner, query, get_sortgrouplist_exprs(query->distinctClause, query->targetList), (RankSpec){.end = 1});
 }
 
 /* A table has no order, so sorting alone has no effect, unless it repeats rows. */
-static void
+void
 drop_order(const Planner *planner, Query *query)
 {
 	if (expression_returns_set((Node *) list_copy_tail(query->targetList, count_nonjunk_tlist_entries(query->targetList))))
@@ -161,7 +161,7 @@ drop_order(const Planner *planner, Query *query)
 }
 
 /* Entries that only a GROUP BY or a window needed would widen the rows that are kept. */
-static void
+void
 drop_spent_entries(Query *query)
 {
 	List *clauses = list_concat_copy(query->sortClause, query->distinctClause);
@@ -191,8 +191,8 @@ limit_for_each(Query *query, List *keys)
 	query->sortClause = list_concat_copy(keys, query->sortClause);
 }
 
-static List *
-limit_keys(const Planner *planner, Query *query)
+List *
+limit_keys(const Query *query)
 {
 	List *keys = NIL;
 	ListCell *cell;
@@ -201,8 +201,7 @@ limit_keys(const Planner *planner, Query *query)
 	{
 		if (OidIsValid(lfirst_node(SortGroupClause, cell)->sortop))
 			break;
-		keys = lappend(keys, get_sortgroupclause_expr(lfirst(cell), query->targetList));
-		check_sortable_key(planner, lfirst(cell), llast(keys), "correlated LIMIT");
+		keys = lappend(keys, lfirst(cell));
 	}
 	return keys;
 }
@@ -215,7 +214,10 @@ cut_distinct_and_limit(Planner *planner, Query *query)
 	{
 		check_uncorrelated(planner, query, "DISTINCT");
 		if (query->hasDistinctOn)
-			cut_distinct_on(planner, query);
+		{
+			check_sorted_distinct(planner, query);
+			cut_ranking(planner, query, query->distinctClause, "DISTINCT ON", (RankSpec){.end = 1});
+		}
 		else
 		{
 			query->groupClause = query->distinctClause;
@@ -232,7 +234,7 @@ cut_distinct_and_limit(Planner *planner, Query *query)
 	if (range.first > 0 || range.end != RANK_NO_END)
 	{
 		check_uncorrelated(planner, query, "LIMIT or OFFSET");
-		cut_ranking(planner, query, limit_keys(planner, query), (RankSpec){.first = range.first, .end = range.end, .with_ties = with_ties});
+		cut_ranking(planner, query, limit_keys(query), "correlated LIMIT", (RankSpec){.first = range.first, .end = range.end, .with_ties = with_ties});
 	}
 	drop_order(planner, query);
 }

@@ -14,6 +14,7 @@
 #include "plan/custom_node.h"
 #include "plan/join_node.h"
 #include "plan/readers.h"
+#include "plan/top_node.h"
 #include "plan/weighted_aggregate.h"
 
 static char *
@@ -95,6 +96,8 @@ columns_as_selected(const Planner *planner, const PlanNode *node, const PlanNode
 	/* These pass their input's columns on, and their own select lists come after them. */
 	if (reader->kind == NODE_DEDUP || reader->kind == NODE_LIMIT || reader->kind == NODE_RANK || reader->kind == NODE_RETRACTOR)
 		return reader_columns;
+	if (reader->kind == NODE_TOP)
+		return leading_columns(reader_columns, node->columns->natts);
 	if (reader->kind != NODE_FRAGMENT)
 		return columns;
 	foreach(level, all_queries(((const FragmentNode *) reader)->query))
@@ -158,6 +161,18 @@ side_reader(const PlanNode *node, int side)
 }
 
 static List *
+top_readers(const PlanNode *node, TupleDesc columns)
+{
+	TupleDesc stored = leading_columns(columns, top_node_spec(node)->rank.columns->natts);
+	List *readers = NIL;
+
+	make_names_distinct(stored);
+	for (int store = 0; store < node->state->nstores; store++)
+		readers = lappend(readers, top_reader_create(node->state, store, stored));
+	return readers;
+}
+
+static List *
 readers_of(const PlanNode *node, TupleDesc columns)
 {
 	StateReader *reader;
@@ -174,6 +189,8 @@ readers_of(const PlanNode *node, TupleDesc columns)
 			return custom_readers(node->state);
 		case NODE_LIMIT:
 			return list_make1(limit_reader_create(node->state));
+		case NODE_TOP:
+			return top_readers(node, columns);
 		case NODE_RANK:
 			columns = CreateTupleDescCopy(columns);
 			make_names_distinct(columns);

@@ -16,6 +16,8 @@ typedef struct KeyedRows
 	int nkeys;
 	Expiry expiry;			 /* when a key gets no more rows */
 	bool can_retract;		 /* can the node itself give weights, if it is made "weighted"? */
+	bool has_several;		 /* can a key have several rows?  All are then output when any changes. */
+	bool has_many;			 /* so many that the sink had better get weights? */
 	RowConsumer *superseded; /* if set when the node is built: gets each key that changes */
 } KeyedRows;
 

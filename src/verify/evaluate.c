@@ -299,7 +299,8 @@ evaluate(Verification *verification, const PlanNode *node)
 		case NODE_OVER:
 			return evaluate_over(verification, node, evaluate(verification, linitial(node->inputs)));
 		case NODE_RANK:
-			break; /* a maintained query is not run by its nodes */
+		case NODE_TOP:
+			return evaluate_ranking(verification, node, evaluate(verification, linitial(node->inputs)));
 	}
 	elog(ERROR, "unknown kind of plan node %d", node->kind);
 }

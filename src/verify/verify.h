@@ -78,6 +78,9 @@ extern WorkTable *without_failing_rows(Verification *verification, WorkTable *ta
 /* grouping.c */
 extern NodeResult evaluate_aggregate(Verification *verification, const AggregateNode *aggregate, NodeResult input);
 
+/* ranking.c */
+extern NodeResult evaluate_ranking(Verification *verification, const PlanNode *node, NodeResult input);
+
 /* The condition in SQL under which the watermark has expired a row, of these columns. */
 extern char *sql_expired(const Verification *verification, const Expiry *expiry, TupleDesc columns, const char *prefix, List **exprs);
 
