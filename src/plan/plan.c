@@ -9,6 +9,7 @@
 #include "plan/join_tree.h"
 #include "plan/retraction.h"
 #include "plan/subquery.h"
+#include "plan/subquery_order.h"
 
 static void
 output_write(RowConsumer *self, const Rows *rows)
@@ -81,6 +82,8 @@ cut_select(Planner *planner)
 		require_update_mode(planner);
 		subqueries_to_joins(planner, query);
 	}
+	else if (planner->request->mode != OUTPUT_COMPLETE)
+		take_subquery_orders(query);
 	cut_query(planner, query);
 	return query;
 }

@@ -467,17 +467,9 @@ separate_sources(Planner *planner, Query *query)
 void
 subqueries_to_joins(Planner *planner, Query *query)
 {
-	List *levels = all_queries(query);
 	int selects = 0;
 
-	/* From the inside, since these copy the subqueries of a level. */
-	for (int i = list_length(levels) - 1; i >= 0; i--)
-	{
-		if (!reads_stream(list_nth(levels, i)))
-			continue;
-		inline_grouping_keys(list_nth(levels, i));
-		take_subquery_order(list_nth(levels, i));
-	}
+	take_subquery_orders(query);
 	rewrite_query(planner, query, &selects);
 	separate_sources(planner, query);
 }

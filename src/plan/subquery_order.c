@@ -200,7 +200,7 @@ order_window(Query *query, WindowFunc *call, InputOrder order)
 	add_order(order, &window->orderClause, &query->targetList);
 }
 
-void
+static void
 take_subquery_order(Query *query)
 {
 	bool picks_rows = could_pass_order_on(query) && (query->limitCount != NULL || query->limitOffset != NULL || query->hasDistinctOn);
@@ -217,5 +217,20 @@ take_subquery_order(Query *query)
 			add_order(order, &lfirst_node(Aggref, cell)->aggorder, &lfirst_node(Aggref, cell)->args);
 		else
 			order_window(query, lfirst(cell), order);
+	}
+}
+
+void
+take_subquery_orders(Query *query)
+{
+	List *levels = all_queries(query);
+
+	/* From the inside, since these copy the subqueries of a level. */
+	for (int i = list_length(levels) - 1; i >= 0; i--)
+	{
+		if (!reads_stream(list_nth(levels, i)))
+			continue;
+		inline_grouping_keys(list_nth(levels, i));
+		take_subquery_order(list_nth(levels, i));
 	}
 }

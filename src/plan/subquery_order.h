@@ -1,5 +1,5 @@
 /*
- * The order of a sorted subquery, in a maintained query.
+ * The order of a sorted subquery, whose rows reach the next step in no order.
  */
 #ifndef STREAMING_SUBQUERY_ORDER_H
 #define STREAMING_SUBQUERY_ORDER_H
@@ -7,10 +7,10 @@
 #include "nodes/parsenodes.h"
 
 /*
- * If a query's only FROM item is a sorted subquery, gives that order to the parts of
- * the query that depend on one and state none.  The subquery must not be cut yet.
+ * Where a SELECT's only FROM item is a sorted subquery, gives that order to the parts of
+ * the SELECT that depend on one and state none.  Nothing must be cut yet.
  */
-extern void take_subquery_order(Query *query);
+extern void take_subquery_orders(Query *query);
 
 /* Gives that order to the query itself, if it has none and would keep it. */
 extern void pass_order_on(Query *query);
