@@ -142,5 +142,17 @@ SELECT try('SELECT a.v FROM a LEFT JOIN b ON a.k = b.k AND a.v + b.v > random()'
 SELECT try('SELECT sum(n * random()) OVER (PARTITION BY k) FROM ' || :'counts');
 SELECT try('SELECT DISTINCT n FROM ' || :'counts' || ' ORDER BY n');
 
+-- Nor may what a later step computes.
+CREATE TYPE size AS ENUM ('small', 'big');
+CALL run($$SELECT size::text, count(*) FROM (SELECT CASE count(*) WHEN 1 THEN size 'small' ELSE size 'big' END AS size FROM a GROUP BY k) c GROUP BY 1$$);
+INSERT INTO a VALUES (at(1), 1);
+:catch_up
+SET client_min_messages = warning;
+ALTER TYPE size RENAME VALUE 'small' TO 'tiny';
+SET client_min_messages = error;
+SELECT FROM streaming.alter_query('q', reset => true);
+:catch_up
+TABLE q;
+
 SELECT FROM streaming.drop_query('q');
 DROP SCHEMA update_mode CASCADE;

@@ -1,6 +1,6 @@
 /*
- * An event trigger for DDL that changes what a maintained query makes of rows
- * that have not changed.  Its sink and state then hold results that it could
+ * An event trigger for DDL that changes what a query that takes rows back makes of
+ * rows that have not changed.  Its sink and state then hold results that it could
  * not take back, so it needs a reset.
  *
  * Replaced views and functions are left to the fingerprint, since they can be put back.
@@ -21,6 +21,7 @@
 #include "catalog/give_up.h"
 #include "catalog/source.h"
 #include "catalog/uses.h"
+#include "plan/fingerprint.h"
 #include "runtime/compat.h"
 #include "runtime/event.h"
 #include "source/table_source.h"
@@ -30,27 +31,33 @@ SQL_FUNCTION(streaming_guard_meaning);
 typedef enum Change
 {
 	CHANGE_OF_NAMES,
-	CHANGE_OF_VALUES
+	CHANGE_OF_VALUES,
+	CHANGE_OF_SOURCE_ROWS /* which matters only if those are taken back */
 } Change;
 
-/* Definition pointers, for those that have not given up. */
+/* Definition pointers, for those that the change can concern and that have not given up. */
 static List *
-maintained_queries(void)
+retracting_queries(Change change)
 {
 	List *numbers = NIL;
+	List *maintained = NIL;
 	List *queries = NIL;
 	ListCell *cell;
 
 	foreach(cell, source_entries())
 	{
-		if (((SourceEntry *) lfirst(cell))->retracts)
-			numbers = list_append_unique_int(numbers, ((SourceEntry *) lfirst(cell))->query);
+		const SourceEntry *entry = lfirst(cell);
+
+		if (entry->retracts)
+			maintained = lappend_int(maintained, entry->query);
+		if (entry->retracts || change != CHANGE_OF_SOURCE_ROWS)
+			numbers = list_append_unique_int(numbers, entry->query);
 	}
 	foreach(cell, list_difference_int(numbers, numbers != NIL ? give_up_list() : NIL))
 	{
 		Definition *query = definition_read(lfirst_int(cell));
 
-		if (query != NULL)
+		if (query != NULL && (list_member_int(maintained, query->query) || (query->fingerprint != NULL && fingerprint_is_updating(query->fingerprint))))
 			queries = lappend(queries, query);
 	}
 	return queries;
@@ -62,7 +69,7 @@ give_up_users(Oid class, Oid id, int32 column, Change change)
 	ObjectAddress object = {class, id, column};
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(id) ? maintained_queries() : NIL)
+	foreach(cell, OidIsValid(id) ? retracting_queries(change) : NIL)
 	{
 		const Definition *query = lfirst(cell);
 		QueryUses uses = query_uses(query);
@@ -85,7 +92,7 @@ table_and_children(const RangeVar *name)
 {
 	Oid relid = RangeVarGetRelid(name, NoLock, true);
 
-	return OidIsValid(relid) && maintained_queries() != NIL ? find_all_inheritors(relid, NoLock, NULL) : NIL;
+	return OidIsValid(relid) && retracting_queries(CHANGE_OF_VALUES) != NIL ? find_all_inheritors(relid, NoLock, NULL) : NIL;
 }
 
 static void
@@ -117,7 +124,7 @@ expression_changed(const RangeVar *name, const char *column)
 	foreach(cell, tables != NIL ? list_concat(tables, partition_ancestors(linitial_oid(tables))) : NIL)
 	{
 		if (get_attnum(lfirst_oid(cell), column) > 0)
-			give_up_users(RelationRelationId, lfirst_oid(cell), get_attnum(lfirst_oid(cell), column), CHANGE_OF_VALUES);
+			give_up_users(RelationRelationId, lfirst_oid(cell), get_attnum(lfirst_oid(cell), column), CHANGE_OF_SOURCE_ROWS);
 	}
 }
 #endif

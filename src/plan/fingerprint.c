@@ -25,6 +25,7 @@
 #include "plan/window_call.h"
 
 #define FORMAT "3"
+#define UPDATING "updating"
 
 struct Fingerprint
 {
@@ -311,6 +312,8 @@ plan_fingerprint(const QueryPlan *plan, List *sources)
 	check_captured(plan, sources);
 	initStringInfo(&fingerprint.text);
 	fingerprint_add(&fingerprint, FORMAT " %s", GetDatabaseEncodingName());
+	if (plan->retracts && !plan->maintains)
+		fingerprint_add(&fingerprint, UPDATING);
 
 	/* The last fragment only shapes the output. */
 	foreach(cell, plan->root->inputs)
@@ -320,11 +323,23 @@ plan_fingerprint(const QueryPlan *plan, List *sources)
 	return fingerprint.text.data;
 }
 
+static const char *
+next_word(const char *text)
+{
+	text += strcspn(text, " ");
+	return text + strspn(text, " ");
+}
+
 char *
 fingerprint_encoding(const char *fingerprint)
 {
-	const char *name = fingerprint + strcspn(fingerprint, " ");
+	const char *name = next_word(fingerprint);
 
-	name += strspn(name, " ");
 	return pnstrdup(name, strcspn(name, " "));
+}
+
+bool
+fingerprint_is_updating(const char *fingerprint)
+{
+	return strncmp(next_word(next_word(fingerprint)), UPDATING, strlen(UPDATING)) == 0;
 }
