@@ -176,6 +176,52 @@ SELECT error_message, data FROM rejected_timers;
 SELECT * FROM streaming.read_state('alarms') ORDER BY key;
 TABLE drop_all;
 
+-- idle_timeout fires event timers.  A window's lag delays them.
+TRUNCATE a;
+INSERT INTO a VALUES (at(1), 'x', 1), (at(7), 'x', 1);
+CALL start('lagging', $$SELECT (same_again(streaming.new_rows(window_start))).fired
+                        FROM (SELECT window_start FROM a, streaming.tumble(ts, '2 s') GROUP BY 1) w$$);
+SELECT count(streaming.create_query('idle', :'traced', ARRAY[streaming.source('a', 'ts', '5 s', idle_timeout => '10 ms')]));
+CALL await('count(*) = 3 FROM idle');
+TABLE catch_up;
+SELECT count(fired) FROM lagging;
+INSERT INTO a VALUES (at(8), 'x', 1);
+TABLE catch_up;
+SELECT count(fired) FROM lagging;
+TABLE drop_all;
+
+-- Wide rows shorten a call.  The state's type, which only the function names, can gain a field but not change one.
+TRUNCATE a;
+CREATE TYPE memo AS (calls int, last text);
+CREATE FUNCTION note(rows text[], OUT state memo, OUT calls int, OUT n int) LANGUAGE plpgsql AS $$
+BEGIN
+    state := streaming.state(NULL::memo);
+    calls := coalesce(state.calls::int, 0) + 1;
+    state.calls := calls;
+    state.last := rows[1];
+    n := cardinality(rows);
+END $$;
+CALL start('noted', 'SELECT calls, n FROM (SELECT (note(streaming.new_rows(k))).* FROM a) c');
+INSERT INTO a SELECT at(i), repeat('x', 1500000) FROM generate_series(1, 4) i;
+TABLE catch_up;
+ALTER TYPE memo ADD ATTRIBUTE more int;
+INSERT INTO a VALUES (at(5), 'x');
+TABLE catch_up;
+SELECT * FROM noted ORDER BY calls;
+SELECT value FROM streaming.read_state('noted');
+\set VERBOSITY sqlstate
+ALTER TYPE memo ALTER ATTRIBUTE calls TYPE text;
+INSERT INTO a VALUES (at(6), 'x');
+TABLE catch_up;
+TABLE drop_all;
+
+CREATE FUNCTION swarm(v int[], OUT state int, OUT event_timers timestamptz[]) LANGUAGE sql
+    RETURN (1, ARRAY(SELECT generate_series(at(100), at(10100), '1 s')));
+CALL start('swarm', 'SELECT (swarm(streaming.new_rows(v))).state FROM a');
+TABLE catch_up;
+\set VERBOSITY default
+TABLE drop_all;
+
 CREATE FUNCTION refusal(query text, mode text DEFAULT NULL, source streaming.source_spec DEFAULT streaming.source('a', 'ts', '5 s')) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -200,6 +246,7 @@ SELECT refusal(format('SELECT %s FROM a GROUP BY k', item)) FROM unnest(ARRAY[
     '(total(streaming.new_rows(v), 0)).n, count(*)',
     '(total(streaming.new_rows(v), 0)).n, (total(streaming.new_rows(v), 1)).state',
     '(total(streaming.new_rows(v), (SELECT 1))).n',
+    '(total(streaming.new_rows(streaming.state(1)), 0)).n',
     '(total(streaming.new_rows(DISTINCT v), 0)).n',
     '(pair(streaming.new_rows(v ORDER BY v), streaming.new_rows(v ORDER BY ts))).items',
     '(strict_total(streaming.new_rows(v))).n',

@@ -6,6 +6,7 @@
 #include "access/relation.h"
 #include "access/transam.h"
 #include "catalog/pg_type.h"
+#include "funcapi.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -66,10 +67,15 @@ collect(Node *node, void *context)
 	{
 		case T_Query:
 			return query_tree_walker((Query *) node, collect, context, QTW_IGNORE_JOINALIASES);
+		case T_FuncExpr:
+			/* A type may be named only by an OUT parameter, as that of custom state can. */
+			if (exprType(node) == RECORDOID)
+				*row_types = row_types_add_columns(*row_types, get_expr_result_tupdesc(node, true));
+			*row_types = add_type(*row_types, exprType(node));
+			break;
 		case T_Var:
 		case T_Const:
 		case T_RowExpr:
-		case T_FuncExpr:
 		case T_OpExpr:
 		case T_Aggref:
 		case T_CoerceViaIO:
