@@ -33,6 +33,9 @@ CALL check_select($$SELECT DISTINCT ON (k, t) * FROM a ORDER BY k, t, ts, id$$, 
 CALL check_select($$SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY v ORDER BY ts, id) AS n FROM a) r WHERE n = 1$$, 'append');
 CALL check_select($$SELECT DISTINCT ON (k) k FROM a ORDER BY k$$, 'append');
 
+-- Of rows that tie, any is right
+CALL check_select($$SELECT k, v FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY v) AS n FROM a) r WHERE n <= 3$$);
+
 -- For each window
 \set per_window 'SELECT * FROM (SELECT window_start, id, rank() OVER (PARTITION BY window_start ORDER BY v DESC) AS n FROM a, streaming.hop(ts, ''1 minute'', ''30 s'')) r WHERE n <= 8'
 CALL check_select(:'per_window', 'append');

@@ -39,6 +39,15 @@ over_node_query(const PlanNode *node)
 	return ((const OverNode *) node)->spec.query;
 }
 
+/* Are its rows only those that a top N has let through? */
+static bool
+follows_top(const PlanNode *node)
+{
+	const PlanNode *origin = linitial(((const PlanNode *) linitial(node->inputs))->inputs);
+
+	return origin->kind == NODE_TOP || (origin->kind == NODE_RANK && rank_node_spec(origin)->end != RANK_NO_END);
+}
+
 static void
 over_build(PlanNode *node, Planner *planner, RowConsumer *output)
 {
@@ -47,12 +56,11 @@ over_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	if (spec.nkeys > 0)
 		node_add_line(node, "Window functions for each %s", columns_text(leading_columns(spec.input, spec.nkeys)));
 	else
-	{
 		node_add_line(node, "Window functions over all rows");
+	if (spec.nkeys == 0 && !follows_top(node))
 		plan_warn(planner, psprintf("streaming query \"%s\" computes a window function over all its rows at each change", planner->request->name),
 				  "A partition is computed again when any of its rows changes, and this window has no PARTITION BY.",
 				  "If the rows are many, use ORDER BY and LIMIT, or apply the function when you read the sink.");
-	}
 	spec.meter = node_meter(node, planner);
 
 	Operator *op = over_create(&spec, output);

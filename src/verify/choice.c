@@ -10,7 +10,9 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
+#include "plan/rank_node.h"
 #include "plan/row_wise.h"
+#include "plan/top_node.h"
 #include "verify/verify.h"
 
 /* Candidates have a row's columns, and then its number, its class and the class's quota. */
@@ -66,11 +68,16 @@ static WorkTable *
 choose_after_operator(Verification *verification, const FragmentNode *root, const Leeway *leeway)
 {
 	const PlanNode *node = linitial(root->node.inputs);
-	const WorkTable *rows = linitial(verification->last_inputs);
+	WorkTable *rows = linitial(verification->last_inputs);
 	int nkeys = node->kind == NODE_DEDUP ? dedup_node_key_count(node) : 0;
-	WorkTable *candidates = classify(verification->workspace, rows, rows->width, sql_sort_keys(rows, 0, nkeys),
-									 node->kind == NODE_DEDUP ? "1" : sql_quota_in(limit_node_range(node)));
+	WorkTable *candidates = rows;
 	Query *numbered = copyObject(root->query);
+
+	if (node->kind == NODE_DEDUP || node->kind == NODE_LIMIT)
+		candidates = classify(verification->workspace, rows, rows->width, sql_sort_keys(rows, 0, nkeys),
+							  node->kind == NODE_DEDUP ? "1" : sql_quota_in(limit_node_range(node)));
+	else
+		nkeys = node->kind == NODE_TOP ? top_node_spec(node)->rank.nkeys : rank_node_spec(node)->nkeys;
 
 	/* Without its key, a row of the sink could stand for several classes. */
 	if (!selects_columns(root->query, node->columns, nkeys))

@@ -60,6 +60,20 @@ has_choice(Workspace *workspace, const RankSpec *spec, const WorkTable *placed, 
 			   ->rows > 0;
 }
 
+/* The rows that tie are a class, whose quota is their places in the range. */
+static WorkTable *
+classify_ties(Workspace *workspace, const RankSpec *spec, const WorkTable *placed, const char *is_due, List *exprs)
+{
+	int width = spec->columns->natts;
+	char *rank = psprintf("c%d", width + 2);
+	char *quota = psprintf("least(c%d, " INT64_FORMAT ") - greatest(%s - 1, " INT64_FORMAT ")", width + 4, spec->end, rank, spec->first);
+	char *sql = psprintf("SELECT %s, min(n) OVER (PARTITION BY %s), %s FROM %s t WHERE %s > 0 AND %s",
+						 sql_list(lappend(sql_columns("", 0, width), "n")), sql_list(lappend(sql_sort_keys(placed, 0, spec->nkeys), rank)),
+						 quota, sql_numbered(placed), quota, is_due);
+
+	return work_run(workspace, work_parse(workspace, sql, exprs, 0), NULL);
+}
+
 NodeResult
 evaluate_ranking(Verification *verification, const PlanNode *node, NodeResult input)
 {
@@ -73,15 +87,20 @@ evaluate_ranking(Verification *verification, const PlanNode *node, NodeResult in
 	int number = width + 1 + spec->with_ties + spec->is_dense;
 	List *columns = sql_columns("", 0, width);
 	List *exprs = NIL;
+	const char *is_due = top != NULL && top->output == TOP_FINAL ? sql_expired(verification, &top->expiry, spec->columns, "", &exprs) : "true";
 	char *sql = psprintf("SELECT %s FROM %s WHERE c%d > " INT64_FORMAT " AND c%d <= " INT64_FORMAT " AND %s",
 						 sql_list(is_numbered ? lappend(columns, psprintf("c%d", number)) : columns), placed->name,
-						 splits_ties ? width + 1 : number, spec->first, number, spec->end,
-						 top != NULL && top->output == TOP_FINAL ? sql_expired(verification, &top->expiry, spec->columns, "", &exprs) : "true");
+						 splits_ties ? width + 1 : number, spec->first, number, spec->end, is_due);
 	NodeResult result = {work_run(workspace, work_parse(workspace, sql, exprs, 0), NULL), palloc0((width + 1) * sizeof(Leeway))};
 
 	memcpy(result.leeway, input.leeway, width * sizeof(Leeway));
 	if (splits_ties && has_choice(workspace, spec, placed, is_numbered))
-		verification->doubts |= DOUBT_CHOICE;
+	{
+		if (node == linitial(verification->plan->root->inputs) && !is_numbered && !spec->with_ties)
+			verification->last_inputs = list_make1(classify_ties(workspace, spec, placed, is_due, exprs));
+		else
+			verification->doubts |= DOUBT_CHOICE;
+	}
 	work_table_drop(placed);
 	work_table_drop(input.table);
 	return result;

@@ -78,7 +78,7 @@ extern WorkTable *without_failing_rows(Verification *verification, WorkTable *ta
 /* grouping.c */
 extern NodeResult evaluate_aggregate(Verification *verification, const AggregateNode *aggregate, NodeResult input);
 
-/* ranking.c */
+/* ranking.c.  If the sink can show which of the rows that tie were picked, it leaves them as "last_inputs", in classes: see choice.c. */
 extern NodeResult evaluate_ranking(Verification *verification, const PlanNode *node, NodeResult input);
 
 /* The condition in SQL under which the watermark has expired a row, of these columns. */

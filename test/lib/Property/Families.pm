@@ -18,6 +18,7 @@ use Property::Grouping qw(random_window windowed results random_keys grouped_sel
 use Property::Joins    qw(stream_join stream_union window_join join_using);
 use Property::Late     qw(late_windows late_sessions late_duplicates);
 use Property::Random   qw(between chance pick some interval);
+use Property::Ranking  qw(top_rows top_of_windows);
 use Property::Scope    qw(source stage select_from select_list nested filtered static_join stateless);
 use Property::Updating qw(over_updates over_updating_windows without_static_having);
 
@@ -340,6 +341,8 @@ our @FAMILIES = (
 	[ 'chain, then groups', 1, sub { chance(0.5) ? groups_of($_[0], prompt_step($_[0]), 'complete') : after_chain($_[0], \&groups_of, 1, 'update') } ],
 	[ 'over updates', 0, \&over_updates ],
 	[ 'over updating windows', 1, \&over_updating_windows ],
+	[ 'top rows', 0, \&top_rows ],
+	[ 'top of windows', 1, \&top_of_windows ],
 	[ 'never final', 1, \&never_final ],);
 
 1;

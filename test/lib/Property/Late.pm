@@ -15,7 +15,7 @@ use Property::Grouping qw(random_window windowed results random_keys having rand
 use Property::Random   qw(chance pick some);
 use Property::Scope    qw(source select_from filtered);
 
-our @EXPORT_OK = qw(late_windows late_sessions late_duplicates);
+our @EXPORT_OK = qw(late_stream arrivals late_windows late_sessions late_duplicates);
 
 sub late_stream
 {
