@@ -11,7 +11,6 @@ SET client_min_messages = error;
 \set generator_file :source_dir/test/nexmark/generator.json
 \set generator `cat :'generator_file'`
 CALL nexmark_create(:'generator');
-DELETE FROM nexmark_queries WHERE number IN (6, 9, 18, 19);
 \set ECHO all
 
 CREATE PROCEDURE for_each_query(command text) LANGUAGE plpgsql AS $$
