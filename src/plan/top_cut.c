@@ -63,13 +63,16 @@ needs_tree(const TopCut *cut)
 }
 
 static void
-check_mode(const Planner *planner, const TopCut *cut, bool can_be_final)
+check_mode(const Planner *planner, const TopCut *cut, bool closes, bool starts_with_time)
 {
 	if (planner->request->mode == OUTPUT_COMPLETE)
 		plan_refuse(planner, psprintf("In complete mode, its %s must be over an aggregate.", cut->what), "Use update mode, which keeps the same rows in the sink.");
 	if (planner->request->mode != OUTPUT_APPEND)
 		return;
-	if (!can_be_final)
+	if (!closes && starts_with_time && !is_single(&cut->spec))
+		plan_refuse(planner, psprintf("In append mode, its %s can take only the one earliest row.", cut->what),
+					"Use update mode, or filter by row_number() OVER (ORDER BY the event time).");
+	if (!closes && !starts_with_time)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot use append mode for streaming query \"%s\"", planner->request->name),
@@ -95,7 +98,7 @@ choose_node(Planner *planner, const TopCut *cut, PlanNode *input)
 
 	bool closes = top_keys_close(input, spec);
 
-	check_mode(planner, cut, closes || (is_single(spec) && top_starts_with_time(input, spec)));
+	check_mode(planner, cut, closes, top_starts_with_time(input, spec));
 	if (needs_tree(cut))
 	{
 		PlanNode *tree = rank_node_create(input, *spec);
@@ -291,7 +294,7 @@ cut_sorted_limit(Planner *planner, Query *query)
 
 	bool with_ties = query->limitOption == LIMIT_OPTION_WITH_TIES;
 	RowRange range = take_row_range(planner, query);
-	TopCut cut = {"ORDER BY and LIMIT", limit_keys(query), query->sortClause, {.first = range.first, .end = range.end, .with_ties = with_ties}};
+	TopCut cut = {"sorted LIMIT", limit_keys(query), query->sortClause, {.first = range.first, .end = range.end, .with_ties = with_ties}};
 
 	if (range.first == 0 && range.end == RANK_NO_END)
 		plan_refuse(planner, "ORDER BY sorts rows that later ones can always precede.",
