@@ -58,10 +58,10 @@ sub over_updates
 {
 	my ($case) = @_;
 	my ($sql) = random_select(pick(@PARTS), @PARTS);
-	my $sorts = $sql =~ /\b(OVER|LIMIT|FETCH|DISTINCT ON)\b/;
+	my $has_window_function = $sql =~ /\bOVER\b/;
 
 	@$case{qw(large keeps_state)} = (0, 1);
-	$sql =~ s/\(SELECT k, s, v, n FROM [a-e]\)/'(SELECT k, s, v, n FROM ' . ($sorts || chance(0.5) ? updates($case) : inserts($case))->{from} . ')'/ge;
+	$sql =~ s/\(SELECT k, s, v, n FROM [a-e]\)/'(SELECT k, s, v, n FROM ' . ($has_window_function || chance(0.5) ? updates($case) : inserts($case))->{from} . ')'/ge;
 
 	# Only the sources that are read may be listed.
 	$case->{streams} = { map { $_ => 1 } render_batch($case, $sql) =~ /\b([abc]) AS t\d/g };
