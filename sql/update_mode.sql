@@ -73,6 +73,10 @@ TABLE state;
 SELECT total_late_rows FROM streaming.queries WHERE name = 'q';
 SELECT reason, data FROM missed;
 
+-- The window still follows the watermark after a set operation.
+CALL run('SELECT window_end, count(*) FROM (SELECT window_end, n FROM ' || :'windows' || ' EXCEPT ALL SELECT window_end, v FROM b, streaming.tumble(ts, ''10 s'')) e GROUP BY 1');
+SELECT trim(line) FROM streaming.explain('q') line WHERE line ~ 'Eviction';
+
 -- All the pages of a large ranking go too.
 CALL run('SELECT DISTINCT ON (window_end) * FROM ' || :'windows' || ' ORDER BY window_end, n DESC, k', mode => 'update');
 INSERT INTO a SELECT at(1), i % 3000 FROM generate_series(7, 3007) i;

@@ -149,7 +149,9 @@ cut_set_counts(Planner *planner, Query *select, const SetOperationStmt *operatio
 	ask_for_retractions(planner, select);
 
 	PlanNode *counted = fragment_node_create(planner, copyObject(select), false);
+	PlanNode *repeat = node_create(sizeof(PlanNode), NODE_REPEAT, &repeat_methods, leading_columns(counted->columns, width), list_make1(counted));
 
+	repeat->times = counted->times;
 	select->targetList = list_truncate(select->targetList, width);
-	select_from_node(planner, select, node_create(sizeof(PlanNode), NODE_REPEAT, &repeat_methods, leading_columns(counted->columns, width), list_make1(counted)));
+	select_from_node(planner, select, repeat);
 }
