@@ -201,7 +201,7 @@ BEGIN
     state.last := rows[1];
     n := cardinality(rows);
 END $$;
-CALL start('noted', 'SELECT calls, n FROM (SELECT (note(streaming.new_rows(k))).* FROM a) c');
+CALL start('noted', 'SELECT (note(streaming.new_rows(k))).calls, (note(streaming.new_rows(k))).n FROM a');
 INSERT INTO a SELECT at(i), repeat('x', 1500000) FROM generate_series(1, 4) i;
 TABLE catch_up;
 ALTER TYPE memo ADD ATTRIBUTE more int;

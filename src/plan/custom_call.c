@@ -144,11 +144,11 @@ check_custom_state(const Planner *planner, Query *query)
 
 /* What new_rows() takes is computed before any call. */
 static bool
-check_new_rows(Node *node, void *planner)
+check_new_rows(Node *node, void *placement)
 {
 	if (node != NULL && is_new_rows(node))
-		return expression_tree_walker(node, check_placement, &(Placement){planner, NIL});
-	return node != NULL && expression_tree_walker(node, check_new_rows, planner);
+		return expression_tree_walker(node, check_placement, placement);
+	return node != NULL && expression_tree_walker(node, check_new_rows, placement);
 }
 
 static bool
@@ -182,7 +182,7 @@ find_custom_call(const Planner *planner, Query *query, CustomSpec *spec)
 					"Return one row, with the output in an array, and unnest() that.");
 	if (func_strict(call->funcid))
 		plan_refuse(planner, psprintf("Function %s() is STRICT, so it would not be called with a NULL key or state.", name), "Declare it CALLED ON NULL INPUT.");
-	(void) check_new_rows((Node *) call, unconstify(Planner *, planner));
+	(void) check_new_rows((Node *) call, &(Placement){planner, NIL});
 	spec->result = CreateTupleDescCopy(result_with_state((Node *) call));
 	custom_find_fields(spec);
 	(void) check_call_readers((Node *) call, spec);
