@@ -28,12 +28,12 @@ PARSERS: dict[type, Callable[[str], object]] = {
     DecimalType: Decimal, TimestampType: datetime.fromisoformat, LocalZonedTimestampType: datetime.fromisoformat,
 }
 
-# As the benchmark's own setup for Flink has them. Its state is in RocksDB; here it is on the heap, which is faster.
+# Mini-batches as in the benchmark's own setup for Flink. That also keeps state in RocksDB and splits distinct
+# aggregates, which on one small machine would only slow Flink down.
 SETTINGS = {
     **flink_peer.SETTINGS,
     "table.exec.mini-batch.allow-latency": "2 s",
     "table.exec.mini-batch.size": "50000",
-    "table.optimizer.distinct-agg.split.enabled": "true",
 }
 
 

@@ -96,8 +96,8 @@ SELECT CAST(date_time AS DATE) AS `day`,
 	count(DISTINCT auction) FILTER (WHERE price >= 1000000) AS high_auctions
 FROM bid GROUP BY CAST(date_time AS DATE);
 
--- q16: the split of distinct aggregates cannot hash a time that has a zone.
-SELECT channel, CAST(date_time AS DATE) AS `day`, DATE_FORMAT(max(CAST(date_time AS TIMESTAMP(3))), 'HH:mm') AS `minute`,
+-- q16
+SELECT channel, CAST(date_time AS DATE) AS `day`, DATE_FORMAT(max(date_time), 'HH:mm') AS `minute`,
 	count(*) AS bids,
 	count(*) FILTER (WHERE price < 10000) AS low_bids,
 	count(*) FILTER (WHERE price >= 10000 AND price < 1000000) AS middle_bids,
