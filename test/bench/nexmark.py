@@ -25,7 +25,7 @@ from workloads import Json
 Connection: TypeAlias = psycopg.Connection[Any]
 
 SCHEMA = "nexmark"
-BATCH_EVENTS = 1_000_000
+BATCH_EVENTS = 500_000
 ROW_PER_INPUT = 0.5  # a result with this many rows for each input row is compared with a bulk insert
 
 

@@ -14,7 +14,7 @@ from workloads import Json
 SCRIPTS = Path(__file__).resolve().parent.parent / "nexmark"
 GENERATOR: Json = json.loads((SCRIPTS / "generator.json").read_text())
 QUERIES = [number for number in range(23) if number != 10]
-EVENTS = 4_000_000
+EVENTS = 2_000_000
 SAMPLE_EVENTS = 50_000  # for checking a peer that discards its timed output
 DELAY_SECONDS = 4
 EPOCH = datetime(1970, 1, 1)
