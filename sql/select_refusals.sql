@@ -35,7 +35,6 @@ SELECT try($$SELECT max(n) FROM (SELECT count(*) AS n FROM a GROUP BY k) s$$, 'a
 SELECT try($$SELECT k FROM a UNION ALL SELECT k FROM names$$);
 
 -- Not built
-SELECT try($$SELECT lag(v) OVER (ORDER BY ts) FROM a$$);
 SELECT try($$SELECT k FROM a EXCEPT SELECT k FROM b$$, 'append');
 SELECT try($$SELECT n FROM names, LATERAL (SELECT count(*) AS n FROM a WHERE a.k = names.k) s$$);
 SELECT try($$SELECT a.v FROM a, LATERAL (SELECT FROM b WHERE b.k = a.k) s$$, 'append');

@@ -192,8 +192,8 @@ read_results(Node *node, void *context)
 }
 
 /* Leaves a constant as it is, and moves anything else to the input. */
-static Expr *
-input_column(List **inputs, int nkeys, Expr *expr, Expr *filter)
+Expr *
+aggregate_input_column(List **inputs, int nkeys, Expr *expr, Expr *filter)
 {
 	if (own_vars((Node *) expr) == NIL && !checkExprHasSubLink((Node *) expr))
 	{
@@ -233,11 +233,11 @@ move_arguments(List *aggrefs, int nkeys)
 		Aggref *aggref = lfirst(aggref_cell);
 
 		foreach(cell, aggref->aggdirectargs)
-			lfirst(cell) = input_column(&inputs, nkeys, lfirst(cell), NULL);
+			lfirst(cell) = aggregate_input_column(&inputs, nkeys, lfirst(cell), NULL);
 		foreach(cell, aggref->args)
-			lfirst_node(TargetEntry, cell)->expr = input_column(&inputs, nkeys, lfirst_node(TargetEntry, cell)->expr, aggref->aggfilter);
+			lfirst_node(TargetEntry, cell)->expr = aggregate_input_column(&inputs, nkeys, lfirst_node(TargetEntry, cell)->expr, aggref->aggfilter);
 		if (aggref->aggfilter != NULL)
-			aggref->aggfilter = input_column(&inputs, nkeys, aggref->aggfilter, NULL);
+			aggref->aggfilter = aggregate_input_column(&inputs, nkeys, aggref->aggfilter, NULL);
 	}
 	return inputs;
 }

@@ -158,6 +158,8 @@ follow_drop(void *arg, const StateEntries *entries)
 		if (drop->aging->stores[i].rule == TTL_WITH_GROUP)
 			state->metrics.rows_removed += members_drop(state->stores[i], &entries->keys);
 	}
+	if (drop->aging->forget != NULL)
+		drop->aging->forget(drop->aging->op, &entries->keys);
 	if (drop->aging->keys != NULL)
 		retract_groups(drop, entries);
 }

@@ -13,6 +13,9 @@ typedef struct Aging
 	Operator *op;
 	TtlSpec stores[OPERATOR_MAX_STORES];
 
+	/* If not NULL, it removes what other stores hold of the keys that are dropped. */
+	void (*forget)(Operator *op, const Records *keys);
+
 	/* For an aggregate in complete mode, whose result must be that of the groups that are left. */
 	RecordType *key_type;
 	Rows *keys;

@@ -14,6 +14,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "plan/frames_node.h"
 #include "plan/join_tree.h"
 #include "plan/over_node.h"
 #include "plan/rank_filter.h"
@@ -263,8 +264,7 @@ cut_query(Planner *planner, Query *query)
 	if (cut_over_changes(planner, query))
 		return;
 	if (query->hasWindowFuncs)
-		plan_refuse(planner, "Window functions (OVER) over a stream are not supported yet.",
-					"Over the result of an aggregate they work with output_mode => 'complete'.");
+		cut_frames(planner, query);
 	cut_sorted_distinct(planner, query);
 	if (cut_over_changes(planner, query))
 		return;

@@ -12,6 +12,7 @@
 #include "utils/formatting.h"
 
 #include "plan/custom_node.h"
+#include "plan/frames_node.h"
 #include "plan/heritage.h"
 #include "plan/join_node.h"
 #include "plan/meaning.h"
@@ -337,6 +338,37 @@ compare_tops(Comparison *comparison)
 }
 
 static List *
+frame_aggregates(const Version *version)
+{
+	const FramesSpec *spec = &((const FramesNode *) version->node)->spec;
+	List *meanings = NIL;
+
+	for (int i = 0; i < spec->ncalls; i++)
+	{
+		Node *expr = spec->calls[i].aggref != NULL ? (Node *) spec->calls[i].aggref : spec->calls[i].fallback;
+
+		if (expr != NULL)
+			meanings = lappend(meanings, meaning_of_expr(version->meanings, input_of(version, 0), expr));
+	}
+	return meanings;
+}
+
+static void
+compare_frames(Comparison *comparison)
+{
+	const FramesNode *before = (const FramesNode *) comparison->before.node;
+	const FramesNode *after = (const FramesNode *) comparison->after.node;
+
+	require_equal(comparison, "the input of the window functions", input_columns(&comparison->before, 0, 0, before->spec.input->natts),
+				  input_columns(&comparison->after, 0, 0, after->spec.input->natts));
+	require_equal(comparison, "the window functions", frame_aggregates(&comparison->before), frame_aggregates(&comparison->after));
+	if (strcmp(frames_node_shape(before), frames_node_shape(after)) != 0)
+		refuse_without_reset(comparison->query, "the window functions", "Their number, kinds, partitions, order or frames differ.");
+	for (int store = 0; store < after->node.state->nstores; store++)
+		inherit_store(comparison, store, store);
+}
+
+static List *
 join_keys(const Version *version)
 {
 	const JoinSpec *spec = join_node_spec(version->node);
@@ -416,6 +448,8 @@ operators_text(const Version *version)
 
 		if (node->kind == NODE_JOIN)
 			text = joined(text, psprintf("%s JOIN of streams", asc_toupper(join_name(join_node_type(node)), strlen(join_name(join_node_type(node))))));
+		else if (node->kind == NODE_FRAMES)
+			text = joined(text, "window functions");
 		else if (node->kind == NODE_CUSTOM)
 			text = joined(text, "custom state");
 		else if (node->kind == NODE_TOP)
@@ -461,6 +495,8 @@ compare_operators(Comparison *comparison)
 		comparison->after.node = list_nth(after, i);
 		if (comparison->after.node->kind == NODE_AGGREGATE)
 			compare_aggregates(comparison);
+		else if (comparison->after.node->kind == NODE_FRAMES)
+			compare_frames(comparison);
 		else if (comparison->after.node->kind == NODE_CUSTOM)
 			compare_custom_states(comparison);
 		else if (comparison->after.node->kind == NODE_TOP)

@@ -15,6 +15,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 
+#include "plan/frames_node.h"
 #include "plan/meaning.h"
 #include "plan/over_node.h"
 #include "plan/window_call.h"
@@ -71,7 +72,8 @@ static Node *resolve(Node *node, void *context);
 static List *
 operators_under(const PlanNode *node)
 {
-	bool counts = node->kind == NODE_AGGREGATE || node->kind == NODE_CUSTOM || node->kind == NODE_DEDUP || node->kind == NODE_JOIN || node->kind == NODE_TOP;
+	bool counts = node->kind == NODE_AGGREGATE || node->kind == NODE_CUSTOM || node->kind == NODE_DEDUP || node->kind == NODE_JOIN || node->kind == NODE_TOP ||
+				  node->kind == NODE_FRAMES;
 	List *operators = counts ? list_make1(unconstify(PlanNode *, node)) : NIL;
 	ListCell *cell;
 
@@ -418,6 +420,17 @@ join_column(Meanings *meanings, const PlanNode *node, int column)
 }
 
 static Node *
+frames_column(Meanings *meanings, const FramesNode *frames, int column)
+{
+	const PlanNode *node = &frames->node;
+	int call = column - frames->spec.input->natts;
+
+	if (call < 0)
+		return meaning_of_column(meanings, linitial(node->inputs), column);
+	return derived_leaf(meanings, node, column, list_make2(operator_number(meanings, node), makeInteger(call)), NULL);
+}
+
+static Node *
 union_column(Meanings *meanings, const PlanNode *node, int column)
 {
 	List *branches = list_make1(makeString("union"));
@@ -452,6 +465,9 @@ meaning_of_column(Meanings *meanings, const PlanNode *node, int column)
 		case NODE_CUSTOM:
 			meaning = derived_leaf(meanings, node, column,
 								   list_make2(operator_number(meanings, node), makeString(NameStr(TupleDescAttr(node->columns, column)->attname))), NULL);
+			break;
+		case NODE_FRAMES:
+			meaning = frames_column(meanings, (const FramesNode *) node, column);
 			break;
 		case NODE_UNION:
 			meaning = union_column(meanings, node, column);

@@ -12,6 +12,7 @@
 #include "operator/kept_readers.h"
 #include "operator/rank.h"
 #include "plan/custom_node.h"
+#include "plan/frames_node.h"
 #include "plan/join_node.h"
 #include "plan/readers.h"
 #include "plan/top_node.h"
@@ -187,6 +188,8 @@ readers_of(const PlanNode *node, TupleDesc columns)
 			return list_make2(side_reader(node, LEFT_SIDE), side_reader(node, RIGHT_SIDE));
 		case NODE_CUSTOM:
 			return custom_readers(node->state);
+		case NODE_FRAMES:
+			return frames_readers(node->state, &((const FramesNode *) node)->spec);
 		case NODE_LIMIT:
 			return list_make1(limit_reader_create(node->state));
 		case NODE_TOP:

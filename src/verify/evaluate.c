@@ -281,6 +281,8 @@ evaluate(Verification *verification, const PlanNode *node)
 			return evaluate_dedup(verification, node, evaluate(verification, linitial(node->inputs)));
 		case NODE_JOIN:
 			return evaluate_join(verification, node);
+		case NODE_FRAMES:
+			return evaluate_frames(verification, node, evaluate(verification, linitial(node->inputs)));
 		case NODE_CUSTOM:
 			ereport(ERROR,
 					errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -75,6 +75,9 @@ typedef struct RowTrial
 /* skipping.c: if the query skips, a table of the rows that pass a trial takes the place of this one. */
 extern WorkTable *without_failing_rows(Verification *verification, WorkTable *table, const RowTrial *trial);
 
+/* frames.c */
+extern NodeResult evaluate_frames(Verification *verification, const PlanNode *node, NodeResult input);
+
 /* grouping.c */
 extern NodeResult evaluate_aggregate(Verification *verification, const AggregateNode *aggregate, NodeResult input);
 

@@ -14,6 +14,7 @@ use warnings;
 
 use Exporter           qw(import);
 use List::Util         qw(first);
+use Property::Frames   qw(frames_stage closed_stage);
 use Property::Grouping qw(random_window windowed results random_keys grouped_select session_select window_stage session_stage distinct_stage);
 use Property::Joins    qw(stream_join stream_union window_join join_using);
 use Property::Late     qw(late_windows late_sessions late_duplicates);
@@ -198,6 +199,18 @@ sub after_chain
 	return $mode eq 'update' ? without_static_having($case, $query) : $query;
 }
 
+sub window_functions
+{
+	my ($case) = @_;
+	my $input = chain($case, pick(0, 0, 1));
+
+	return rows_of(frames_stage($case, $input, 1)) if chance(0.3);
+
+	my $scope = chance(0.3) ? closed_stage($case, $input) : frames_stage($case, $input, 0);
+
+	return chance(0.3) ? windows_of($case, $scope, 'append') : rows_of($scope);
+}
+
 sub shuffled_pair
 {
 	my @pair = @_;
@@ -343,6 +356,7 @@ our @FAMILIES = (
 	[ 'over updating windows', 1, \&over_updating_windows ],
 	[ 'top rows', 0, \&top_rows ],
 	[ 'top of windows', 1, \&top_of_windows ],
+	[ 'window functions', 1, \&window_functions ],
 	[ 'never final', 1, \&never_final ],);
 
 1;
