@@ -28,10 +28,13 @@ PARSERS: dict[type, Callable[[str], object]] = {
     DecimalType: Decimal, TimestampType: datetime.fromisoformat, LocalZonedTimestampType: datetime.fromisoformat,
 }
 
-# Mini-batches as in the benchmark's own setup for Flink. That also keeps state in RocksDB and splits distinct
-# aggregates, which on one small machine would only slow Flink down.
+# Mini-batches and checkpoints as in the benchmark's own setup for Flink. That also keeps state in RocksDB and
+# splits distinct aggregates, which on one small machine would only slow Flink down.
 SETTINGS = {
     **flink_peer.SETTINGS,
+    "execution.checkpointing.interval": "180 s",
+    "execution.checkpointing.min-pause": "180 s",
+    "execution.checkpointing.checkpoints-after-tasks-finish.enabled": "false",
     "table.exec.mini-batch.allow-latency": "2 s",
     "table.exec.mini-batch.size": "50000",
 }
@@ -119,7 +122,8 @@ def bidders_totals(env: StreamTableEnvironment, sql: str, bids: int) -> Counter[
 
 
 def sample_checksum(name: str, events: int, settings: Json) -> str:
-    env = prepare(events, settings)
+    # Under checkpoints, a client would see no row before the next one.
+    env = prepare(events, {key: value for key, value in settings.items() if "checkpointing" not in key})
     if name == PROCESSING_TIME_QUERY:
         return checksum(bidders_totals(env, QUERIES[name], events // ROUND * SHARES["bid"]).items())
     return checksum(final_rows(env, QUERIES[name]))
