@@ -23,12 +23,15 @@ $node->sql(<<~'END');
 	INSERT INTO items VALUES (1, 'lamp'), (2, 'rug'), (9, 'vase');
 
 	CREATE FUNCTION outcome(query text, mode text, streams text[]) RETURNS text LANGUAGE plpgsql AS $$
+	DECLARE
+		reason text;
 	BEGIN
 		PERFORM streaming.create_query(mode, query,
 			ARRAY(SELECT streaming.source(s, 'ts', '5 seconds', max_rows_per_batch => 25) FROM unnest(streams) s), mode);
 		RETURN 'accepted';
 	EXCEPTION WHEN feature_not_supported THEN
-		RETURN 'refused: ' || SQLERRM;
+		GET STACKED DIAGNOSTICS reason = PG_EXCEPTION_DETAIL;
+		RETURN 'refused: ' || reason;
 	END $$;
 	END
 
