@@ -24,6 +24,11 @@ CALL check_select($$SELECT id FROM a ORDER BY id DESC OFFSET 190$$);
 CALL check_select($$SELECT DISTINCT k FROM a ORDER BY k DESC LIMIT 3$$);
 CALL check_select($$SELECT array_agg(id) FROM (SELECT id FROM a ORDER BY v, id DESC LIMIT 6) s$$);
 
+-- A filter belongs to one use of the subquery, and to one side of a join
+CALL check_select($$WITH r AS (SELECT k, id, row_number() OVER (PARTITION BY k ORDER BY id DESC) AS n FROM a) SELECT x.id, y.id AS before FROM r x LEFT JOIN r y ON y.k = x.k AND y.n = 2 WHERE x.n = 1$$);
+CALL check_select($$SELECT r::text, g FROM (SELECT id, generate_series(1, 2) AS g, -row_number() OVER w AS m, row_number() OVER w AS n FROM a WINDOW w AS (ORDER BY id DESC)) r WHERE n <= 2$$);
+CALL check_select($$SELECT c.id, l.id AS last FROM c, LATERAL (SELECT id FROM a WHERE a.k = c.k ORDER BY id DESC LIMIT 2) l$$);
+
 -- Latest and earliest per key
 CALL check_select($$SELECT DISTINCT ON (k) * FROM a ORDER BY k, ts DESC NULLS LAST, id$$);
 CALL check_select($$SELECT * FROM (SELECT DISTINCT ON (t, k) id, v FROM a ORDER BY k, t, id DESC) s WHERE v > 4$$);
@@ -41,6 +46,9 @@ CALL check_select($$SELECT k, v FROM (SELECT *, row_number() OVER (PARTITION BY 
 CALL check_select(:'per_window', 'append');
 CALL check_select(:'per_window', 'update');
 CALL check_select($$SELECT DISTINCT ON (window_end, k) window_end, k, v FROM a, streaming.tumble(ts, '1 minute') ORDER BY window_end, k, id DESC$$, 'append');
+CALL check_select($$SELECT DISTINCT ON (window_start, k) id FROM a, streaming.tumble(ts, '1 month') ORDER BY window_start, k, v, id$$, 'append');
+CALL check_select($$SELECT * FROM (SELECT id, row_number() OVER w AS n, rank() OVER w AS m FROM a, streaming.tumble(ts, '1 minute') WINDOW w AS (PARTITION BY window_end ORDER BY v, id)) r WHERE n < 3$$, 'append');
+CALL check_select($$SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY k ORDER BY ts, id) AS n FROM a WHERE ts IS NOT NULL) r WHERE n <= 2$$, 'append');
 \set busiest 'SELECT * FROM (SELECT window_start, k, count(*), row_number() OVER (PARTITION BY window_start ORDER BY count(*) DESC, k) AS n FROM a, streaming.tumble(ts, ''30 s'') GROUP BY 1, 2) r WHERE n <= 2'
 CALL check_select(:'busiest');
 CALL check_select(:'busiest', 'update');

@@ -35,6 +35,13 @@ my $updating = 'SELECT worst, count(*) FROM (SELECT (pair).id % 7, min(m) AS wor
 $node->sql("CREATE TABLE arrivals AS SELECT * FROM moods WHERE m > 'sad'; SELECT streaming.create_query('updating', \$\$$updating\$\$)");
 $node->catches_up('updating', $updating, 'an aggregate of an aggregate before the dump');
 $node->call('stop_query', 'updating');
+
+# And for the rows that a top N keeps, with those that tie.
+my $ranked = 'SELECT * FROM (SELECT pair::text, m, dense_rank() OVER (PARTITION BY n ORDER BY m) AS place FROM arrivals) r WHERE place <= 2';
+
+$node->sql("SELECT streaming.create_query('ranked', \$\$$ranked\$\$)");
+$node->catches_up('ranked', $ranked, 'a top N before the dump');
+$node->call('stop_query', 'ranked');
 $node->command_ok([ 'pg_dump', '--no-sync', '--format=custom', "--file=$dump", 'original' ], 'pg_dump');
 
 $node->new_database('restored');
@@ -49,6 +56,8 @@ for my $name (sort keys %selects)
 $node->sql("INSERT INTO arrivals VALUES (0, 'sad', ('sad', 1))");
 $node->call('start_query', 'updating');
 $node->catches_up('updating', $updating, 'an aggregate of an aggregate after the restore');
+$node->call('start_query', 'ranked');
+$node->catches_up('ranked', $ranked, 'a top N after the restore');
 
 $node->finish;
 done_testing();
