@@ -139,14 +139,24 @@ INSERT INTO a VALUES (at(2), 1);
 :catch_up
 TABLE q ORDER BY 1;
 
--- After it they may not.
+-- A table that is tied to the stream goes before its join with an aggregate, wherever it is written.
+CALL run('SELECT name, b.v, n FROM ' || :'counts' || ' JOIN b USING (k) JOIN names ON names.k = b.v');
+INSERT INTO a VALUES (at(1), 7);
+INSERT INTO b VALUES (at(1), 7, 1), (at(1), 7, 3);
+:catch_up
+DELETE FROM names;
+INSERT INTO a VALUES (at(2), 7);
+:catch_up
+TABLE q;
+
+-- After the first retraction, neither may be read.
 SELECT try('SELECT name, max(n) FROM ' || :'counts' || ' JOIN names USING (k) GROUP BY 1');
 SELECT try('SELECT max(n), now() FROM ' || :'counts');
 SELECT try('SELECT a.v FROM a LEFT JOIN b ON a.k = b.k AND a.v + b.v > random()');
 SELECT try('SELECT sum(n * random()) OVER (PARTITION BY k) FROM ' || :'counts');
 SELECT try('SELECT DISTINCT n FROM ' || :'counts' || ' ORDER BY n');
 
--- Nor may what a later step computes.
+-- DDL that changes what a later step computes calls for a reset.
 CREATE TYPE size AS ENUM ('small', 'big');
 CALL run($$SELECT size::text, count(*) FROM (SELECT CASE count(*) WHEN 1 THEN size 'small' ELSE size 'big' END AS size FROM a GROUP BY k) c GROUP BY 1$$);
 INSERT INTO a VALUES (at(1), 1);

@@ -18,6 +18,7 @@
 #include "plan/join_node.h"
 #include "plan/join_order.h"
 #include "plan/join_tree.h"
+#include "plan/retraction.h"
 #include "plan/time_distance.h"
 
 /* A join that is about to be cut. */
@@ -164,13 +165,13 @@ last_to_join(Query *query, List *items, List *streams, List *conditions)
 	return last != NULL ? last : llast(streams);
 }
 
-/* Does a window or static table, with others like it, tie two streams together? */
-static bool
-is_bridge(Node *item, List *streams, List *links, const Bitmapset *not_streams)
+/* The streams that a window or static table is tied to, by itself or through others like it. */
+static List *
+tied_streams(Node *item, List *streams, List *links, const Bitmapset *not_streams)
 {
 	Bitmapset *group = linked_to(jointree_relids(item), links, not_streams);
 	Bitmapset *neighbours = NULL;
-	int touched = 0;
+	List *tied = NIL;
 	ListCell *cell;
 
 	foreach(cell, links)
@@ -179,8 +180,26 @@ is_bridge(Node *item, List *streams, List *links, const Bitmapset *not_streams)
 			neighbours = bms_add_members(neighbours, lfirst(cell));
 	}
 	foreach(cell, streams)
-		touched += bms_overlap(jointree_relids(lfirst(cell)), neighbours);
-	return touched > 1;
+	{
+		if (bms_overlap(jointree_relids(lfirst(cell)), neighbours))
+			tied = lappend(tied, lfirst(cell));
+	}
+	return tied;
+}
+
+static bool
+is_bridge(Node *item, List *streams, List *links, const Bitmapset *not_streams)
+{
+	return list_length(tied_streams(item, streams, links, not_streams)) > 1;
+}
+
+/* A static table cannot follow a join whose rows are taken back, but may precede it. */
+static bool
+must_precede_join(const Planner *planner, Query *query, Node *item)
+{
+	bool is_function = IsA(item, RangeTblRef) && rt_fetch(((RangeTblRef *) item)->rtindex, query->rtable)->rtekind == RTE_FUNCTION;
+
+	return !planner->maintains && !is_function && reads_weighted_rows(planner, query);
 }
 
 /* The streams on the right of the last join.  Only last_to_join() sees the ties that a bridge makes. */
@@ -220,8 +239,12 @@ cut_inner_join(Planner *planner, Query *query, Node **tree, List *items, List *s
 	{
 		Bitmapset *needs = lateral_relids(query, lfirst(cell));
 		int side = bms_is_subset(needs, relids_of_items(meeting.items[LEFT_SIDE])) ? LEFT_SIDE : RIGHT_SIDE;
+		List *tied = tied_streams(lfirst(cell), streams, links, not_streams);
+		bool precedes = list_length(tied) == 1 && must_precede_join(planner, query, lfirst(cell));
 
-		if (is_bridge(lfirst(cell), streams, links, not_streams) && bms_is_subset(needs, relids_of_items(meeting.items[side])))
+		if (precedes)
+			side = list_member_ptr(last, linitial(tied)) ? RIGHT_SIDE : LEFT_SIDE;
+		if ((precedes || list_length(tied) > 1) && bms_is_subset(needs, relids_of_items(meeting.items[side])))
 			meeting.items[side] = lappend(meeting.items[side], lfirst(cell));
 		else
 			above = lappend(above, lfirst(cell));

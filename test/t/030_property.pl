@@ -10,13 +10,13 @@ use strict;
 use warnings;
 
 use PostgreSQL::Test::Utils;
-use Property::Families qw(@FAMILIES);
-use Property::Script   qw(family_of script_for);
+use Property::Script qw(family_of script_for);
 use StreamingNode;
 use Test::More;
 
 my $first = $ENV{PROPERTY_SEED} // 0;
-my $cases = $ENV{PROPERTY_CASES} // 10 * @FAMILIES;
+my $usual_cases = 340;
+my $cases = $ENV{PROPERTY_CASES} // $usual_cases;
 my $families = $ENV{PROPERTY_FAMILY} // '.';
 
 my $node = StreamingNode->launch('property');
@@ -43,7 +43,7 @@ for my $seed (grep { family_of($_) =~ /$families/ } $first .. $first + $cases - 
 
 # An empty sink equals an empty result, so make sure that the cases have substance.
 note(join ', ', map { "$_: $reached{$_}" } sort keys %reached);
-if ($cases >= 10 * @FAMILIES && $families eq '.')
+if ($cases >= $usual_cases && $families eq '.')
 {
 	cmp_ok($reached{output}, '>', 0.8 * $reached{cases}, 'most cases have output');
 	cmp_ok($reached{lagging}, '>', 0.4 * $reached{cases}, 'in many, the late watermark lags');
