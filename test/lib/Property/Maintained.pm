@@ -129,7 +129,9 @@ sub subquery
 
 sub order_of
 {
-	return join ', ', map { $_ . pick('', ' DESC', ' NULLS FIRST') } @_;
+	my @columns = @_;
+
+	return join ', ', map { $_ . pick('', ' DESC', ' NULLS FIRST') } @columns;
 }
 
 # Rows that tie under a LIMIT are equal in all columns, so the result is one.
