@@ -253,7 +253,6 @@ extern PlanNode *fragment_node_create(Planner *planner, Query *query, bool whole
 
 /* aggregate_node.c, aggregate_cut.c */
 extern AggregateNode *aggregate_node_create(Planner *planner, PlanNode *input, int nkeys, List *aggrefs, List *grouping_sets, bool by_session);
-extern Expiry expiry_of_time_or_date(const TimeBound *times, int nkeys);
 
 /* For a node whose rows come out by "expiry": gives times to those of its first columns that follow it.  Returns the expiry to use. */
 extern Expiry follow_expiry(PlanNode *node, const PlanNode *input, int ncolumns, Expiry expiry);
