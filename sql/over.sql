@@ -139,7 +139,7 @@ SELECT * FROM streaming.explain('q');
 INSERT INTO t VALUES (1, '2024-01-01 00:00:01', 1, 5), (2, '2024-01-01 00:00:02', 1, -5), (3, '2024-01-01 00:00:03', 1, 2), (4, '2024-01-01 00:00:09', 2, 1);
 CALL run();
 SELECT * FROM q ORDER BY id;
-SELECT * FROM streaming.read_state('q') ORDER BY key;
+SELECT key - 'arrival', value FROM streaming.read_state('q') ORDER BY 1;
 SELECT outcome($$SELECT streaming.alter_query('q', 'SELECT id, 100 / sum(v) OVER (PARTITION BY k ORDER BY ts RANGE ''9 s'' PRECEDING) AS share FROM t')$$);
 SELECT outcome($$SELECT streaming.alter_query('q', 'SELECT id, 100 / sum(k) OVER (PARTITION BY k ORDER BY ts RANGE ''10 s'' PRECEDING) AS share FROM t')$$);
 SELECT streaming.alter_query('q', $$SELECT id, 1000 / sum(v) OVER (PARTITION BY k ORDER BY ts RANGE '10 s' PRECEDING) AS share FROM t WHERE id > 0$$);
@@ -147,7 +147,7 @@ INSERT INTO t VALUES (5, '2024-01-01 00:00:04', 1, 1), (6, '2024-01-01 00:00:10'
 CALL run();
 SELECT * FROM q ORDER BY id;
 SELECT reason, data FROM refused ORDER BY 1;
-SELECT key FROM streaming.read_state('q');
+SELECT key - 'arrival' FROM streaming.read_state('q');
 
 -- state_ttl takes a partition's pages with it.
 CALL define($$SELECT id, sum(v) OVER (PARTITION BY k ORDER BY ts ROWS 100 PRECEDING) FROM t$$, '{"state_ttl": "1 h"}');

@@ -287,7 +287,7 @@ settle_partitions(void *arg, const StateEntries *entries)
 	for (int i = 0; i < entries->keys.count; i++)
 	{
 		Bytes key = entries->keys.items[i];
-		Partition *partition = partition_load(frames, key, record_hash(frames->waiting.key_type, key), entries->values[i], 0);
+		Partition *partition = partition_load(frames, key, record_hash(frames->key_type, key), entries->values[i], 0);
 
 		output_final_rows(frames, partition, horizon_of_batch(frames, partition));
 	}
@@ -477,6 +477,7 @@ frames_create(const FramesSpec *spec, RowConsumer *output)
 
 	frames->base = (Operator){.input.push = frames_push, .output = output, .state = state, .begin = frames_begin, .finish = frames_finish};
 	frames->spec = spec;
+	frames->key_type = record_type_create(key, true);
 	frames->due.push = sort_due_rows;
 	frames->vector_memory = scratch_context(scratch);
 	frames->work_memory = scratch_context(scratch);

@@ -114,6 +114,7 @@ typedef struct Frames
 	const FramesSpec *spec;
 	WaitingRows waiting;
 	RowConsumer due;
+	RecordType *key_type;
 	RankOrder *order;
 	ChangeSorter *sorter;
 

@@ -76,7 +76,7 @@ frames_readers(const OperatorState *state, const FramesSpec *spec)
 			.schema = state->schemas[store],
 			.key = CreateTupleDescCopy(state->schemas[store].key),
 			.value = value,
-			.rows = rows_create(spec->nkeys + value->natts),
+			.rows = rows_create(state->schemas[store].key->natts + value->natts),
 			.read = read_entries,
 		};
 		reader->store = store;

@@ -1,6 +1,7 @@
 /*
- * Rows that wait for the watermark.  A row's position is the time at which it
- * is due, then its serial number: the batch's id and a count.
+ * Rows that wait for the watermark.  An entry's key is the partition's, and then
+ * the row's serial number: the batch's id and a count.  They are only read as
+ * they expire, so an ordered store would cost more for nothing.
  */
 #include "postgres.h"
 
@@ -18,15 +19,17 @@ typedef struct ClosedPartitions
 void
 waiting_init(WaitingRows *waiting, const FramesSpec *spec, OperatorState *state, RowConsumer *due)
 {
-	TupleDesc key = leading_columns(spec->input, spec->nkeys);
+	TupleDesc key = with_bigint_column(leading_columns(spec->input, spec->nkeys), "arrival");
 	int width = spec->input->natts;
 
 	state->store_names[FRAMES_WAITING] = "waiting";
-	state->schemas[FRAMES_WAITING] = (StateSchema){.key = key, .value = spec->input, .ordered = true};
+	state->schemas[FRAMES_WAITING] = (StateSchema){.key = key, .value = spec->input};
 	waiting->state = state;
 	waiting->spec = spec;
 	waiting->due = due;
-	waiting->key_type = record_type_create(key, true);
+	waiting->entry_type = record_type_create(key, true);
+	waiting->entry_keys = rows_create(key->natts);
+	waiting->key_view = palloc(key->natts * sizeof(Vector));
 	waiting->row_type = record_type_create(spec->input, false);
 	waiting->late = (LateRows){late_rows_select_expired, waiting, spec->input, &spec->due, &waiting->batch.late_watermark};
 	waiting->unpacked = rows_create(width + 1);
@@ -57,12 +60,15 @@ take_serials(WaitingRows *waiting, int count)
 }
 
 static void
-store_rows(WaitingRows *waiting, const Rows *rows, StatePosition *positions, int64 *expiries)
+store_rows(WaitingRows *waiting, const Rows *rows, Vector serials, int64 *expiries)
 {
 	StateStore *store = waiting->state->stores[FRAMES_WAITING];
+
+	memcpy(waiting->key_view, rows->columns, waiting->spec->nkeys * sizeof(Vector));
+	waiting->key_view[waiting->spec->nkeys] = serials;
+
 	StateEntries entries = {
-		.keys = *records_pack(waiting->key_type, rows->columns, rows->count),
-		.positions = positions,
+		.keys = *records_pack(waiting->entry_type, waiting->key_view, rows->count),
 		.values = records_pack(waiting->row_type, rows->columns, rows->count)->items,
 		.expiries = expiries,
 		.are_new = true,
@@ -78,7 +84,7 @@ waiting_add(WaitingRows *waiting, const Rows *input)
 	instr_time start = stopwatch_start();
 	const Rows *rows = drop_late_rows(waiting->state, &waiting->spec->due, waiting->batch.late_watermark, input, &waiting->timely);
 	int64 serial = take_serials(waiting, rows->count);
-	StatePosition positions[VECTOR_ROWS];
+	Datum held_serials[VECTOR_ROWS];
 	int64 expiries[VECTOR_ROWS];
 	Datum serials[VECTOR_ROWS];
 	uint16 held[VECTOR_ROWS];
@@ -97,12 +103,12 @@ waiting_add(WaitingRows *waiting, const Rows *input)
 			passed[npassed++] = row;
 			continue;
 		}
-		positions[nheld] = (StatePosition){due, serial + row};
+		held_serials[nheld] = Int64GetDatum(serial + row);
 		expiries[nheld] = due;
 		held[nheld++] = row;
 	}
 	if (nheld > 0)
-		store_rows(waiting, carry_selected(&waiting->held, rows, held, nheld), positions, expiries);
+		store_rows(waiting, carry_selected(&waiting->held, rows, held, nheld), (Vector){held_serials}, expiries);
 	if (npassed > 0)
 	{
 		Rows *due = carry_selected(&waiting->passed, rows, passed, npassed);
@@ -118,15 +124,11 @@ release_entries(void *arg, const StateEntries *entries)
 {
 	WaitingRows *waiting = arg;
 	Rows *rows = waiting->unpacked;
-	Vector *serials = &rows->columns[rows->ncolumns - 1];
 
 	rows->count = entries->keys.count;
 	records_unpack(waiting->row_type, entries->values, rows->count, rows->columns);
-	for (int row = 0; row < rows->count; row++)
-	{
-		serials->values[row] = Int64GetDatum(entries->positions[row].minor);
-		serials->nulls[row] = false;
-	}
+	records_unpack(waiting->entry_type, entries->keys.items, rows->count, waiting->entry_keys->columns);
+	rows->columns[rows->ncolumns - 1] = waiting->entry_keys->columns[waiting->spec->nkeys];
 	rows_push(waiting->due, rows);
 }
 

@@ -1,5 +1,5 @@
 /*
- * Rows that wait for the watermark, in a store that is ordered by their key.
+ * Rows that wait for the watermark.
  */
 #ifndef STREAMING_FRAMES_WAITING_H
 #define STREAMING_FRAMES_WAITING_H
@@ -15,7 +15,9 @@ typedef struct WaitingRows
 	RowConsumer *due; /* gets the input's columns, then a bigint that rises in order of arrival */
 	BatchInfo batch;
 	int64 serial;
-	RecordType *key_type;
+	RecordType *entry_type;
+	Rows *entry_keys;
+	Vector *key_view;
 	RecordType *row_type;
 	LateRows late;
 	Carry timely;
