@@ -160,7 +160,7 @@ picked_inputs(Frames *frames, const Partition *partition, const Call *call)
 	}
 	if (number < low || number >= high)
 		return (Bytes){0};
-	if (call->spec->kind == CALL_NTH_VALUE && is_running(call->frame))
+	if (picks_once(call))
 		return partition->picked[call - frames->calls];
 	return partition_row(frames, partition, number, false)->inputs;
 }

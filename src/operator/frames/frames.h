@@ -166,6 +166,13 @@ is_running(const Frame *frame)
 	return frame->shape->start.kind == EDGE_UNBOUNDED;
 }
 
+/* Is its row the same for all of a partition? */
+static inline bool
+picks_once(const Call *call)
+{
+	return call->spec->kind == CALL_NTH_VALUE && call->spec->start.kind == EDGE_UNBOUNDED;
+}
+
 static inline bool
 has_back_state(const Frame *frame)
 {

@@ -283,12 +283,6 @@ partition_head_of(Bytes value)
 }
 
 static inline bool
-picks_once(const Call *call)
-{
-	return call->spec->kind == CALL_NTH_VALUE && is_running(call->frame);
-}
-
-static inline bool
 is_within(int64 number, int64 end)
 {
 	return number >= 0 && number <= end;
