@@ -257,6 +257,7 @@ extern AggregateNode *aggregate_node_create(Planner *planner, PlanNode *input, i
 /* For a node whose rows come out by "expiry": gives times to those of its first columns that follow it.  Returns the expiry to use. */
 extern Expiry follow_expiry(PlanNode *node, const PlanNode *input, int ncolumns, Expiry expiry);
 extern void cut_aggregate(Planner *planner, Query *query);
+extern Expiry expiry_of_time_or_date(const TimeBound *times, int nkeys);
 
 /* An argument as a Const, or as a Var for its place among "inputs", which follow "nkeys" other columns. */
 extern Expr *aggregate_input_column(List **inputs, int nkeys, Expr *expr, Expr *filter);
