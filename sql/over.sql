@@ -179,6 +179,29 @@ SELECT try(format('SELECT %s FROM t', call)) FROM unnest(ARRAY[
     'lead(v) OVER (ORDER BY ts), lead(v) OVER (PARTITION BY k ORDER BY ts) AS other', $$sum(v) OVER (ORDER BY ts RANGE '1 month -1 day' PRECEDING)$$,
     'sum(v) OVER (ORDER BY ts ROWS -1 PRECEDING)', 'sum(v) OVER (ORDER BY ts ROWS NULL PRECEDING)', 'nth_value(v, 0) OVER (ORDER BY ts)']) call;
 
+CALL sample(300);
+-- Rows that tie go in order of arrival, also for verify_query.
+CALL compare($$SELECT ts, k, lag(ts) OVER w, row_number() OVER w, count(*) OVER (w ROWS 3 PRECEDING) FROM t WINDOW w AS (PARTITION BY k ORDER BY ts)$$);
+
+-- Other shapes of SELECT.
+CALL compare('SELECT count(*) OVER (ORDER BY ts) FROM t');
+CALL compare($$SELECT id, lag(t) OVER w, lag(to_json(s)) OVER w ->> 0 AS j, (SELECT count(*) FROM samples WHERE samples.id < t.v), generate_series(1, 2),
+                      array_agg(m) OVER (w ROWS 2 PRECEDING), lag(1, 1, 0) OVER w AS one, jsonb_agg(v) OVER w -> -1 AS last
+               FROM t WINDOW w AS (PARTITION BY n, upper(s) ORDER BY ts, id)$$);
+CALL compare('SELECT DISTINCT k, max(v) OVER (PARTITION BY k ORDER BY ts) FROM t JOIN (SELECT id FROM samples) s USING (id)');
+CALL compare('SELECT id FROM (SELECT id, lead(v) OVER (ORDER BY v) AS unread FROM t) o');
+CALL compare('SELECT * FROM (SELECT id, k, row_number() OVER (PARTITION BY k ORDER BY ts, id) AS place FROM t) o WHERE place <= 3');
+CALL sample(300, '1 day');
+CALL compare($$SELECT id, sum(v) OVER (PARTITION BY window_start), lead(v) OVER (PARTITION BY k, window_start ORDER BY ts, id)
+               FROM t, streaming.tumble(ts, '1 month')$$, delay => '2 days');
+
+-- An event time that is a date.
+ALTER TABLE samples ALTER ts TYPE date;
+SELECT streaming.drop_query('q', drop_sink => true);
+ALTER TABLE t ALTER ts TYPE date;
+CALL compare(over_frames('{count(*), max(v)}', $${"", RANGE '3 days' PRECEDING, RANGE BETWEEN '1 month' PRECEDING AND '2 days' FOLLOWING}$$, 'ts'), delay => '2 days');
+CALL compare('SELECT id, v - avg(v) OVER (PARTITION BY ts), lag(v) OVER (ORDER BY ts, id) FROM t', delay => '2 days');
+
 \set ECHO none
 SET client_min_messages = error;
 SELECT streaming.drop_query('q', drop_sink => true);

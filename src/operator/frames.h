@@ -89,6 +89,16 @@ typedef struct FramesSpec
 	bool native_aggregates;
 } FramesSpec;
 
+/* When the watermark is "length" past the time at which a row is due. */
+static inline Expiry
+frames_due_after(const FramesSpec *spec, int64 length)
+{
+	Expiry expiry = spec->due;
+
+	expiry.lag = time_plus(expiry.lag, length);
+	return expiry;
+}
+
 extern Operator *frames_create(const FramesSpec *spec, RowConsumer *output);
 
 /* Does this aggregate call share its work between rows? */

@@ -46,6 +46,9 @@ read_interval(Const *offset, Oid in_range, FrameEdge *edge)
 	double length = (double) days * USECS_PER_DAY + (double) interval->time;
 	bool varies = interval->month != 0 || (interval->day != 0 && is_zoned);
 
+	/* The operator takes a date as its midnight. */
+	if (in_range == F_IN_RANGE_DATE_DATE_INTERVAL_BOOL_BOOL)
+		in_range = F_IN_RANGE_TIMESTAMP_TIMESTAMP_INTERVAL_BOOL_BOOL;
 	if (!is_zoned && in_range != F_IN_RANGE_TIMESTAMP_TIMESTAMP_INTERVAL_BOOL_BOOL)
 		return "A RANGE frame is measured by an operator class of its own.";
 	if (length < 0)

@@ -97,7 +97,7 @@ order_obstacle(const Planner *planner, Query *query, const Candidate *candidate,
 	Node *expr = get_sortgroupclause_expr(first, query->targetList);
 
 	*time = time_bound_of(planner, query, (Expr *) expr);
-	if (!time->known)
+	if (!time->known && !time->of_date)
 		return psprintf("The window of %s() is not ordered by a time that follows the watermark, so a later row could come before any other.", name);
 	if (first->sortop != lookup_type_cache(getBaseType(exprType(expr)), TYPECACHE_LT_OPR)->lt_opr || first->nulls_first)
 		return psprintf("The window of %s() is ordered by the event time with DESC or NULLS FIRST, so a later row could come before any other.", name);
@@ -347,7 +347,8 @@ ordered_step(Planner *planner, const Step *step, PlanNode *input, List *function
 
 		spec.sorts[i] = (SortColumn){(int) clause->tleSortGroupRef - 1, clause->sortop, clause->nulls_first};
 	}
-	spec.due = (Expiry){spec.sorts[0].column, input->times[spec.sorts[0].column].lag};
+	spec.due = expiry_of_time_or_date(&input->times[spec.sorts[0].column], 1);
+	spec.due.column = spec.sorts[0].column;
 	if (spec.closing.column >= 0)
 		spec.closing.lag = time_plus(spec.closing.lag, spec.due.lag);
 	for (int i = 0; i < spec.ncalls; i++)

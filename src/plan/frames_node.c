@@ -24,7 +24,7 @@ partition_text(const FramesSpec *spec)
 static void
 describe_calls(PlanNode *node, const FramesSpec *spec, const Operator *op)
 {
-	Expiry output = {spec->due.column, time_plus(spec->due.lag, spec->ahead.time)};
+	Expiry output = frames_due_after(spec, spec->ahead.time);
 
 	for (int i = 0; i < spec->ncalls; i++)
 	{
@@ -48,7 +48,7 @@ plan_eviction(PlanNode *node, Planner *planner, const FramesSpec *spec, Operator
 	Expiry expiry = spec->closing;
 
 	if (spec->look_back != NEEDS_ALL_HISTORY && !waits_for_rows(spec))
-		expiry = (Expiry){spec->due.column, time_plus(spec->due.lag, Max(spec->look_back, spec->ahead.time))};
+		expiry = frames_due_after(spec, Max(spec->look_back, spec->ahead.time));
 	if (!holds_rows)
 	{
 		Aging *aging = node_add_aging(planner, op);
@@ -160,7 +160,7 @@ frames_node_create(PlanNode *input, const FramesSpec *spec, Query *query)
 	frames->spec = *spec;
 	frames->query = query;
 	if (!waits_for_rows(spec))
-		follow_times(&frames->node, input, spec->due.column, spec->due.of_date ? USECS_PER_DAY : spec->ahead.time);
+		follow_times(&frames->node, input, spec->due.column, spec->ahead.time + (spec->due.of_date ? USECS_PER_DAY : 0));
 	else if (spec->closing.column >= 0)
 		follow_times(&frames->node, input, spec->closing.column, spec->due.lag);
 	return &frames->node;

@@ -81,7 +81,7 @@ static WorkTable *
 final_rows(Verification *verification, const FramesSpec *spec, const WorkTable *placed)
 {
 	int width = spec->input->natts + spec->ncalls;
-	Expiry output = {spec->due.column, time_plus(spec->due.lag, spec->ahead.time)};
+	Expiry output = frames_due_after(spec, spec->ahead.time);
 	List *exprs = NIL;
 	char *is_due = sql_expired(verification, &output, spec->input, "", &exprs);
 	const char *is_closed = verification->watermark == DT_NOEND ? "true" : "false";

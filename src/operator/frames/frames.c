@@ -306,6 +306,17 @@ settle_last_partition(Frames *frames)
 	settle_partitions(frames, &(StateEntries){.keys = key, .values = &value});
 }
 
+static inline Timestamp
+time_of_row(const FramesSpec *spec, const Rows *rows, int row)
+{
+	const Vector *times = &rows->columns[spec->due.column];
+	int overflow;
+
+	if (vector_is_null(times, row))
+		return DT_NOEND;
+	return spec->due.of_date ? date2timestamp_opt_overflow(DatumGetDateADT(times->values[row]), &overflow) : DatumGetTimestamp(times->values[row]);
+}
+
 /* Row "row" and the one before it, which have the same key. */
 static bool
 are_peers(const Frames *frames, const Rows *rows, int row)
@@ -352,7 +363,6 @@ take_sorted(void *arg, const SortedChanges *changes)
 {
 	Frames *frames = arg;
 	const Rows *rows = &changes->rows;
-	const Vector *times = &rows->columns[frames->spec->due.column];
 	int continued = changes->new_keys.count == 0 || changes->starts[0] > 0;
 	Bytes items[VECTOR_ROWS] = {frames->last_key};
 	uint32 hashes[VECTOR_ROWS] = {frames->last_hash};
@@ -380,7 +390,7 @@ take_sorted(void *arg, const SortedChanges *changes)
 		head->closes = expiry_of(&frames->spec->closing, rows->columns, row);
 		for (bool follows = i < continued; row < end; row++, follows = true)
 		{
-			Timestamp time = vector_is_null(times, row) ? DT_NOEND : DatumGetTimestamp(times->values[row]);
+			Timestamp time = time_of_row(frames->spec, rows, row);
 			bool is_peer = follows && time == head->last_time && are_peers(frames, rows, row);
 
 			partition_append(frames, partition, (LogRow){time, head->last_group + !is_peer, inputs[row], wholes[row]});
