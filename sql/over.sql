@@ -178,6 +178,13 @@ SELECT try(format('SELECT %s FROM t', call)) FROM unnest(ARRAY[
     'sum(v) OVER (ORDER BY ts ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW)', 'sum(v) OVER (ORDER BY ts ROWS (SELECT 1) PRECEDING)',
     'lead(v) OVER (ORDER BY ts), lead(v) OVER (PARTITION BY k ORDER BY ts) AS other', $$sum(v) OVER (ORDER BY ts RANGE '1 month -1 day' PRECEDING)$$,
     'sum(v) OVER (ORDER BY ts ROWS -1 PRECEDING)', 'sum(v) OVER (ORDER BY ts ROWS NULL PRECEDING)', 'nth_value(v, 0) OVER (ORDER BY ts)']) call;
+-- A ranking that is no top N, and the spellings of Spark and Flink.
+SELECT try(query) FROM unnest(ARRAY[
+    'SELECT rank() OVER (ORDER BY v DESC) FROM t',
+    'SELECT * FROM t QUALIFY row_number() OVER (ORDER BY v) = 1', $$SELECT * FROM t WHERE s <> 'a' qualify rank() OVER (ORDER BY v) = 1$$,
+    $$SELECT * FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE))$$, 'SELECT * FROM TABLE t',
+    $$SELECT count(*) FROM t GROUP BY HOP(ts, INTERVAL '1' MINUTE, INTERVAL '5' MINUTE)$$,
+    'SELECT row_number() OVER (ORDER BY PROCTIME()) FROM t', 'SELECT max_by(v, ts) FROM t', 'SELECT hopper(v) FROM t']) query;
 
 CALL sample(300);
 -- Rows that tie go in order of arrival, also for verify_query.
@@ -189,6 +196,8 @@ CALL compare($$SELECT id, lag(t) OVER w, lag(to_json(s)) OVER w ->> 0 AS j, (SEL
                       array_agg(m) OVER (w ROWS 2 PRECEDING), lag(1, 1, 0) OVER w AS one, jsonb_agg(v) OVER w -> -1 AS last
                FROM t WINDOW w AS (PARTITION BY n, upper(s) ORDER BY ts, id)$$);
 CALL compare('SELECT DISTINCT k, max(v) OVER (PARTITION BY k ORDER BY ts) FROM t JOIN (SELECT id FROM samples) s USING (id)');
+CALL compare($$SELECT id, (SELECT count(DISTINCT s) FROM unnest(xs) s)
+               FROM (SELECT id, array_agg(s) OVER (PARTITION BY k ORDER BY ts RANGE '10 s' PRECEDING) AS xs FROM t) o$$);
 CALL compare('SELECT id FROM (SELECT id, lead(v) OVER (ORDER BY v) AS unread FROM t) o');
 CALL compare('SELECT * FROM (SELECT id, k, row_number() OVER (PARTITION BY k ORDER BY ts, id) AS place FROM t) o WHERE place <= 3');
 CALL sample(300, '1 day');

@@ -10,6 +10,7 @@
 #include "tcop/utility.h"
 
 #include "api/create.h"
+#include "api/dialect_hint.h"
 #include "api/window_hint.h"
 
 /* A position in the SELECT would otherwise be shown in the statement that calls us. */
@@ -36,14 +37,31 @@ report_not_select(const char *detail)
 			errhint("Give just the SELECT. Its results go to the table named by \"sink\"."));
 }
 
+static RawStmt *
+parse_one_select(const char *text)
+{
+	List *statements = raw_parser(text, RAW_PARSE_DEFAULT);
+
+	if (list_length(statements) != 1)
+		report_not_select(psprintf("The text has %d statements.", list_length(statements)));
+
+	RawStmt *statement = linitial(statements);
+
+	if (!IsA(statement->stmt, SelectStmt))
+		report_not_select(psprintf("The statement is %s.", CreateCommandName(statement->stmt)));
+	return statement;
+}
+
 static Query *
-analyze_with_hints(RawStmt *statement, const char *text)
+analyze_with_hints(const char *text)
 {
 	MemoryContext context = CurrentMemoryContext;
+	RawStmt *volatile statement = NULL;
 	Query *volatile query = NULL;
 
 	PG_TRY();
 	{
+		statement = parse_one_select(text);
 		query = parse_analyze_fixedparams(statement, text, NULL, 0, NULL);
 	}
 	PG_CATCH();
@@ -51,8 +69,10 @@ analyze_with_hints(RawStmt *statement, const char *text)
 		MemoryContextSwitchTo(context);
 
 		ErrorData *error = CopyErrorData();
-		char *hint = window_hint(error, statement);
+		char *hint = statement != NULL ? window_hint(error, statement) : NULL;
 
+		if (hint == NULL)
+			hint = dialect_hint(error);
 		FlushErrorState();
 		if (hint != NULL)
 			error->hint = hint;
@@ -66,19 +86,11 @@ Query *
 select_parse(const char *text)
 {
 	ErrorContextCallback context = {.previous = error_context_stack, .callback = point_into_text, .arg = unconstify(char *, text)};
-	List *statements;
-	RawStmt *statement;
-	Query *query;
 
 	error_context_stack = &context;
-	statements = raw_parser(text, RAW_PARSE_DEFAULT);
-	if (list_length(statements) != 1)
-		report_not_select(psprintf("The text has %d statements.", list_length(statements)));
-	statement = linitial(statements);
-	if (!IsA(statement->stmt, SelectStmt))
-		report_not_select(psprintf("The statement is %s.", CreateCommandName(statement->stmt)));
 
-	query = analyze_with_hints(statement, text);
+	Query *query = analyze_with_hints(text);
+
 	if (query->commandType != CMD_SELECT)
 		report_not_select("The statement is SELECT INTO.");
 	error_context_stack = context.previous;

@@ -16,6 +16,7 @@
 #include "plan/frame_call.h"
 #include "plan/frames_node.h"
 #include "plan/query_build.h"
+#include "plan/rank_filter.h"
 #include "plan/rank_node.h"
 
 /* Steps are taken in this order, since the later ones leave less for the watermark to follow. */
@@ -105,17 +106,22 @@ order_obstacle(const Planner *planner, Query *query, const Candidate *candidate,
 }
 
 pg_noreturn static void
-refuse_window(const Planner *planner, const char *obstacle, bool is_in_order)
+refuse_window(const Planner *planner, const WindowFunc *function, const char *obstacle, bool is_in_order)
 {
 	if (planner->request->mode == OUTPUT_COMPLETE)
 		plan_refuse(planner, "In complete mode, a window function can only follow an aggregate.", "Use append mode.");
+	if (!is_in_order && is_ranking_call(function))
+		plan_refuse(planner, obstacle,
+					"For the first N rows, rank in a subquery that has no other window function, and filter around it with a constant, as in WHERE place <= 10.  "
+					"To number every row, start the window's ORDER BY with the source's event_time, or use streaming.materialize().");
 	if (event_time_text(planner) == NULL)
 		plan_refuse(planner, obstacle, "Give the source an event_time and a delay, and start the window's ORDER BY with that time.");
 	if (is_in_order)
 		plan_refuse(planner, obstacle, "Add a window of the event time to PARTITION BY, so that partitions close.");
 	plan_refuse(planner, obstacle,
-				"Start the window's ORDER BY with the event time, or add a window of it to PARTITION BY.  "
-				"After lead() or a frame of FOLLOWING rows, the time no longer follows the watermark.");
+				psprintf("Start the window's ORDER BY with exactly the event time, %s, ascending, or add window_start of streaming.tumble() to PARTITION BY.  "
+						 "After lead() or a frame of FOLLOWING rows, the time no longer follows the watermark.",
+						 event_time_text(planner)));
 }
 
 static Candidate *
@@ -137,7 +143,7 @@ candidate_of(const Planner *planner, Query *query, WindowFunc *function)
 	if (is_in_order)
 		obstacle = frame_call_read(function, window, &candidate->call);
 	if (obstacle != NULL && closing.column < 0)
-		refuse_window(planner, obstacle, is_in_order);
+		refuse_window(planner, function, obstacle, is_in_order);
 	frame_call_look_ahead(&candidate->call, &ahead);
 	if (closing.column >= 0 && (obstacle != NULL || !is_window_over(&times[closing.column], &time)))
 		candidate->timing = BY_CLOSING;
