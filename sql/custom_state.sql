@@ -88,7 +88,12 @@ CALL start('joined', 'SELECT l.k, (echo(streaming.new_rows(l.v * 10 + r.v))).ite
 CALL start('twice', 'SELECT (echo(streaming.new_rows(n ORDER BY n))).items FROM (SELECT (total(streaming.new_rows(v), 0)).n FROM a GROUP BY k) s');
 CALL start('ticking', 'SELECT k, (ticks(streaming.new_rows(ts))).fired FROM a GROUP BY k');
 CALL start('once', 'SELECT k, (same_again(streaming.new_rows(ts))).fired FROM a GROUP BY k');
+CREATE TYPE sized AS (state int, n int);
+CREATE DOMAIN nonempty AS sized CHECK ((VALUE).n > 0);
+CREATE FUNCTION measure(v int[]) RETURNS nonempty LANGUAGE sql RETURN (0, cardinality(v))::sized::nonempty;
+CALL start('domained', 'SELECT k, measure(streaming.new_rows(v)) FROM a GROUP BY k');
 TABLE catch_up;
+SELECT * FROM domained ORDER BY k;
 SELECT * FROM ordered ORDER BY k;
 TABLE hidden;
 SELECT * FROM chained ORDER BY k;

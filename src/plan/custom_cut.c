@@ -90,11 +90,15 @@ whole_result(CustomCut *cut)
 
 	for (int field = 0; field < cut->spec.result->natts; field++)
 		row->args = lappend(row->args, field_column(cut, field));
-	row->row_typeid = cut->call->funcresulttype;
+	row->row_typeid = getBaseType(cut->call->funcresulttype);
 	row->row_format = COERCE_IMPLICIT_CAST;
 	row->colnames = row->row_typeid == RECORDOID ? column_names(cut->spec.result) : NIL;
 	row->location = -1;
-	return (Node *) row;
+	if (row->row_typeid == cut->call->funcresulttype)
+		return (Node *) row;
+
+	/* The function has checked its domain. */
+	return (Node *) makeRelabelType((Expr *) row, cut->call->funcresulttype, -1, InvalidOid, COERCE_IMPLICIT_CAST);
 }
 
 static Node *
