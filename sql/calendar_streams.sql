@@ -76,4 +76,25 @@ SELECT streaming.create_query('daily', replace(:'daily', '''America/New_York''',
 SELECT streaming.process_all_available('daily');
 SELECT streaming.alter_query('daily', replace(:'daily', '''America/New_York''', 'other_zone'));
 SELECT streaming.drop_query('daily', drop_sink => true);
+
+-- Rows that wait for the longest month are not late for February's end.  Nor is a window lost over another's bound, or over a union.
+TRUNCATE events;
+INSERT INTO events VALUES ('2025-02-10', 'UTC');
+\set months '(SELECT * FROM events, streaming.tumble(ts, ''1 month''))'
+\set weeks '(SELECT window_end AS ts FROM events, streaming.tumble(ts, ''168 hours''))'
+\set lonely ' x, streaming.tumble(ts, ''5 hours'') WHERE ts >= window_start AND NOT EXISTS (SELECT FROM events y WHERE y.ts = x.ts AND y.zone IS NULL) GROUP BY 1'
+SELECT count(streaming.create_query(name, query, ARRAY[streaming.source('events', 'ts', '0')], 'append')) FROM (VALUES
+    ('joined', 'SELECT x.window_end, count(*) FROM ' || :'months' || ' x LEFT JOIN ' || :'months' || ' y USING (window_start, other_zone) GROUP BY 1'),
+    ('framed_start', 'SELECT window_start, sum(n) FROM (SELECT window_start, count(*) OVER (ORDER BY window_start) AS n FROM ' || :'months' || ' m) f GROUP BY 1'),
+    ('framed_end', 'SELECT window_end, sum(n) FROM (SELECT window_end, count(*) OVER (ORDER BY window_start) AS n FROM ' || :'months' || ' m) f GROUP BY 1'),
+    ('ranked', $$SELECT window_end, count(*) FROM (SELECT DISTINCT ON (window_start) window_end
+                 FROM events, streaming.tumble(ts, '1 month', timezone => zone) ORDER BY window_start, zone) f GROUP BY 1$$),
+    ('over_bound', 'SELECT window_end, count(*) FROM ' || :'weeks' || :'lonely'),
+    ('over_union', 'SELECT window_end, count(*) FROM (SELECT ts FROM events UNION ALL SELECT ts FROM events)' || :'lonely')) queries(name, query);
+SELECT count(streaming.process_all_available(name)) FROM streaming.queries;
+SELECT format('SELECT count(streaming.advance_watermark(name, %L)) FROM streaming.queries', day), 'SELECT count(streaming.process_all_available(name)) FROM streaming.queries'
+FROM unnest('{2025-03-02,2025-03-03,2025-06-01}'::date[]) day \gexec
+TABLE joined UNION ALL TABLE framed_start UNION ALL TABLE framed_end UNION ALL TABLE ranked UNION ALL TABLE over_bound UNION ALL TABLE over_union;
+SELECT sum(total_late_rows) FROM streaming.queries;
+SELECT count(streaming.drop_query(name, drop_sink => true)) FROM streaming.queries;
 DROP SCHEMA calendar_streams CASCADE;

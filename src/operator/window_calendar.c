@@ -281,6 +281,18 @@ calendar_longest(const WindowShape *shape)
 	return length + (has_laps(shape) ? length : MAX_SETBACK);
 }
 
+int64
+calendar_shortest(const WindowShape *shape)
+{
+	int64 length = shape->size;
+
+	if (shape->in_months)
+		length = (shape->size / MONTHS_PER_YEAR * 365 + shape->size % MONTHS_PER_YEAR * 28) * USECS_PER_DAY;
+
+	/* No zone has skipped more than one has gone back. */
+	return shape->is_zoned && !shape->of_wall_times ? Max(length - MAX_SETBACK, 0) : length;
+}
+
 bool
 calendar_nests(const WindowShape *inner, const WindowShape *outer)
 {

@@ -48,6 +48,9 @@ extern Timestamp calendar_last_ended(const WindowShape *shape, Timestamp time);
 /* No window is longer, in any zone. */
 extern int64 calendar_longest(const WindowShape *shape);
 
+/* Nor is any shorter than this. */
+extern int64 calendar_shortest(const WindowShape *shape);
+
 /* Does each window of "inner" end by the end of any window of "outer" that holds its start? */
 extern bool calendar_nests(const WindowShape *inner, const WindowShape *outer);
 

@@ -276,14 +276,17 @@ follow_expiry(PlanNode *node, const PlanNode *input, int ncolumns, Expiry expiry
 {
 	if (expiry.column < 0)
 		return expiry;
+
+	const TimeBound *leader = &input->times[expiry.column];
+
 	for (int i = 0; i < ncolumns; i++)
 	{
-		if (i == expiry.column || is_other_bound(&input->times[i], &input->times[expiry.column]))
-			node->times[i] = input->times[i];
+		if (i == expiry.column || is_other_bound(&input->times[i], leader))
+			node->times[i] = leader->calendar != NULL ? input->times[i] : held_bound(input->times[i], leader, 0);
 	}
 	if (expiry.of_date)
 		node->times[expiry.column].lag = expiry.lag;
-	expiry.calendar = input->times[expiry.column].calendar;
+	expiry.calendar = leader->calendar;
 	if (expiry.calendar != NULL)
 		expiry.lag -= calendar_longest(expiry.calendar);
 	return expiry;

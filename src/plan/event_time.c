@@ -41,11 +41,22 @@ comparable(Node *expr)
 	return without_relabeling(eval_const_expressions(NULL, expr), NULL);
 }
 
+/* A time with no source of its own, as after a union, is told from others by this column. */
+static TimeBound
+column_bound(const PlanNode *node, int column)
+{
+	TimeBound bound = node->times[column];
+
+	if (bound.window == NULL && bound.origin == NULL)
+		bound.origin = &node->times[column];
+	return bound;
+}
+
 static TimeBound
 operator_bound(const PlanNode *node, Node *expr)
 {
 	if (IsA(expr, Var) && ((Var *) expr)->varattno > 0 && node->times[((Var *) expr)->varattno - 1].known)
-		return node->times[((Var *) expr)->varattno - 1];
+		return column_bound(node, ((Var *) expr)->varattno - 1);
 
 	const Var *date = is_funcclause(expr) && ((FuncExpr *) expr)->funcid == F_TIMESTAMP_DATE ? linitial(((FuncExpr *) expr)->args) : NULL;
 
@@ -54,7 +65,7 @@ operator_bound(const PlanNode *node, Node *expr)
 	for (int i = 0; i < node->columns->natts; i++)
 	{
 		if (node->times[i].known && node->formulas != NULL && equal(expr, comparable(node->formulas[i])))
-			return node->times[i];
+			return column_bound(node, i);
 	}
 	return unbounded;
 }
@@ -86,7 +97,10 @@ calendar_bound(TimeBound bound, const TimeBound *time, const WindowCall *window,
 	if (time->calendar != NULL && window->zone == NULL && calendar_nests(time->calendar, &window->shape))
 		bound.lag -= calendar_longest(time->calendar);
 	if (is_start)
+	{
 		bound.lag = time_plus(bound.lag, calendar_longest(&window->shape));
+		bound.excess = calendar_longest(&window->shape) - calendar_shortest(&window->shape);
+	}
 	if (is_start && window->zone == NULL)
 	{
 		WindowShape *calendar = palloc(sizeof(WindowShape));
@@ -108,9 +122,10 @@ window_bound(const Planner *planner, Query *query, const RangeTblEntry *rte, Nod
 	const WindowShape *shape = &window.shape;
 	TimeBound time = time_bound_of(planner, query, window.time);
 	TimeBound bound = {.known = time.known, .lag = time.lag, .step = shape->slide, .phase = shape->phase, .window = rte};
+	TimeBound *over = palloc(sizeof(TimeBound));
 
-	if (time.window == NULL)
-		bound.origin = time.origin;
+	*over = time;
+	bound.over = over;
 	if (is_calendar(shape))
 		return calendar_bound(bound, &time, &window, ((Var *) expr)->varattno == WINDOW_START_COLUMN);
 
@@ -130,10 +145,23 @@ TimeBound
 weaker_bound(TimeBound a, TimeBound b)
 {
 	a.origin = NULL;
+	a.over = NULL;
 	a.calendar = NULL;
+	a.excess = Max(a.excess, b.excess);
 	if (a.known && b.known && a.lag == b.lag && a.step == b.step && a.phase == b.phase)
 		return a;
 	return (TimeBound){.known = a.known && b.known, .of_date = a.of_date && b.of_date, .lag = Max(a.lag, b.lag)};
+}
+
+/* A short calendar window's rows are held past its real end, so what follows that end must wait as well. */
+TimeBound
+held_bound(TimeBound time, const TimeBound *leader, int64 delay)
+{
+	bool is_same_start = is_other_bound(&time, leader) && time.excess > 0;
+
+	time.lag = time_plus(time_plus(time.lag, delay), is_same_start || time.window == NULL ? 0 : leader->excess);
+	time.calendar = NULL;
+	return time;
 }
 
 /* As after a full join, whose USING columns are of this form. */
@@ -150,6 +178,7 @@ coalesced_bound(const Planner *planner, Query *query, const CoalesceExpr *coales
 	}
 	bound.window = NULL;
 	bound.origin = NULL;
+	bound.over = NULL;
 	bound.padded = false;
 	return bound;
 }

@@ -134,19 +134,23 @@ frames_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 	}
 }
 
-/* Columns that are as late as "leader" follow the watermark still, by "delay" more. */
+/* Columns that are as late as that of "expiry" follow the watermark still, by "delay" more. */
 static void
-follow_times(PlanNode *node, const PlanNode *input, int leader, int64 delay)
+follow_times(PlanNode *node, const PlanNode *input, const Expiry *expiry, int64 delay)
 {
+	const TimeBound *leader = &input->times[expiry->column];
+
 	for (int i = 0; i < input->columns->natts; i++)
 	{
 		const TimeBound *time = &input->times[i];
 
-		if (i == leader || is_other_bound(time, &input->times[leader]) || (time->known && is_window_over(time, &input->times[leader])))
-		{
-			node->times[i] = *time;
+		if (i != expiry->column && !is_other_bound(time, leader) && !(time->known && is_window_over(time, leader)))
+			continue;
+		node->times[i] = *time;
+		if (expiry->calendar != NULL)
 			node->times[i].lag = time_plus(time->lag, delay);
-		}
+		else
+			node->times[i] = held_bound(*time, leader, delay);
 	}
 }
 
@@ -160,8 +164,8 @@ frames_node_create(PlanNode *input, const FramesSpec *spec, Query *query)
 	frames->spec = *spec;
 	frames->query = query;
 	if (!waits_for_rows(spec))
-		follow_times(&frames->node, input, spec->due.column, spec->ahead.time + (spec->due.of_date ? USECS_PER_DAY : 0));
+		follow_times(&frames->node, input, &spec->due, spec->ahead.time + (spec->due.of_date ? USECS_PER_DAY : 0));
 	else if (spec->closing.column >= 0)
-		follow_times(&frames->node, input, spec->closing.column, spec->due.lag);
+		follow_times(&frames->node, input, &spec->closing, spec->due.lag);
 	return &frames->node;
 }

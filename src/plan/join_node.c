@@ -329,9 +329,7 @@ pass_times_on(JoinNode *join)
 
 			if (times[i].known && (i == spec->expiry.column || is_other_bound(&times[i], expiring) || (expiring->known && is_window_over(&times[i], expiring))))
 			{
-				join->node.times[first + i] = times[i];
-				join->node.times[first + i].lag = time_plus(times[i].lag, held);
-				join->node.times[first + i].calendar = NULL;
+				join->node.times[first + i] = held_bound(times[i], expiring, held);
 				join->node.times[first + i].padded |= join_preserves(join->spec.type, 1 - side);
 			}
 		}

@@ -33,7 +33,10 @@ typedef struct TimeBound
 	int64 step; /* 0 for no grid, or UNEVEN_STEP */
 	int64 phase;
 	const void *window; /* tells one window's bounds from another's */
-	const void *origin; /* the source whose event time this is, or is a window of; or NULL */
+	const void *origin; /* likewise for a time that is no window's bound; or NULL */
+
+	const struct TimeBound *over; /* of a window's bound: the time that the window is over, or NULL */
+	int64 excess;				  /* of a calendar window's start: the part of "lag" that the shortest window does not need */
 
 	/* Of a window_start that tells its calendar window's end.  That end can stand for the longest length in "lag". */
 	const WindowShape *calendar;
@@ -47,11 +50,16 @@ is_other_bound(const TimeBound *a, const TimeBound *b)
 	return a->window != NULL && a->window == b->window;
 }
 
-/* Is "a" a bound of a window over the event time "b"?  It then expires no sooner. */
+/* Is "a" a bound of a window over "b", or over such a window?  It then expires no sooner. */
 static inline bool
 is_window_over(const TimeBound *a, const TimeBound *b)
 {
-	return a->origin != NULL && a->origin == b->origin && a->window != NULL && b->window == NULL;
+	for (const TimeBound *time = a->over; time != NULL; time = time->over)
+	{
+		if (is_other_bound(time, b) || (time->origin != NULL && time->origin == b->origin))
+			return true;
+	}
+	return false;
 }
 
 /* A line of the plan that has rows and a time of its own. */
@@ -280,6 +288,9 @@ extern bool is_time_type(Oid type);
 extern TimeBound time_bound_of(const Planner *planner, Query *query, Expr *expr);
 extern const char *stray_window_text(const Planner *planner, Query *query);
 extern TimeBound weaker_bound(TimeBound a, TimeBound b);
+
+/* For "time" in rows that are held until "delay" after "leader" is late by its constant lag. */
+extern TimeBound held_bound(TimeBound time, const TimeBound *leader, int64 delay);
 extern Expiry expiry_among(const TimeBound *times, int ncolumns);
 
 /* fingerprint.c */
