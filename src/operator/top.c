@@ -19,6 +19,9 @@
 /* About how many places are read from the store at once. */
 #define PLACES_AT_ONCE 16384
 
+/* A merge rewrites whole entries, so it waits until this many times the largest is gathered. */
+#define GATHERED_PER_ENTRY 4
+
 typedef struct Top
 {
 	Operator base;
@@ -37,6 +40,7 @@ typedef struct Top
 	Carry timely;
 
 	bool has_overflowed;
+	int64 largest_entry; /* bytes, of those that this batch has merged */
 	MemoryContext spool_memory;
 	Spool *changed_keys;
 	Netting *netting;
@@ -83,6 +87,7 @@ merge_keys(Top *top, const Records *keys, char **contenders)
 		int at = changed.keys.count;
 		StringInfoData in;
 
+		top->largest_entry = Max(top->largest_entry, stored[i].data != NULL ? stored[i].length : 0);
 		resetStringInfo(&out);
 		if (!top_places_merge(top->places, stored[i], (const Contenders *) contenders[i], &out, &changed.expiries[at]))
 			continue;
@@ -167,9 +172,10 @@ top_push(RowConsumer *self, const Rows *input)
 	instr_time start = stopwatch_start();
 	const Rows *rows = drop_late_rows(top->base.state, &top->spec.expiry, top->late_watermark, input, &top->timely);
 	KeyTable *table = top_gather_keys(top->gather);
+	int64 limit = Max(scratch_share(), GATHERED_PER_ENTRY * top->largest_entry);
 
 	late_rows_report(&top->late, input);
-	if (key_table_count(table) > 0 && scratch_measure(top->scratch) + key_table_growth(table, rows->count) > scratch_share())
+	if (key_table_count(table) > 0 && scratch_measure(top->scratch) + key_table_growth(table, rows->count) > limit)
 	{
 		if (!top->has_overflowed)
 			defer_output(top);
@@ -188,6 +194,7 @@ top_begin(Operator *self, const BatchInfo *batch)
 	top->batch = batch->id;
 	top->late_watermark = batch->late_watermark;
 	top->has_overflowed = false;
+	top->largest_entry = 0;
 	top->changed_keys = NULL;
 	MemoryContextReset(top->spool_memory);
 	if (top->netting != NULL)
