@@ -15,6 +15,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -199,6 +200,18 @@ add_sort_order(Fingerprint *fingerprint, List *clauses)
 	}
 }
 
+static void
+add_window(Fingerprint *fingerprint, const WindowFunc *call)
+{
+	const WindowClause *window = window_of(fingerprint->query, call);
+	List *clauses = list_concat_copy(window->partitionClause, window->orderClause);
+
+	add_function(fingerprint, call->winfnoid);
+	fingerprint_add(fingerprint, "partition %d frame %d filter %d", list_length(window->partitionClause), window->frameOptions, call->aggfilter != NULL);
+	add_sort_order(fingerprint, window->orderClause);
+	add_node((Node *) list_make3(get_sortgrouplist_exprs(clauses, fingerprint->query->targetList), window->startOffset, window->endOffset), fingerprint);
+}
+
 static bool
 add_node(Node *node, void *context)
 {
@@ -244,6 +257,8 @@ add_node(Node *node, void *context)
 		fingerprint_add(fingerprint, "nullif");
 	else if (IsA(node, BoolExpr))
 		add_connective(fingerprint, (BoolExpr *) node);
+	else if (IsA(node, WindowFunc) && fingerprint->query != NULL)
+		add_window(fingerprint, (WindowFunc *) node);
 	else if (IsA(node, Aggref))
 	{
 		const Aggref *aggref = (const Aggref *) node;

@@ -44,17 +44,6 @@ typedef struct Step
 	List *reused; /* keys and sort keys, which the query goes on to read as columns */
 } Step;
 
-static bool
-collect_functions(Node *node, void *functions)
-{
-	if (node != NULL && IsA(node, WindowFunc))
-	{
-		position_or_append(functions, node);
-		return false;
-	}
-	return expression_tree_walker(node, collect_functions, functions);
-}
-
 static List *
 clause_exprs(const Query *query, List *clauses)
 {
@@ -128,7 +117,7 @@ static Candidate *
 candidate_of(const Planner *planner, Query *query, WindowFunc *function)
 {
 	Candidate *candidate = palloc0(sizeof(Candidate));
-	WindowClause *window = list_nth_node(WindowClause, query->windowClause, function->winref - 1);
+	WindowClause *window = window_of(query, function);
 	List *keys = clause_exprs(query, window->partitionClause);
 	TimeBound *times = key_times(planner, query, keys);
 	Expiry closing = closing_of(times, list_length(keys));
@@ -169,7 +158,8 @@ next_members(const Planner *planner, Query *query)
 	Timing best_timing = BY_CLOSING;
 	ListCell *cell;
 
-	collect_functions((Node *) query->targetList, &functions);
+	foreach(cell, window_calls_of(query))
+		position_or_append(&functions, lfirst(cell));
 	foreach(cell, functions)
 		candidates = lappend(candidates, candidate_of(planner, query, lfirst(cell)));
 	while (candidates != NIL)

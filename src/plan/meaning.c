@@ -14,6 +14,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "plan/frames_node.h"
 #include "plan/meaning.h"
@@ -329,6 +330,35 @@ query_column(Scope scope, const Var *var)
 	return meaning_of_column(scope.meanings, placeholder_node(scope.meanings->planner, rte), var->varattno - 1);
 }
 
+static List *
+window_keys(Scope *scope, List *clauses)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+
+		keys = lappend(keys, list_make2(resolve(get_sortgroupclause_expr(clause, scope->query->targetList), scope), list_make2_oid(clause->sortop, clause->nulls_first)));
+	}
+	return keys;
+}
+
+/* The call alone only has its window's number. */
+static Node *
+window_result(Scope *scope, WindowFunc *call)
+{
+	const WindowClause *window = window_of(scope->query, call);
+	WindowFunc *meaning = (WindowFunc *) expression_tree_mutator((Node *) call, resolve, scope);
+	const char *name = get_func_name(call->winfnoid);
+	List *frame = list_make3(makeInteger(window->frameOptions), window->startOffset, window->endOffset);
+
+	meaning->winref = 0;
+	return leaf_of(scope->meanings, list_make4(meaning, window_keys(scope, window->partitionClause), window_keys(scope, window->orderClause), frame),
+				   var_holding((Node *) call, 0), name, psprintf("%s() over a window", name));
+}
+
 static Node *
 resolve(Node *node, void *context)
 {
@@ -343,6 +373,8 @@ resolve(Node *node, void *context)
 		scope->depth--;
 		return node;
 	}
+	if (IsA(node, WindowFunc) && scope->depth == 0 && scope->node == NULL)
+		return window_result(scope, (WindowFunc *) node);
 	if (!IsA(node, Var) || (int) ((Var *) node)->varlevelsup < scope->depth)
 		return expression_tree_mutator(node, resolve, context);
 	if (scope->node != NULL)

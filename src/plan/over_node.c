@@ -82,12 +82,6 @@ add_clauses(Fingerprint *fingerprint, List *clauses, List *targets)
 	}
 }
 
-static WindowClause *
-window_of(const Query *query, const WindowFunc *call)
-{
-	return list_nth_node(WindowClause, query->windowClause, call->winref - 1);
-}
-
 static void
 over_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 {
@@ -107,17 +101,6 @@ over_fingerprint(const PlanNode *node, Fingerprint *fingerprint)
 }
 
 static const PlanNodeMethods over_methods = {over_build, over_fingerprint};
-
-static bool
-find_call(Node *node, void *found)
-{
-	if (node != NULL && IsA(node, WindowFunc))
-	{
-		*(Node **) found = node;
-		return true;
-	}
-	return expression_tree_walker(node, find_call, found);
-}
 
 static Node *
 read_results(Node *node, void *context)
@@ -202,12 +185,12 @@ cut_partition(Planner *planner, Query *query, List *partition)
 void
 cut_window_functions(Planner *planner, Query *query)
 {
-	WindowFunc *call;
+	List *calls;
 
-	while (find_call((Node *) query->targetList, &call))
+	while ((calls = window_calls_of(query)) != NIL)
 	{
 		check_uncorrelated(planner, query, "a window function");
-		cut_partition(planner, query, window_of(query, call)->partitionClause);
+		cut_partition(planner, query, window_of(query, linitial(calls))->partitionClause);
 	}
 	query->hasWindowFuncs = false;
 	query->windowClause = NIL;

@@ -70,6 +70,23 @@ all_queries(Query *query)
 	return collector.found;
 }
 
+static bool
+collect_window_calls(Node *node, void *calls)
+{
+	if (node != NULL && IsA(node, WindowFunc))
+		*(List **) calls = lappend(*(List **) calls, node);
+	return expression_tree_walker(node, collect_window_calls, calls);
+}
+
+List *
+window_calls_of(const Query *query)
+{
+	List *calls = NIL;
+
+	collect_window_calls((Node *) query->targetList, &calls);
+	return calls;
+}
+
 Bitmapset *
 jointree_relids(Node *item)
 {

@@ -45,6 +45,15 @@ extern Bitmapset *columns_read(Query *query, int index);
 /* The indexes of the FROM items outside "item" that it refers to. */
 extern Bitmapset *lateral_relids(Query *query, Node *item);
 
+/* The window functions in a query's select list, with repeats.  Not copies. */
+extern List *window_calls_of(const Query *query);
+
+static inline WindowClause *
+window_of(const Query *query, const WindowFunc *call)
+{
+	return list_nth_node(WindowClause, query->windowClause, call->winref - 1);
+}
+
 /* Does a subquery refer to the queries around it? */
 extern bool is_correlated(Query *query);
 

@@ -145,36 +145,13 @@ cut_at_node(Planner *planner, Query *query, TopCut *cut, bool (*stays)(Node *exp
 	replace_from_clause(query, node_placeholder(planner, choose_node(planner, cut, input)), NULL);
 }
 
-static bool
-collect_calls(Node *node, void *calls)
-{
-	if (node != NULL && IsA(node, WindowFunc))
-		*(List **) calls = lappend(*(List **) calls, node);
-	return expression_tree_walker(node, collect_calls, calls);
-}
-
-static List *
-calls_of(const Query *query)
-{
-	List *calls = NIL;
-
-	collect_calls((Node *) query->targetList, &calls);
-	return calls;
-}
-
-static const WindowClause *
-window_of(const Query *query, const WindowFunc *call)
-{
-	return list_nth_node(WindowClause, query->windowClause, call->winref - 1);
-}
-
 /* Does each call give the same for a row without those that follow it in this window? */
 static bool
 only_ranks_in(const Query *query, const WindowClause *window)
 {
 	ListCell *cell;
 
-	foreach(cell, calls_of(query))
+	foreach(cell, window_calls_of(query))
 	{
 		const WindowClause *other = window_of(query, lfirst(cell));
 
@@ -189,7 +166,7 @@ only_calls(const Query *query, Oid function)
 {
 	ListCell *cell;
 
-	foreach(cell, calls_of(query))
+	foreach(cell, window_calls_of(query))
 	{
 		if (lfirst_node(WindowFunc, cell)->winfnoid != function)
 			return false;
@@ -253,7 +230,7 @@ cut_top_n(Planner *planner, Query *query)
 	if (!gives_numbers || needs_tree(&cut))
 		cut.spec.first = 0;
 	rank_filter_apply(planner, &filter, (RowRange){cut.spec.first, cut.spec.end});
-	cut.is_numbered = gives_numbers && cut.spec.end != 1 && calls_of(query) != NIL;
+	cut.is_numbered = gives_numbers && cut.spec.end != 1 && window_calls_of(query) != NIL;
 	cut_at_node(planner, query, &cut, follows_windows);
 	if (gives_numbers)
 	{
@@ -261,7 +238,7 @@ cut_top_n(Planner *planner, Query *query)
 
 		query->targetList = (List *) replace_calls((Node *) query->targetList, cut.is_numbered ? (Node *) var_holding(first, list_length(cut.exprs)) : first);
 	}
-	if (calls_of(query) != NIL)
+	if (window_calls_of(query) != NIL)
 		return;
 	query->hasWindowFuncs = false;
 	query->windowClause = NIL;
