@@ -149,6 +149,24 @@ SELECT * FROM q ORDER BY id;
 SELECT reason, data FROM refused ORDER BY 1;
 SELECT key - 'arrival' FROM streaming.read_state('q');
 
+-- State that is made from the results over closed partitions depends on their window.
+\set closed 'SELECT window_start, sum(x) FROM (SELECT window_start, %s AS x FROM t, streaming.tumble(ts, ''1 minute'')) s GROUP BY 1'
+CALL define(format(:'closed', 'sum(v) OVER (PARTITION BY window_start ORDER BY id ROWS 2 PRECEDING)'));
+CALL run();
+SELECT outcome(format('SELECT streaming.alter_query(%L, %L)', 'q', format(:'closed', format('sum(v) OVER (PARTITION BY window_start ORDER BY %s)', rest))))
+FROM unnest(ARRAY['id ROWS 2 PRECEDING', 'id DESC ROWS 2 PRECEDING', 'id ROWS 3 PRECEDING', 'id GROUPS 2 PRECEDING']) rest;
+
+-- An error inside a window function sets no row aside, and its hint does not offer that.
+CREATE FUNCTION failure() RETURNS text LANGUAGE sql RETURN outcome($$SELECT streaming.process_all_available('q', '2 minutes')$$);
+CREATE AGGREGATE quotient(int) (sfunc = int4div, stype = int, initcond = '1000');
+CALL define('SELECT id, quotient(v) OVER (ORDER BY ts) FROM t');
+INSERT INTO t VALUES (1, '2024-01-01 00:00:01', 1, 5), (2, '2024-01-01 00:00:02', 1, 0), (3, '2024-01-01 00:09', 1, 2);
+SELECT failure();
+CALL define($$SELECT id, quotient(v) OVER (PARTITION BY window_start) FROM t, streaming.tumble(ts, '1 minute')$$, '{"on_error": "skip"}');
+INSERT INTO t VALUES (1, '2024-01-01 00:00:01', 1, 5), (2, '2024-01-01 00:00:02', 1, 0), (4, '2024-01-01 00:00:03', 1, 2), (3, '2024-01-01 00:09', 1, 2);
+SELECT failure();
+SELECT * FROM q;
+
 -- state_ttl takes a partition's pages with it.
 CALL define($$SELECT id, sum(v) OVER (PARTITION BY k ORDER BY ts ROWS 100 PRECEDING) FROM t$$, '{"state_ttl": "1 h"}');
 INSERT INTO t SELECT * FROM samples;

@@ -58,6 +58,7 @@ struct Operator
 	RowConsumer input; /* first, so that push() can cast it to the operator */
 	RowConsumer *output;
 	OperatorState *state; /* NULL if it has none */
+	bool blames_no_row;	  /* can no row be set aside for an error inside it? */
 
 	/* Either may be NULL. */
 	void (*begin)(Operator *self, const BatchInfo *batch);

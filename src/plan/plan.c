@@ -119,8 +119,9 @@ plan_query(const PlanRequest *request)
 	return plan;
 }
 
-bool
-plan_failed_in_state(const QueryPlan *plan)
+/* NULL unless it has state. */
+static const Operator *
+failed_operator(const QueryPlan *plan)
 {
 	ListCell *cell;
 	ListCell *meter;
@@ -128,9 +129,23 @@ plan_failed_in_state(const QueryPlan *plan)
 	forboth(cell, plan->operators, meter, plan->planner->operator_meters)
 	{
 		if (((Operator *) lfirst(cell))->state != NULL && lfirst(meter) == meter_current())
-			return true;
+			return lfirst(cell);
 	}
-	return false;
+	return NULL;
+}
+
+bool
+plan_failed_in_state(const QueryPlan *plan)
+{
+	return failed_operator(plan) != NULL;
+}
+
+bool
+plan_failed_beyond_skipping(const QueryPlan *plan)
+{
+	const Operator *op = failed_operator(plan);
+
+	return op != NULL && (plan->retracts || op->blames_no_row);
 }
 
 void

@@ -96,6 +96,9 @@ extern char *plan_fingerprint(const QueryPlan *plan, List *sources);
 /* After an error: did an operator that has state raise it itself? */
 extern bool plan_failed_in_state(const QueryPlan *plan);
 
+/* Was that where on_error = skip cannot help? */
+extern bool plan_failed_beyond_skipping(const QueryPlan *plan);
+
 /* Lines that describe the operators, from the sink's input down to the sources. */
 extern List *plan_explain(const QueryPlan *plan);
 

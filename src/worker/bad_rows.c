@@ -179,7 +179,7 @@ bad_rows_identify(Worker *worker, ErrorData *error)
 char *
 bad_rows_hint(const Worker *worker)
 {
-	bool skips = worker->execution != NULL && worker->execution->options.skip_errors;
+	bool cannot_skip = worker->execution != NULL && (worker->execution->options.skip_errors || worker->execution->cannot_skip);
 
 	if (batch_rejects_failed())
 		return pstrdup("Mend the rejects table, or name another in option \"rejects\", and call streaming.start_query().");
@@ -189,5 +189,5 @@ bad_rows_hint(const Worker *worker)
 	return psprintf("The query keeps its own copy of new rows, so changing them in the source does not help. "
 					"%s with a new SELECT, or mend a view, function or table that it uses, "
 					"and call streaming.start_query(). Or start over with streaming.alter_query(name, reset => true).",
-					skips ? "This error cannot be skipped. Filter such rows out" : "Set such rows aside with streaming.alter_query(name, options => '{\"on_error\": \"skip\"}'), filter them out");
+					cannot_skip ? "This error cannot be skipped. Filter such rows out" : "Set such rows aside with streaming.alter_query(name, options => '{\"on_error\": \"skip\"}'), filter them out");
 }

@@ -34,8 +34,8 @@ care_may_help(const Execution *execution, const ErrorData *error)
 	if (!is_data_error(error) || !execution->in_plan)
 		return false;
 
-	/* The checks of stateful operators know no weights. */
-	if (plan->retracts && plan_failed_in_state(plan))
+	/* The checks of stateful operators know no weights, and window functions have none. */
+	if (execution->cannot_skip)
 		return false;
 
 	/* A row that was set aside when it came might not be when it goes. */
@@ -67,6 +67,7 @@ run_once(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 	{
 		MemoryContextSwitchTo(worker->batch_context);
 		error = CopyErrorData();
+		worker->execution->cannot_skip = worker->execution->in_plan && plan_failed_beyond_skipping(worker->execution->plan);
 		if (!starts_over && !care_may_help(worker->execution, error))
 			PG_RE_THROW();
 		worker->execution->checks_inputs |= plan_failed_in_state(worker->execution->plan);

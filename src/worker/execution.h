@@ -36,6 +36,7 @@ typedef struct Execution
 	/* See careful.h. */
 	int careful_batches; /* how many more are run so */
 	bool checks_inputs;	 /* they also check the input of aggregates and joins */
+	bool cannot_skip;	 /* the last error */
 	bool in_plan;		 /* rows of a batch are passing through it */
 	bool state_is_void;	 /* the stores hold changes of a batch that was rolled back */
 } Execution;

@@ -42,6 +42,27 @@ my $ranked = 'SELECT * FROM (SELECT pair::text, m, dense_rank() OVER (PARTITION 
 $node->sql("SELECT streaming.create_query('ranked', \$\$$ranked\$\$)");
 $node->catches_up('ranked', $ranked, 'a top N before the dump');
 $node->call('stop_query', 'ranked');
+
+# And for the rows of frames: those that wait, those in pages, and partial states.
+my $framed = 'SELECT i, lag(pair, 50) OVER w AS earlier, min(m) OVER (w ROWS 100 PRECEDING) AS worst, first_value(m) OVER w AS oldest '
+  . 'FROM timed WINDOW w AS (PARTITION BY k ORDER BY ts, m, i)';
+
+sub add_timed
+{
+	my ($from, $to) = @_;
+
+	$node->sql(<<"END");
+INSERT INTO timed SELECT i, timestamp '2024-01-01' + i / 4 * interval '1 s', k, m, ROW(m, i)::pair
+FROM generate_series($from, $to) i, unnest('{fine, glad}'::mood[]) k, LATERAL (SELECT (enum_range(k, NULL))[i % 2 + 1]) e(m)
+END
+	return;
+}
+
+$node->sql('CREATE TABLE timed (i int, ts timestamp, k mood, m mood, pair pair)');
+add_timed(1, 600);
+$node->sql("SELECT streaming.create_query('framed', '$framed', ARRAY[streaming.source('timed', 'ts', '10 s')])");
+$node->catches_up('framed', "SELECT * FROM ($framed) f WHERE i < 564", 'frames before the dump');
+$node->call('stop_query', 'framed');
 $node->command_ok([ 'pg_dump', '--no-sync', '--format=custom', "--file=$dump", 'original' ], 'pg_dump');
 
 $node->new_database('restored');
@@ -58,6 +79,9 @@ $node->call('start_query', 'updating');
 $node->catches_up('updating', $updating, 'an aggregate of an aggregate after the restore');
 $node->call('start_query', 'ranked');
 $node->catches_up('ranked', $ranked, 'a top N after the restore');
+add_timed(601, 1200);
+$node->call('start_query', 'framed');
+$node->catches_up('framed', "SELECT * FROM ($framed) f WHERE i < 1164", 'frames after the restore');
 
 $node->finish;
 done_testing();

@@ -485,7 +485,7 @@ frames_create(const FramesSpec *spec, RowConsumer *output)
 	state->store_names[FRAMES_PAGES] = "pages";
 	state->schemas[FRAMES_PAGES] = (StateSchema){.key = key, .ordered = true};
 
-	frames->base = (Operator){.input.push = frames_push, .output = output, .state = state, .begin = frames_begin, .finish = frames_finish};
+	frames->base = (Operator){.input.push = frames_push, .output = output, .state = state, .blames_no_row = true, .begin = frames_begin, .finish = frames_finish};
 	frames->spec = spec;
 	frames->key_type = record_type_create(key, true);
 	frames->due.push = sort_due_rows;
