@@ -12,6 +12,7 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
+#include "state/route.h"
 #include "state/store.h"
 
 /* Watermarks are in the type of the event times; this one is before them all. */
@@ -49,6 +50,9 @@ typedef struct OperatorState
 	StateStore *stores[OPERATOR_MAX_STORES];
 	bool expires_by_clock[OPERATOR_MAX_STORES]; /* by the batch's timestamp, not by the watermark */
 	OperatorMetrics metrics;
+
+	/* See state/route.h.  These columns have the same places in the keys of all its stores. */
+	Bitmapset *route;
 } OperatorState;
 
 typedef struct Operator Operator;

@@ -260,7 +260,7 @@ value_as_text(JsonbValue *value)
 QueryOptions
 options_parse(Jsonb *given)
 {
-	QueryOptions options = {.provider = state_provider_find("memory"), .retain_batches = DEFAULT_RETAIN_BATCHES};
+	QueryOptions options = {.provider = state_provider_find("memory"), .partitions = 1, .retain_batches = DEFAULT_RETAIN_BATCHES};
 	JsonbIterator *iterator = JsonbIteratorInit(&given->root);
 	const Option *option = NULL;
 	JsonbIteratorToken token;

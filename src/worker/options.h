@@ -13,6 +13,7 @@
 typedef struct QueryOptions
 {
 	const KnownProvider *provider; /* parsing does not load it */
+	int partitions;
 	int64 retain_batches;
 	int64 state_ttl;		 /* in microseconds, or 0 */
 	int64 max_state_bytes;	 /* or 0 */
