@@ -53,6 +53,7 @@ typedef struct OperatorState
 
 	/* See state/route.h.  These columns have the same places in the keys of all its stores. */
 	Bitmapset *route;
+	bool stays_with_leader; /* no partition worker may run it, so its state never moves */
 } OperatorState;
 
 typedef struct Operator Operator;
