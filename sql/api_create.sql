@@ -32,7 +32,7 @@ FROM unnest(ARRAY[
     $$options => '{"retain_batches": 0}'$$, $$options => '{"retain_batches": [1]}'$$,
     $$options => '{"watermark_policy": "avg"}'$$, $$options => '{"dedup_within_watermark": 7}'$$,
     $$options => '{"state_provider": "disk"}'$$,
-    $$options => '{"partitions": 2}'$$, $$options => '{"on_error": "skip"}'$$,
+    $$options => '{"partitions": 65}'$$, $$options => '{"on_error": "skip"}'$$,
     $$sink => 'api_create."Mixed Case"'$$, $$sink => 'nowhere.x'$$, $$sink => 'pg_temp.x'$$, $$sink => 'scratch'$$, $$sink => 't'$$,
     $$sink => 'my sink'$$, $$sources => '{}'$$, $$sources => ARRAY[streaming.source('u')]$$,
     $$sources => ARRAY[streaming.source('t'), streaming.source('t')]$$,

@@ -47,7 +47,7 @@ typedef struct Alteration
 {
 	Definition *definition;
 	Oid caller;
-	const KnownProvider *old_provider;
+	StateHome old_home;
 	Query *query;	   /* NULL to keep the SELECT */
 	SourceSpec *specs; /* NULL to keep the sources */
 	int nsources;
@@ -234,7 +234,7 @@ reset_query(Alteration *alteration)
 		sink_follow_plan(definition, NULL, plan);
 	destination_check_command(definition, plan);
 	warn_of_readers(definition);
-	state_discard(definition->query, alteration->old_provider);
+	state_discard(definition->query, alteration->old_home.provider);
 	batch_logs_delete(definition->query);
 	run_delete(definition->query);
 
@@ -388,7 +388,7 @@ redefine_query(const Alteration *alteration)
 	if (has_new_select && OidIsValid(definition->sink))
 		sink_follow_plan(definition, before, after);
 	destination_check_command(definition, after);
-	state_follow_plan(definition, alteration->old_provider, before, after, &heritage);
+	state_follow_plan(definition, alteration->old_home, before, after, &heritage);
 
 	/* Nothing is left of a batch that did not commit, unless its command has acted outside the database. */
 	if (OidIsValid(definition->sink))
@@ -407,7 +407,8 @@ static void
 apply_options(const Alteration *alteration)
 {
 	Definition *definition = alteration->definition;
-	const KnownProvider *provider = options_provider(definition->options);
+	StateHome home = state_home_of(definition);
+	bool stays = home.provider == alteration->old_home.provider && home.partitions == alteration->old_home.partitions;
 	SourceSpec *specs = table_sources_specs(definition->query, definition->sources);
 	QueryPlan *plan;
 
@@ -419,14 +420,14 @@ apply_options(const Alteration *alteration)
 	}
 	else if (alteration->may_retract && options_parse(definition->options).state_ttl > 0)
 		(void) definition_plan(definition, table_sources_open(definition->query, false), false); /* refuses it, if so */
-	if (provider == alteration->old_provider && OidIsValid(definition->sink) && options_parse(definition->options).foreach_batch == NULL)
+	if (stays && OidIsValid(definition->sink) && options_parse(definition->options).foreach_batch == NULL)
 		return;
 	plan = present_plan(definition);
 	destination_check_command(definition, plan);
-	if (provider == alteration->old_provider)
+	if (stays)
 		return;
-	provider_check_plan(provider, plan);
-	state_follow_plan(definition, alteration->old_provider, plan, plan, NULL);
+	provider_check_plan(home.provider, plan);
+	state_follow_plan(definition, alteration->old_home, plan, plan, NULL);
 }
 
 /* Option "rejects" decides whether whole rows are captured.  The snapshot shows the last batch. */
@@ -498,7 +499,7 @@ streaming_alter_query(PG_FUNCTION_ARGS)
 {
 	bool reset = DatumGetBool(argument_required(fcinfo, ARG_RESET, "reset"));
 	Definition *definition = argument_locked_query(fcinfo, "alter_query", NO_DEADLINE, false);
-	Alteration alteration = {.definition = definition, .caller = GetUserId(), .old_provider = options_provider(definition->options)};
+	Alteration alteration = {.definition = definition, .caller = GetUserId(), .old_home = state_home_of(definition)};
 	RunState state;
 
 	alteration.may_retract = output_mode_parse(definition->output_mode) == OUTPUT_UPDATE && options_parse(definition->options).state_ttl == 0;
@@ -516,7 +517,7 @@ streaming_alter_query(PG_FUNCTION_ARGS)
 		alteration.rejects = rejects_table_name(options_parse(PG_GETARG_JSONB_P(ARG_OPTIONS)).rejects);
 		alteration.sets_rejects = alteration.rejects != NULL || (OidIsValid(definition->rejects) && options_parse(definition->options).rejects == NULL);
 	}
-	if (options_provider(definition->options) != alteration.old_provider)
+	if (options_provider(definition->options) != alteration.old_home.provider)
 		state_provider_load(options_provider(definition->options));
 
 	/* A worker may finish or fail as it goes, so its run is read afterwards. */

@@ -13,11 +13,19 @@
  */
 extern void sink_follow_plan(Definition *definition, const QueryPlan *before, const QueryPlan *after);
 
+/* Where a query's options put its state. */
+typedef struct StateHome
+{
+	const KnownProvider *provider;
+	int partitions;
+} StateHome;
+
+extern StateHome state_home_of(const Definition *definition);
+
 /*
- * alter_state.c: hands the committed state to the definition's provider, in the
+ * alter_state.c: takes the committed state to the definition's home, in the
  * form that "after" reads.  "heritage" is NULL if the plans are one.
  */
-extern void state_follow_plan(Definition *definition, const KnownProvider *old_provider, const QueryPlan *before,
-							  const QueryPlan *after, const Heritage *heritage);
+extern void state_follow_plan(Definition *definition, StateHome from, const QueryPlan *before, const QueryPlan *after, const Heritage *heritage);
 
 #endif

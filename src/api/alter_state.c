@@ -1,7 +1,7 @@
 /*
- * Carrying a query's state over to another provider, or to another plan.
+ * Carrying a query's state over to another provider, number of partitions or plan.
  *
- * Where a plan lays its state out differently, the latest version is written anew
+ * Where the state is to be laid out differently, the latest version is written anew
  * in the altering transaction.  So a worker only ever meets one layout.
  */
 #include "postgres.h"
@@ -110,9 +110,9 @@ unspool_entries(void *arg, StateStore *store)
 }
 
 static StateRequest
-request_for(const PlanStore *store, const KnownProvider *custodian, int64 version)
+request_for(const PlanStore *store, StateHome home, int64 version)
 {
-	return (StateRequest){.id = store->id, .schema = store->schema, .provider = custodian, .mode = PROVIDER_READ, .version = version};
+	return (StateRequest){.id = store->id, .schema = store->schema, .provider = home.provider, .mode = PROVIDER_READ, .version = version, .partitions = home.partitions, .route = store->route};
 }
 
 static void
@@ -143,9 +143,9 @@ nth_store(List *stores, int number, bool companion)
 	elog(ERROR, "a plan has too few stores");
 }
 
+/* Without a heritage, the stores stay as they are. */
 static void
-rewrite_stores(int32 query, List *old_stores, List *new_stores, const Heritage *heritage, const KnownProvider *from,
-			   const KnownProvider *to, int64 version)
+rewrite_stores(int32 query, List *old_stores, List *new_stores, const Heritage *heritage, StateHome from, StateHome to, int64 version)
 {
 	Transfer *transfers = palloc0(list_length(new_stores) * sizeof(Transfer));
 	int number = -1;
@@ -154,24 +154,25 @@ rewrite_stores(int32 query, List *old_stores, List *new_stores, const Heritage *
 	for (int i = 0; i < list_length(new_stores); i++)
 	{
 		const PlanStore *target = list_nth(new_stores, i);
-		const StoreHeritage *store;
 
 		number += !target->is_companion;
-		store = list_nth(heritage->stores, number);
+
+		StoreHeritage same = {.origin = number};
+		const StoreHeritage *store = heritage != NULL ? list_nth(heritage->stores, number) : &same;
 		transfers[i] = (Transfer){.target = target, .heritage = !target->is_companion && store->places != NULL ? store : NULL};
 		if (store->origin != NO_ORIGIN)
 			read_origin(&transfers[i], request_for(nth_store(old_stores, store->origin, target->is_companion), from, version));
 	}
-	state_drop_from(query, from);
-	if (to != from)
-		state_drop_from(query, to);
+	state_drop_from(query, from.provider);
+	if (to.provider != from.provider)
+		state_drop_from(query, to.provider);
 	for (int i = 0; i < list_length(new_stores); i++)
 		state_create_version(request_for(transfers[i].target, to, version), unspool_entries, &transfers[i]);
 	CommandCounterIncrement();
 }
 
 static void
-move_stores(int32 query, List *stores, const KnownProvider *from, const KnownProvider *to, int64 version)
+move_stores(int32 query, List *stores, StateHome from, const KnownProvider *to, int64 version)
 {
 	List *requests = NIL;
 	ListCell *cell;
@@ -183,31 +184,49 @@ move_stores(int32 query, List *stores, const KnownProvider *from, const KnownPro
 		*request = request_for(lfirst(cell), from, version);
 		requests = lappend(requests, request);
 	}
-	state_move(query, requests, from, to);
+	state_move(query, requests, from.provider, to);
+}
+
+static bool
+has_routes(const QueryPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->states)
+	{
+		if (!bms_is_empty(((const OperatorState *) lfirst(cell))->route))
+			return true;
+	}
+	return false;
+}
+
+StateHome
+state_home_of(const Definition *definition)
+{
+	return (StateHome){options_provider(definition->options), options_parse(definition->options).partitions};
 }
 
 /* The snapshot shows the last batch. */
 void
-state_follow_plan(Definition *definition, const KnownProvider *old_provider, const QueryPlan *before,
-				  const QueryPlan *after, const Heritage *heritage)
+state_follow_plan(Definition *definition, StateHome from, const QueryPlan *before, const QueryPlan *after, const Heritage *heritage)
 {
-	const KnownProvider *provider = options_provider(definition->options);
+	StateHome to = state_home_of(definition);
 	int64 version = commit_log_range(definition->query).last + 1;
-	bool rewrites = heritage != NULL && !heritage->is_unchanged;
+	bool reshapes = heritage != NULL && !heritage->is_unchanged;
+	bool rewrites = reshapes || (from.partitions != to.partitions && has_routes(before));
 
-	if (!rewrites && provider == old_provider)
+	if (!rewrites && from.provider == to.provider)
 		return;
 	state_files_remove_at_commit(definition->query);
 	if (version == 0 || (before->states == NIL && after->states == NIL))
 		return;
 
-	const KnownProvider *from = state_custodian(definition->query, old_provider);
-	const KnownProvider *to = state_custodian(definition->query, provider);
-
+	from.provider = state_custodian(definition->query, from.provider);
+	to.provider = state_custodian(definition->query, to.provider);
 	if (rewrites)
-		rewrite_stores(definition->query, stores_committed(definition, before), stores_committed(definition, after), heritage, from, to, version);
-	else if (from != to)
-		move_stores(definition->query, stores_committed(definition, after), from, to, version);
+		rewrite_stores(definition->query, stores_committed(definition, before), stores_committed(definition, after), reshapes ? heritage : NULL, from, to, version);
+	else if (from.provider != to.provider)
+		move_stores(definition->query, stores_committed(definition, after), from, to.provider, version);
 	else
 		return;
 	definition->moved_version = version;

@@ -65,7 +65,7 @@ choose_version(FunctionCallInfo fcinfo, const Definition *definition)
 			latest == 0 ? errdetail("No batch has committed, so there is only version 0.") :
 						  errdetail("The retained versions are %lld to %lld.", oldest, latest),
 			version > batches.first && version < definition->moved_version ?
-				errhint("A change of state_provider, or of what the SELECT stores, keeps only the latest version.") :
+				errhint("A change of state_provider, of partitions, or of what the SELECT stores, keeps only the latest version.") :
 				errhint("Batch N writes version N + 1, and the option retain_batches sets how many are kept."));
 }
 
@@ -77,6 +77,8 @@ read_operator(ReturnSetInfo *result, const Definition *definition, const QueryPl
 		.provider = state_custodian(definition->query, options_provider(definition->options)),
 		.mode = PROVIDER_READ,
 		.version = version,
+		.partitions = options_parse(definition->options).partitions,
+		.route = ((const OperatorState *) list_nth(plan->states, operator_id))->route,
 	};
 	ListCell *cell;
 

@@ -63,6 +63,7 @@ typedef enum OperatorCount
 	COUNT_DROPPED,
 	COUNT_MEMORY_BYTES,
 	COUNT_STORES,
+	COUNT_PARTITIONS,
 	OPERATOR_COUNTS
 } OperatorCount;
 

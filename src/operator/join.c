@@ -411,6 +411,7 @@ join_create(const JoinSpec *spec, RowConsumer *output)
 	int width = spec->sides[LEFT_SIDE].values->natts + spec->sides[RIGHT_SIDE].values->natts;
 
 	*state = (OperatorState){.name = "symmetricHashJoin", .nstores = 2, .metrics.custom_name = "skippedNullValueCount"};
+	state->route = route_of_columns(spec->key, spec->key->natts);
 	join->base = (Operator){.output = output, .state = state, .begin = join_begin, .finish = join_finish};
 	join->spec = *spec;
 	join->key_type = record_type_create(spec->key, true);

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-
 #include "operator/key_eviction.h"
 #include "operator/late.h"
 #include "operator/stateful.h"
@@ -110,8 +108,7 @@ eviction_begin(Operator *self, const BatchInfo *batch)
 		/* A batch that failed has left its layers on. */
 		if (state->stores[i] != &eviction->layers[i].base)
 			eviction->layers[i].inner = state->stores[i];
-		if (eviction->layers[i].key_type != NULL)
-			state->stores[i] = &eviction->layers[i].base;
+		state->stores[i] = &eviction->layers[i].base;
 	}
 }
 
@@ -142,8 +139,6 @@ key_eviction_create(OperatorState *state, Expiry expiry)
 		DatingStore *layer = &eviction->layers[i];
 		TupleDesc key = state->schemas[i].key;
 
-		if (key->natts <= expiry.column || TupleDescAttr(key, expiry.column)->atttypid == INT8OID)
-			continue;
 		layer->base.methods = &dating_methods;
 		layer->expiry = &eviction->expiry;
 		layer->key_type = record_type_create(key, true);

@@ -12,8 +12,7 @@
 
 /*
  * An operator that must begin and finish after the one that has "state".  The keys
- * of that one's stores start with its own, whose column "expiry" names; one that is
- * keyed by a number instead must be given its expiries by the operator.
+ * of that one's stores start with its own, whose column "expiry" names.
  */
 extern Operator *key_eviction_create(OperatorState *state, Expiry expiry);
 

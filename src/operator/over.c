@@ -158,6 +158,7 @@ over_create(const OverSpec *spec, RowConsumer *output)
 	FragmentInput *input = palloc(sizeof(FragmentInput));
 
 	state->name = "windowFunctions";
+	state->route = route_of_columns(key, key->natts);
 	over->base = (Operator){.input.push = over_push, .output = output, .state = state, .begin = over_begin, .finish = over_finish};
 	over->scratch = scratch_create();
 	over->sorter = change_sorter_create(&unsorted, rank_order_create(&unsorted), over->scratch, gather_partitions, over);

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
 #include "operator/change_sorter.h"
@@ -159,7 +158,7 @@ apply_sorted(void *arg, const SortedChanges *changes)
 			MemoryContextReset(rank->key_memory);
 			rank->open_key = bytes_copy_into(rank->key_memory, keys->items[next]);
 			rank->open_hash = keys->hashes[next];
-			rank_tree_open(rank->tree, roots[next++], expiry_of(&rank->spec.expiry, changes->rows.columns, row));
+			rank_tree_open(rank->tree, rank->open_key, roots[next++]);
 		}
 		rank_tree_add(rank->tree, records->items[row], changes->hashes[row], weight);
 		state->metrics.rows_updated += weight > 0;
@@ -210,12 +209,10 @@ static OperatorState *
 state_create(const RankSpec *spec)
 {
 	OperatorState *state = operator_state_create("rank", (StateSchema){.key = leading_columns(spec->columns, spec->nkeys)});
-	TupleDesc number = CreateTemplateTupleDesc(1);
 
-	TupleDescInitBuiltinEntry(number, 1, "page", INT8OID, -1, 0);
 	state->nstores = RANK_STORES;
 	state->store_names[RANK_PAGES] = "pages";
-	state->schemas[RANK_PAGES] = (StateSchema){.key = number};
+	state->schemas[RANK_PAGES] = (StateSchema){.key = with_bigint_column(state->schemas[RANK_ROOTS].key, "page")};
 	return state;
 }
 

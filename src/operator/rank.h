@@ -33,7 +33,7 @@ typedef struct RankSpec
 	int64 end;		/* the place after the last, or RANK_NO_END */
 	bool with_ties; /* are the rows that tie with the last one output too? */
 	bool is_dense;	/* with ties and from the first place: do rows that tie take one place together? */
-	Expiry expiry;	/* of a key's pages; see key_eviction.h */
+	Expiry expiry;	/* of a key; see key_eviction.h */
 } RankSpec;
 
 extern Operator *rank_create(const RankSpec *spec, RowConsumer *output);

@@ -7,7 +7,7 @@
 #include "runtime/compat.h"
 #include "vector/record.h"
 
-/* No page has this number; its entry holds the last number given out. */
+/* No page has this number; its entry holds the last number given out for a key that has pages. */
 #define PAGE_COUNTER 0
 
 typedef struct RankPage RankPage;

@@ -106,7 +106,7 @@ read_pages(StateReader *self, const StateEntries *entries, int column)
 		memset(cells[i].nulls, true, count);
 	for (int row = 0; row < count; row++)
 	{
-		if (!reader->has_counter || DatumGetInt64(self->rows->columns[0].values[row]) != PAGE_COUNTER)
+		if (!reader->has_counter || DatumGetInt64(self->rows->columns[self->key->natts - 1].values[row]) != PAGE_COUNTER)
 			reader->read_value(reader, entries->values[row], cells, row);
 	}
 	MemoryContextSwitchTo(caller);
@@ -132,7 +132,7 @@ reader_create(const OperatorState *state, int store, TupleDesc columns, int widt
 	reader->base = (StateReader){
 		.store_name = state->store_names[store],
 		.schema = state->schemas[store],
-		.key = store == RANK_ROOTS ? leading_columns(columns, key->natts) : CreateTupleDescCopy(key),
+		.key = store == RANK_ROOTS ? leading_columns(columns, key->natts) : with_bigint_column(leading_columns(columns, key->natts - 1), NameStr(TupleDescAttr(key, key->natts - 1)->attname)),
 		.value = leading_columns(value, width),
 		.rows = rows_create(key->natts + width),
 		.read = read_pages,

@@ -25,11 +25,16 @@ struct RankTree
 	OperatorState *state;
 	RankListener listener;
 	void *listener_arg;
-	RecordType *number_type;
+	RecordType *key_type;
+	RecordType *page_key_type;
+	Rows *page_key;
 	MemoryContext memory;
 	MemoryContext caller;
-	int64 last_number; /* -1 until the batch needs it */
-	int64 expiry;	   /* of the open key */
+
+	/* Of the open key. */
+	Bytes key;
+	bool had_pages;	   /* besides the root, and so a counter */
+	int64 last_number; /* -1 until it is needed */
 	RankItem top;	   /* its child is the root */
 };
 
@@ -42,9 +47,12 @@ page_store(const RankTree *tree)
 static const Records *
 page_key(RankTree *tree, int64 number)
 {
-	Datum value = Int64GetDatum(number);
+	Vector *columns = tree->page_key->columns;
 
-	return records_pack(tree->number_type, &(Vector){&value}, 1);
+	records_unpack(tree->key_type, &tree->key, 1, columns);
+	columns[tree->page_key->ncolumns - 1].values[0] = Int64GetDatum(number);
+	columns[tree->page_key->ncolumns - 1].nulls[0] = false;
+	return records_pack(tree->page_key_type, columns, 1);
 }
 
 static Bytes
@@ -64,7 +72,7 @@ set_entry(RankTree *tree, int64 number, Bytes value)
 {
 	MemoryContext previous = MemoryContextSwitchTo(tree->caller);
 	StateStore *store = page_store(tree);
-	int64 expiry = number == PAGE_COUNTER ? STATE_NEVER_EXPIRES : tree->expiry;
+	int64 expiry = STATE_NEVER_EXPIRES;
 
 	if (value.data != NULL)
 		store->methods->put(store, &(StateEntries){.keys = *page_key(tree, number), .values = &value, .expiries = &expiry});
@@ -80,10 +88,9 @@ new_page_number(RankTree *tree)
 	{
 		Bytes value = get_entry(tree, PAGE_COUNTER);
 
-		tree->last_number = 0;
 		if (value.data != NULL && value.length == sizeof(int64))
 			tree->last_number = (int64) record_word(value, 0);
-		if (value.data != NULL && (tree->last_number <= 0 || tree->last_number > PG_INT64_MAX / 2))
+		if (tree->last_number <= 0 || tree->last_number > PG_INT64_MAX / 2)
 			report_damaged_ranking();
 	}
 	return ++tree->last_number;
@@ -125,14 +132,27 @@ write_pages(RankTree *tree, const RankPage *page, StringInfo buffer)
 }
 
 void
-rank_tree_open(RankTree *tree, Bytes root, int64 expiry)
+rank_tree_open(RankTree *tree, Bytes key, Bytes root)
 {
-	tree->expiry = expiry;
+	tree->key = key;
 	MemoryContextReset(tree->memory);
 	MemoryContextSwitchTo(tree->memory);
 	tree->top.child = root.data != NULL ? rank_page_read(root, tree->order->type) : rank_page_create(true);
 	rank_page_sum(tree->top.child, &tree->top);
+	tree->had_pages = !tree->top.child->is_leaf;
+	tree->last_number = tree->had_pages ? -1 : 0;
 	MemoryContextSwitchTo(tree->caller);
+}
+
+static void
+write_counter(RankTree *tree)
+{
+	bool has_pages = !tree->top.child->is_leaf;
+
+	if (has_pages && tree->last_number > 0)
+		set_entry(tree, PAGE_COUNTER, (Bytes){(const char *) &tree->last_number, sizeof(int64)});
+	else if (!has_pages && tree->had_pages)
+		set_entry(tree, PAGE_COUNTER, (Bytes){0});
 }
 
 Bytes
@@ -140,6 +160,7 @@ rank_tree_close(RankTree *tree)
 {
 	StringInfoData buffer;
 
+	write_counter(tree);
 	if (tree->top.child->nitems == 0)
 		return (Bytes){0};
 	MemoryContextSwitchTo(tree->memory);
@@ -160,7 +181,7 @@ begin_descent(RankTree *tree)
 		Bytes root = rank_tree_close(tree);
 		char *copy = root.data != NULL ? memcpy(palloc(root.length), root.data, root.length) : NULL;
 
-		rank_tree_open(tree, (Bytes){copy, root.length}, tree->expiry);
+		rank_tree_open(tree, tree->key, (Bytes){copy, root.length});
 		if (copy != NULL)
 			pfree(copy);
 	}
@@ -481,14 +502,11 @@ void
 rank_tree_begin(RankTree *tree)
 {
 	tree->caller = CurrentMemoryContext;
-	tree->last_number = -1;
 }
 
 void
 rank_tree_end(RankTree *tree)
 {
-	if (tree->last_number > 0)
-		set_entry(tree, PAGE_COUNTER, (Bytes){(const char *) &tree->last_number, sizeof(int64)});
 	MemoryContextReset(tree->memory);
 }
 
@@ -502,7 +520,9 @@ rank_tree_create(RankOrder *order, OperatorState *state, MemoryContext memory, R
 		.state = state,
 		.listener = listener,
 		.listener_arg = arg,
-		.number_type = record_type_create(state->schemas[RANK_PAGES].key, true),
+		.key_type = record_type_create(state->schemas[RANK_ROOTS].key, false),
+		.page_key_type = record_type_create(state->schemas[RANK_PAGES].key, true),
+		.page_key = rows_create(state->schemas[RANK_PAGES].key->natts),
 		.memory = memory,
 	};
 	return tree;

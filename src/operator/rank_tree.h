@@ -27,8 +27,8 @@ extern RankTree *rank_tree_create(RankOrder *order, OperatorState *state, Memory
 extern void rank_tree_begin(RankTree *tree);
 extern void rank_tree_end(RankTree *tree);
 
-/* Around the work on one key, whose pages expire at "expiry".  An empty tree's root has NULL data.  The new root lasts until the next call. */
-extern void rank_tree_open(RankTree *tree, Bytes root, int64 expiry);
+/* Around the work on one key, whose bytes must last meanwhile.  An empty tree's root has NULL data.  The new root lasts until the next call. */
+extern void rank_tree_open(RankTree *tree, Bytes key, Bytes root);
 extern Bytes rank_tree_close(RankTree *tree);
 
 /* New copies are not shown, and those that are not shown go first. */

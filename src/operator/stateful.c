@@ -14,6 +14,7 @@ operator_state_create(const char *name, StateSchema schema)
 	state->nstores = 1;
 	state->store_names[0] = "default";
 	state->schemas[0] = schema;
+	state->route = route_of_columns(schema.key, schema.key->natts);
 	return state;
 }
 

@@ -9,7 +9,7 @@
 #include "operator/expiry.h"
 #include "operator/meter.h"
 
-/* The state of an operator with one store. */
+/* The state of an operator with one store, routed by all of its key. */
 extern OperatorState *operator_state_create(const char *name, StateSchema schema);
 
 /* The rows that are not late, through "carry" if some are. */

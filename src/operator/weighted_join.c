@@ -405,6 +405,7 @@ weighted_join_create(const JoinSpec *spec, const TupleDesc *inputs, TupleDesc co
 	OperatorState *state = palloc0(sizeof(OperatorState));
 
 	*state = (OperatorState){.name = "weightedJoin", .metrics.custom_name = "skippedNullValueCount"};
+	state->route = route_of_columns(spec->key, spec->key->natts);
 	join->base = (Operator){.output = output, .state = state, .begin = join_begin, .finish = join_finish};
 	join->spec = *spec;
 	join->outer = &join->sides[outer_side_of(spec)];

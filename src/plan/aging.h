@@ -25,8 +25,9 @@ typedef struct Aging
 
 typedef struct PlanStore
 {
-	StateStoreId id;
+	StateStoreId id; /* of its partition 0 */
 	StateSchema schema;
+	const Bitmapset *route;
 	bool is_companion; /* of the store before it */
 	TtlSpec ttl;
 } PlanStore;

@@ -18,6 +18,8 @@
 #define LEAST_DEFAULT_WORKERS 4
 
 bool setting_vectorize = true;
+bool debug_partition_workers = false;
+int setting_default_partitions = 1;
 int setting_max_running_queries = 1000;
 int setting_state_cache_size = 256 * 1024;
 int setting_max_state_memory = -1;
@@ -31,6 +33,15 @@ settings_define(void)
 							 "Runs streaming queries with vector kernels where there are any.",
 							 "When off, PostgreSQL's own functions compute everything. The results are the same.",
 							 &setting_vectorize, true, PGC_USERSET, 0, NULL, NULL, NULL);
+
+	DefineCustomIntVariable("streaming.default_partitions",
+							"Sets the partitions of new streaming queries that give no number.",
+							NULL, &setting_default_partitions, 1, 1, MAX_PARTITIONS, PGC_USERSET, 0, NULL, NULL, NULL);
+
+	DefineCustomBoolVariable("streaming.debug_partition_workers",
+							 "Shares every batch with the partition workers, however small it is.",
+							 "It also checks that each key reaches the process that holds it. It is meant for tests.",
+							 &debug_partition_workers, false, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 
 	DefineCustomIntVariable("streaming.max_workers",
 							"Sets how many background processes the streaming queries of all databases share.",

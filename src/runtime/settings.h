@@ -4,7 +4,12 @@
 #ifndef STREAMING_SETTINGS_H
 #define STREAMING_SETTINGS_H
 
+/* So that a set of partitions is the bits of a uint64. */
+#define MAX_PARTITIONS 64
+
 extern bool setting_vectorize;
+extern bool debug_partition_workers; /* must every batch be shared, however small? */
+extern int setting_default_partitions;
 extern int setting_max_running_queries;
 extern int setting_listener_timeout; /* in ms */
 

@@ -15,6 +15,7 @@
 #include "state/custody.h"
 #include "state/directory.h"
 #include "state/journal/journal.h"
+#include "state/routed.h"
 
 static bool
 has_journal(int32 query, Snapshot snapshot)
@@ -99,10 +100,12 @@ state_create_version(StateRequest request, StateFiller fill, void *arg)
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "streaming state move", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(context);
 	StateRequest before = {.id = request.id, .schema = request.schema, .provider = request.provider, .mode = PROVIDER_CREATE, .version = request.version - 1};
-	StateStore *target = request.provider->table->durable ? state_store_open(&before) : journal_writer_open(&before);
+	StateStore *target = routed_store_create(request.schema.key, request.route, request.partitions, request.provider->table);
 
 	PG_TRY();
 	{
+		for (; before.id.partition < route_partitions(request.route, request.partitions); before.id.partition++)
+			routed_store_set_part(target, before.id.partition, request.provider->table->durable ? state_store_open(&before) : journal_writer_open(&before));
 		fill(arg, target);
 		target->methods->commit(target, state_new_mark(request.version));
 	}

@@ -18,7 +18,7 @@ extern const KnownProvider *state_custodian(int32 query, const KnownProvider *pr
 
 /*
  * Hands one version of a query's stores from one custodian to another, and deletes
- * all others.  The StateRequest pointers give each store's id, schema and version.
+ * all others.  The StateRequest pointers give each store's id, schema, partitions and version.
  */
 extern void state_move(int32 query, List *stores, const KnownProvider *from, const KnownProvider *to);
 

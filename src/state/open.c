@@ -28,8 +28,8 @@ state_store_open(const StateRequest *request)
 	return store;
 }
 
-void
-state_store_read(const StateRequest *request, StateVisitor visitor, void *arg)
+static void
+read_partition(const StateRequest *request, StateVisitor visitor, void *arg)
 {
 	StateRequest reading = *request;
 	StateStore *store;
@@ -45,6 +45,15 @@ state_store_read(const StateRequest *request, StateVisitor visitor, void *arg)
 	store->methods->close(store);
 }
 
+void
+state_store_read(const StateRequest *request, StateVisitor visitor, void *arg)
+{
+	StateRequest part = *request;
+
+	for (part.id.partition = 0; part.id.partition < route_partitions(request->route, request->partitions); part.id.partition++)
+		read_partition(&part, visitor, arg);
+}
+
 int
 state_metric_count(const StateProvider *provider)
 {
@@ -55,6 +64,16 @@ const StateMetric *
 state_metric(const StateProvider *provider, int index)
 {
 	return index < provider->nmetrics ? &provider->metrics[index] : &cache_metrics[index - provider->nmetrics];
+}
+
+void
+state_metrics_add(StateMetrics *total, const StateMetrics *more, const StateProvider *provider)
+{
+	total->entries += more->entries;
+	total->memory_bytes += more->memory_bytes;
+	total->shared_memory_bytes = more->shared_memory_bytes;
+	for (int i = 0; i < state_metric_count(provider); i++)
+		total->custom[i] = more->custom[i] + (state_metric(provider, i)->kind == METRIC_SUMMED ? total->custom[i] : 0);
 }
 
 StateMark

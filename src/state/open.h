@@ -5,6 +5,7 @@
 #define STREAMING_OPEN_H
 
 #include "state/provider.h"
+#include "state/route.h"
 #include "state/store.h"
 
 typedef struct StateRequest
@@ -14,6 +15,11 @@ typedef struct StateRequest
 	const KnownProvider *provider;
 	ProviderMode mode;
 	int64 version;
+
+	/* For the calls that cover all partitions of a store: the query's number of them, and the store's route. */
+	int partitions;
+	const Bitmapset *route;
+
 	bool saves_small; /* a working copy is saved even where rebuilding it would be quicker */
 
 	/* Set by the journal for its working copy: does a copy with this mark lead to "version"? */
@@ -30,12 +36,15 @@ typedef StateStore *(*StateLayerOpen)(const StateRequest *request, StateMark *ma
 /* Opens a retained version to write the next.  One that is missing or damaged raises ERRCODE_DATA_CORRUPTED. */
 extern StateStore *state_store_open(const StateRequest *request);
 
-/* Visits the entries of a retained version, under the active snapshot, in bounded memory, in any session. */
+/* Visits a retained version in all partitions, under the active snapshot, in bounded memory, in any session. */
 extern void state_store_read(const StateRequest *request, StateVisitor visitor, void *arg);
 
 /* The metrics that a loaded provider's stores report. */
 extern int state_metric_count(const StateProvider *provider);
 extern const StateMetric *state_metric(const StateProvider *provider, int index);
+
+/* Adds the metrics of another store of the same process. */
+extern void state_metrics_add(StateMetrics *total, const StateMetrics *more, const StateProvider *provider);
 
 /* A mark for a version that is about to be written. */
 extern StateMark state_new_mark(int64 version);

@@ -10,10 +10,8 @@
 
 #include "nodes/bitmapset.h"
 
+#include "runtime/settings.h"
 #include "vector/vector.h"
-
-/* So that a set of partitions is the bits of a uint64. */
-#define MAX_PARTITIONS 64
 
 typedef struct Router Router;
 

@@ -3,7 +3,6 @@
  *
  * A call's keys are dealt to the parts, and must all belong to parts that are
  * held.  Methods without keys cover the parts that are held, which may be none.
- * prefix_scan() visits a prefix's entries together, but the prefixes in any order.
  */
 #ifndef STREAMING_ROUTED_H
 #define STREAMING_ROUTED_H
@@ -15,9 +14,9 @@
 extern StateStore *routed_store_create(TupleDesc key, const Bitmapset *route, int partitions, const StateProvider *provider);
 
 /* Between calls.  With NULL it gives the part up, which the caller then closes. */
-extern void routed_store_set_part(StateStore *routed, int partition, StateStore *part);
+extern void routed_store_set_part(StateStore *head, int partition, StateStore *part);
 
 /* NULL if it is not held. */
-extern StateStore *routed_store_part(const StateStore *routed, int partition);
+extern StateStore *routed_store_part(const StateStore *head, int partition);
 
 #endif

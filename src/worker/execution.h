@@ -18,6 +18,7 @@ typedef struct Execution
 	List *sources;	/* Source pointers */
 	Sink *sink;		/* NULL until a batch needs it */
 	List *stores;	/* of all operators, in order */
+	List *routed;	/* the routed stores under those, as plan_list_stores() lists them with any companions */
 	int64 batch_id; /* of the batch that runs */
 
 	MemoryContext plan_context;

@@ -62,17 +62,8 @@ reject_value(const char *name, const char *value, const char *hint)
 			errhint("%s", hint));
 }
 
-static void
-refuse_value(const char *name, const char *value, const char *supported)
-{
-	ereport(ERROR,
-			errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("value \"%s\" of option \"%s\" is not supported yet", value, name),
-			errhint("Use %s, which is the default.", supported));
-}
-
 static int64
-read_count(const char *name, const char *value)
+read_count(const char *name, const char *value, int most)
 {
 	char *text = trimmed(value);
 	char *end;
@@ -80,8 +71,8 @@ read_count(const char *name, const char *value)
 
 	errno = 0;
 	count = strtoi64(text, &end, 10);
-	if (errno != 0 || *end != '\0' || count < 1 || count > PG_INT32_MAX)
-		reject_value(name, value, "Give a whole number from 1 to 2147483647.");
+	if (errno != 0 || *end != '\0' || count < 1 || count > most)
+		reject_value(name, value, psprintf("Give a whole number from 1 to %d.", most));
 	return count;
 }
 
@@ -148,8 +139,7 @@ read_max_state_bytes(QueryOptions *options, const char *name, const char *value)
 static void
 read_partitions(QueryOptions *options, const char *name, const char *value)
 {
-	if (read_count(name, value) != 1)
-		refuse_value(name, value, "1");
+	options->partitions = (int) read_count(name, value, MAX_PARTITIONS);
 }
 
 static void
@@ -170,7 +160,7 @@ read_watermark_policy(QueryOptions *options, const char *name, const char *value
 static void
 read_retain_batches(QueryOptions *options, const char *name, const char *value)
 {
-	options->retain_batches = read_count(name, value);
+	options->retain_batches = read_count(name, value, PG_INT32_MAX);
 }
 
 static void
@@ -326,9 +316,9 @@ json_string(const char *text)
 	return (JsonbValue){.type = jbvString, .val.string = {(int) strlen(text), pstrdup(text)}};
 }
 
-/* The value that an object gives to state_provider; NULL if it does not mention that. */
+/* The value that an object gives to an option; NULL if it does not mention that. */
 static JsonbValue *
-provider_value(Jsonb *object)
+option_value(Jsonb *object, const char *name)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(&object->root);
 	JsonbValue *found = NULL;
@@ -339,7 +329,7 @@ provider_value(Jsonb *object)
 	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
 	{
 		if (token == WJB_KEY)
-			is_wanted = keyword_matches(value_as_text(&item), "state_provider");
+			is_wanted = keyword_matches(value_as_text(&item), name);
 		else if (token == WJB_VALUE && is_wanted && (found == NULL || item.type != jbvNull))
 			found = memcpy(palloc(sizeof(JsonbValue)), &item, sizeof(JsonbValue));
 	}
@@ -349,7 +339,7 @@ provider_value(Jsonb *object)
 const KnownProvider *
 options_provider(Jsonb *stored)
 {
-	JsonbValue *value = provider_value(stored);
+	JsonbValue *value = option_value(stored, "state_provider");
 	const KnownProvider *provider = value != NULL && value->type != jbvNull ? state_provider_find(trimmed(value_as_text(value))) : NULL;
 
 	return provider != NULL ? provider : state_provider_find("memory");
@@ -360,6 +350,7 @@ options_merge(Jsonb *stored, Jsonb *given)
 {
 	JsonbValue values[lengthof(known_options)];
 	JsonbValue *provider = &values[find_option("state_provider") - known_options];
+	JsonbValue *partitions = &values[find_option("partitions") - known_options];
 	const KnownProvider *named = options_parse(given).provider;
 	JsonbParseState *state = NULL;
 
@@ -368,10 +359,12 @@ options_merge(Jsonb *stored, Jsonb *given)
 	if (stored != NULL)
 		collect_values(stored, values);
 	collect_values(given, values);
-	if (provider->type != jbvNull && provider_value(given) != NULL)
+	if (provider->type != jbvNull && option_value(given, "state_provider") != NULL)
 		*provider = json_string(named->name);
-	else if (provider->type == jbvNull && default_needs_pin() && (stored == NULL || provider_value(given) != NULL))
+	else if (provider->type == jbvNull && default_needs_pin() && (stored == NULL || option_value(given, "state_provider") != NULL))
 		*provider = json_string(state_provider_default()->name);
+	if (partitions->type == jbvNull && setting_default_partitions > 1 && (stored == NULL || option_value(given, "partitions") != NULL))
+		*partitions = (JsonbValue){.type = jbvNumeric, .val.numeric = int64_to_numeric(setting_default_partitions)};
 
 	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 	for (size_t i = 0; i < lengthof(known_options); i++)

@@ -46,7 +46,7 @@ extern const KnownProvider *options_provider(Jsonb *stored);
 
 /*
  * What to store: the stored options, if any, but for those that are given.  A JSON null gives one
- * its default.  The default provider is written in, so that a later default does not apply.
+ * its default.  The default provider and partitions are written in, so that later defaults do not apply.
  */
 extern Jsonb *options_merge(Jsonb *stored, Jsonb *given);
 

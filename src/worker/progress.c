@@ -55,13 +55,13 @@ add_metric(BatchProgress *progress, int operator_id, const char *name, int64 val
 
 /* Returns the memory that its stores share with all others. */
 static int64
-commit_operator(BatchProgress *progress, int id, const OperatorState *state, const StateProvider *provider, int64 version)
+commit_operator(BatchProgress *progress, int id, const OperatorState *state, const QueryOptions *options, int64 version)
 {
+	const StateProvider *provider = options->provider->table;
 	int64 *counts = &progress->operator_counts[id * OPERATOR_COUNTS];
 	double *times = &progress->operator_ms[id * OPERATOR_TIMES];
 	int nmetrics = state_metric_count(provider);
-	int64 custom[STATE_MAX_METRICS] = {0};
-	int64 shared_bytes = 0;
+	StateMetrics total = {0};
 	instr_time mark;
 
 	INSTR_TIME_SET_CURRENT(mark);
@@ -76,23 +76,22 @@ commit_operator(BatchProgress *progress, int id, const OperatorState *state, con
 		StateMetrics metrics = {0};
 
 		state->stores[i]->methods->get_metrics(state->stores[i], &metrics);
-		counts[COUNT_TOTAL] += metrics.entries;
-		counts[COUNT_MEMORY_BYTES] += metrics.memory_bytes;
-		shared_bytes = metrics.shared_memory_bytes;
-		for (int m = 0; m < nmetrics; m++)
-			custom[m] = metrics.custom[m] + (state_metric(provider, m)->kind == METRIC_SUMMED ? custom[m] : 0);
+		state_metrics_add(&total, &metrics, provider);
 	}
+	counts[COUNT_TOTAL] = total.entries;
+	counts[COUNT_MEMORY_BYTES] = total.memory_bytes;
 	counts[COUNT_UPDATED] = state->metrics.rows_updated;
 	counts[COUNT_REMOVED] = state->metrics.rows_removed;
 	counts[COUNT_DROPPED] = state->metrics.rows_dropped_by_watermark;
-	counts[COUNT_STORES] = state->nstores;
+	counts[COUNT_PARTITIONS] = route_partitions(state->route, options->partitions);
+	counts[COUNT_STORES] = state->nstores * counts[COUNT_PARTITIONS];
 
 	progress->operator_names[id] = state->name;
 	for (int m = 0; m < nmetrics; m++)
-		add_metric(progress, id, state_metric(provider, m)->name, custom[m]);
+		add_metric(progress, id, state_metric(provider, m)->name, total.custom[m]);
 	if (state->metrics.custom_name != NULL)
 		add_metric(progress, id, state->metrics.custom_name, state->metrics.custom_value);
-	return shared_bytes;
+	return total.shared_memory_bytes;
 }
 
 int64
@@ -114,7 +113,7 @@ progress_commit_operators(BatchProgress *progress, const Execution *execution, i
 	for (int id = 0; id < count; id++)
 	{
 		const OperatorState *state = list_nth(execution->plan->states, id);
-		int64 shared_bytes = commit_operator(progress, id, state, provider, version);
+		int64 shared_bytes = commit_operator(progress, id, state, &execution->options, version);
 
 		/* Counted once, so that the operators' memory adds up to the query's. */
 		if (id == count - 1)

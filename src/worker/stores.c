@@ -10,6 +10,7 @@
 
 #include "operator/expiry.h"
 #include "state/open.h"
+#include "state/routed.h"
 #include "worker/stores.h"
 
 static CommitEntry
@@ -41,10 +42,11 @@ execution_keeps_companions(const Execution *execution)
 }
 
 static StateStore *
-open_store(const Execution *execution, const PlanStore *store, ProviderMode mode, int64 version)
+open_part(const Execution *execution, const PlanStore *store, int partition, ProviderMode mode, int64 version)
 {
 	StateRequest request = {.id = store->id, .schema = store->schema, .provider = execution->options.provider, .mode = mode, .version = version};
 
+	request.id.partition = partition;
 	return state_store_open(&request);
 }
 
@@ -56,6 +58,36 @@ add_layer(const Execution *execution, const PlanStore *planned, StateStore *stor
 	return planned->ttl.rule == TTL_WITH_GROUP ? members_open(&request) : touches_open(&request);
 }
 
+/* Stacks the layers above the partitions, of which it opens none. */
+static void
+stack_stores(Execution *execution, List *planned, int64 version)
+{
+	for (int i = 0; i < list_length(planned); i++)
+	{
+		const PlanStore *next = list_nth(planned, i);
+		StateStore *store = routed_store_create(next->schema.key, next->route, execution->options.partitions, execution->options.provider->table);
+
+		execution->routed = lappend(execution->routed, store);
+		if (next->is_companion)
+			llast(execution->stores) = add_layer(execution, list_nth(planned, i - 1), llast(execution->stores), store, version);
+		else
+			execution->stores = lappend(execution->stores, store);
+	}
+}
+
+static void
+open_partition(Execution *execution, List *planned, int partition, bool has_companions, int64 version)
+{
+	for (int i = 0; i < list_length(planned); i++)
+	{
+		const PlanStore *store = list_nth(planned, i);
+		ProviderMode mode = store->is_companion && !has_companions ? PROVIDER_CREATE : PROVIDER_WRITE;
+
+		if (partition < route_partitions(store->route, execution->options.partitions))
+			routed_store_set_part(list_nth(execution->routed, i), partition, open_part(execution, store, partition, mode, version));
+	}
+}
+
 void
 execution_open_stores(Execution *execution, int64 version)
 {
@@ -64,16 +96,9 @@ execution_open_stores(Execution *execution, int64 version)
 	List *planned = plan_list_stores(execution->plan, execution->definition->query, keeps);
 	MemoryContext outer = MemoryContextSwitchTo(MemoryContextGetParent(execution->plan_context));
 
-	for (int i = 0; i < list_length(planned); i++)
-	{
-		const PlanStore *next = list_nth(planned, i);
-		StateStore *store = open_store(execution, next, next->is_companion && !has_companions ? PROVIDER_CREATE : PROVIDER_WRITE, version);
-
-		if (next->is_companion)
-			llast(execution->stores) = add_layer(execution, list_nth(planned, i - 1), llast(execution->stores), store, version);
-		else
-			execution->stores = lappend(execution->stores, store);
-	}
+	stack_stores(execution, planned, version);
+	for (int partition = 0; partition < execution->options.partitions; partition++)
+		open_partition(execution, planned, partition, has_companions, version);
 	MemoryContextSwitchTo(outer);
 	stores_attach(execution, false);
 
@@ -90,7 +115,8 @@ close_stores(Execution *execution)
 	foreach(cell, execution->stores)
 		((StateStore *) lfirst(cell))->methods->close(lfirst(cell));
 	list_free(execution->stores);
-	execution->stores = NIL;
+	list_free(execution->routed);
+	execution->stores = execution->routed = NIL;
 }
 
 void
@@ -142,9 +168,11 @@ delete_companions(const Execution *execution, int64 version)
 
 	foreach(cell, plan_list_stores(execution->plan, execution->definition->query, true))
 	{
-		if (((const PlanStore *) lfirst(cell))->is_companion)
+		const PlanStore *planned = lfirst(cell);
+
+		for (int partition = 0; planned->is_companion && partition < route_partitions(planned->route, execution->options.partitions); partition++)
 		{
-			StateStore *store = open_store(execution, lfirst(cell), PROVIDER_CREATE, version);
+			StateStore *store = open_part(execution, planned, partition, PROVIDER_CREATE, version);
 
 			store->methods->commit(store, state_new_mark(version + 1));
 			store->methods->close(store);

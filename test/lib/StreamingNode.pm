@@ -19,9 +19,11 @@ my $timeout = $PostgreSQL::Test::Utils::timeout_default;
 # These two as in test/server.
 my $libraries = ($ENV{STATE_PROVIDER} // '') eq 'rocksdb' ? 'streaming, streaming_rocksdb' : 'streaming';
 
-sub provider_settings
+sub default_settings
 {
 	my %settings = (default_state_provider => $ENV{STATE_PROVIDER}, state_cache_size => $ENV{STATE_CACHE_SIZE});
+
+	@settings{qw(default_partitions debug_partition_workers)} = ($ENV{PARTITIONS}, $ENV{PARTITION_WORKERS} || 'on') if $ENV{PARTITIONS};
 
 	return join "\n", map { "streaming.$_ = $settings{$_}" } grep { $settings{$_} } sort keys %settings;
 }
@@ -52,7 +54,7 @@ sub launch
 		log_statement = none
 		statement_timeout = ${timeout}s
 		timezone = 'UTC'
-		@{[ provider_settings() ]}
+		@{[ default_settings() ]}
 		$conf
 		END
 	$self->start;

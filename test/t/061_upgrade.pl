@@ -78,7 +78,7 @@ for my $mode (qw(copy link))
 	my $new = StreamingNode->new($mode);
 
 	$new->init(@initdb);
-	$new->append_conf('postgresql.conf', "max_worker_processes = 16\ntimezone = 'UTC'\n" . StreamingNode::provider_settings());
+	$new->append_conf('postgresql.conf', "max_worker_processes = 16\ntimezone = 'UTC'\n" . StreamingNode::default_settings());
 
 	# The library may be preloaded only afterwards.
 	my $preload = "shared_preload_libraries = 'streaming'";

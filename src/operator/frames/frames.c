@@ -475,8 +475,8 @@ Operator *
 frames_create(const FramesSpec *spec, RowConsumer *output)
 {
 	Frames *frames = palloc0(sizeof(Frames));
-	OperatorState *state = operator_state_create("windowFunctions", (StateSchema){0});
 	TupleDesc key = leading_columns(spec->input, spec->nkeys);
+	OperatorState *state = operator_state_create("windowFunctions", (StateSchema){.key = key});
 	Scratch *scratch = scratch_create();
 
 	state->nstores = FRAMES_STORES;

@@ -172,7 +172,7 @@ closed_partitions_create(const FramesSpec *spec, RowConsumer *output)
 	closed->base = (Operator){
 		.input.push = closed_push,
 		.output = output,
-		.state = operator_state_create("closedPartitions", (StateSchema){0}),
+		.state = operator_state_create("closedPartitions", (StateSchema){.key = leading_columns(spec->input, spec->nkeys)}),
 		.begin = closed_begin,
 		.finish = closed_finish,
 	};
