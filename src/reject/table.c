@@ -14,6 +14,7 @@
 #include "catalog/view.h"
 #include "reject/row_json.h"
 #include "reject/table.h"
+#include "runtime/crew.h"
 
 typedef struct Rejects
 {
@@ -197,4 +198,41 @@ rejects_end(RowConsumer *consumer)
 		push_rows(kept, consumer);
 	tuplestore_end(kept->rows);
 	MemoryContextSwitchTo(outer);
+}
+
+void
+rejects_send_to_leader(void)
+{
+	if (rejects == NULL)
+		return;
+
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(rejects->columns, &TTSOpsMinimalTuple);
+
+	while (tuplestore_gettupleslot(rejects->rows, true, false, slot))
+	{
+		bool is_copy;
+		MinimalTuple tuple = ExecFetchSlotMinimalTuple(slot, &is_copy);
+
+		crew_send(CREW_LEADER, CREW_REJECTS, tuple, tuple->t_len, NULL, 0);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	tuplestore_clear(rejects->rows);
+	rejects_end(NULL);
+}
+
+static void
+keep_sent_row(void *arg, int sender, const char *data, Size size)
+{
+	MemoryContext outer = MemoryContextSwitchTo(rejects->row_context);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(rejects->columns, &TTSOpsMinimalTuple);
+
+	tuplestore_puttupleslot(rejects->rows, ExecStoreMinimalTuple((MinimalTuple) data, slot, false));
+	MemoryContextSwitchTo(outer);
+	MemoryContextReset(rejects->row_context);
+}
+
+void
+rejects_accept_from_crew(void)
+{
+	crew_set_handler(CREW_REJECTS, keep_sent_row, NULL);
 }

@@ -50,4 +50,8 @@ extern int64 rejects_pending(void);
 /* Pushes the rows, in rejects_columns(), and keeps no more.  The consumer may be NULL if none is pending. */
 extern void rejects_end(RowConsumer *consumer);
 
+/* In a partition worker, this takes the place of rejects_end().  Its leader keeps what it is sent. */
+extern void rejects_send_to_leader(void);
+extern void rejects_accept_from_crew(void);
+
 #endif

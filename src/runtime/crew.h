@@ -18,7 +18,6 @@
 /* What a message, or a post, is about. */
 typedef enum CrewTopic
 {
-	CREW_BATCH,
 	CREW_REPORT,
 	CREW_REJECTS,
 	CREW_EXCHANGE,

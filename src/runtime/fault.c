@@ -38,7 +38,12 @@ static const char *const point_names[FAULT_POINT_COUNT] = {
 	[FAULT_AFTER_COMMIT] = "after_commit",
 	[FAULT_CLEANUP_LOGS] = "cleanup_logs",
 	[FAULT_CLEANUP_BEFORE_COMMIT] = "cleanup_before_commit",
-	[FAULT_CLEANUP_AFTER_COMMIT] = "cleanup_after_commit"};
+	[FAULT_CLEANUP_AFTER_COMMIT] = "cleanup_after_commit",
+	[FAULT_PARTITION_START] = "partition_start",
+	[FAULT_PARTITION_ORDER] = "partition_order",
+	[FAULT_PARTITION_AFTER_READ] = "partition_after_read",
+	[FAULT_PARTITION_BEFORE_REPORT] = "partition_before_report",
+	[FAULT_PARTITION_AFTER_REPORT] = "partition_after_report"};
 
 /* The names, between spaces.  The install script leaves it to tests to declare this. */
 Datum

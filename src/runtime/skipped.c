@@ -11,10 +11,8 @@
 #define LOG_PERIOD_MS (60 * 1000)
 
 static int64 in_batch;
-static int64 unlogged;
+static SkippedRows unlogged;
 static TimestampTz next_log;
-static char first_message[256];
-static int first_sqlstate;
 
 /* SQLSTATEs that are about a value only where these files of the server raise them. */
 static const char *const value_parsers[] = {
@@ -63,7 +61,7 @@ is_data_error(const ErrorData *error)
 void
 skipped_begin_batch(void)
 {
-	unlogged -= in_batch;
+	unlogged.count -= in_batch;
 	in_batch = 0;
 }
 
@@ -71,13 +69,13 @@ void
 skipped_note(const ErrorData *error)
 {
 	in_batch++;
-	if (unlogged++ > 0)
+	if (unlogged.count++ > 0)
 		return;
 
 	const char *message = error->message != NULL ? error->message : "";
 
-	strlcpy(first_message, message, pg_mbcliplen(message, (int) strlen(message), sizeof(first_message) - 1) + 1);
-	first_sqlstate = error->sqlerrcode;
+	strlcpy(unlogged.message, message, pg_mbcliplen(message, (int) strlen(message), SKIPPED_MESSAGE_BYTES - 1) + 1);
+	unlogged.sqlstate = error->sqlerrcode;
 }
 
 int64
@@ -86,20 +84,39 @@ skipped_in_batch(void)
 	return in_batch;
 }
 
+SkippedRows
+skipped_hand_over(void)
+{
+	SkippedRows rows = unlogged;
+
+	in_batch = unlogged.count = 0;
+	return rows;
+}
+
+void
+skipped_take_over(const SkippedRows *rows)
+{
+	in_batch += rows->count;
+	if (unlogged.count == 0)
+		unlogged = *rows;
+	else
+		unlogged.count += rows->count;
+}
+
 int64
 skipped_end_batch(void)
 {
 	int64 count = in_batch;
 
 	in_batch = 0;
-	if (unlogged > 0 && GetCurrentTimestamp() >= next_log)
+	if (unlogged.count > 0 && GetCurrentTimestamp() >= next_log)
 	{
 		ereport(WARNING,
-				errcode(first_sqlstate),
-				errmsg("rows were skipped for errors: %lld", (long long) unlogged),
-				errdetail("The first error was: %s", first_message),
+				errcode(unlogged.sqlstate),
+				errmsg("rows were skipped for errors: %lld", (long long) unlogged.count),
+				errdetail("The first error was: %s", unlogged.message),
 				errhint("This is logged at most once a minute. Option rejects keeps such rows."));
-		unlogged = 0;
+		unlogged.count = 0;
 		next_log = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), LOG_PERIOD_MS);
 	}
 	return count;

@@ -73,13 +73,14 @@ typedef struct Rest
 /* What the launcher goes by when there are more queries than processes. */
 typedef struct Turn
 {
-	TimestampTz waiting_since;	   /* for a process; 0 if it does not */
-	TimestampTz started_at;		   /* of the process, and again once it has loaded its state */
-	volatile TimestampTz asked_at; /* to leave between two batches; 0 if it may stay */
-	volatile bool evicted;		   /* it must leave, and a cancel is no failure */
-	TimestampTz blocked_since;	   /* on a lock, while it was asked to leave */
-	bool lost_to_lock;			   /* it was evicted for that, and has not got further since */
-	bool behind;				   /* it has more batches to run at once */
+	TimestampTz waiting_since;		  /* for a process; 0 if it does not */
+	TimestampTz started_at;			  /* of the process, and again once it has loaded its state */
+	volatile TimestampTz asked_at;	  /* to leave between two batches; 0 if it may stay */
+	volatile bool evicted;			  /* it must leave, and a cancel is no failure */
+	volatile TimestampTz recalled_at; /* its partition workers are to leave between two batches; 0 if they may stay */
+	TimestampTz blocked_since;		  /* on a lock, while it was asked to leave */
+	bool lost_to_lock;				  /* it was evicted for that, and has not got further since */
+	bool behind;					  /* it has more batches to run at once */
 	int64 state_bytes;
 } Turn;
 
@@ -121,6 +122,7 @@ typedef struct Slot
 
 	uint64 generation; /* of the launch that may attach; 0 if none is under way */
 	pid_t pid;
+	int partition_workers; /* that the worker has, or is starting */
 	TimestampTz launch_at; /* no launch before this */
 	int failures;		   /* workers lost since one last got through a trigger */
 	int backoff_level;	   /* workers lost since one last did all it had to */

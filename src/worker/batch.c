@@ -21,6 +21,7 @@
 #include "worker/future.h"
 #include "worker/idle.h"
 #include "worker/rejects.h"
+#include "worker/shared_batch.h"
 #include "worker/watermark.h"
 #include "worker/worker.h"
 
@@ -65,22 +66,18 @@ set_transaction_timestamp(TimestampTz timestamp)
 	ParallelWorkerNumber = -1;
 }
 
-static SourceStats *
-read_sources(const Worker *worker, const Offsets *end)
+BatchInput
+batch_input(const Execution *execution, const Offsets *start, const Offsets *end)
 {
-	const Offsets *start = &worker->checkpoint.offsets.end;
-	const Execution *execution = worker->execution;
-	SourceStats *stats = palloc0(sizeof(SourceStats) * end->count);
+	SourceOffset *starts = palloc(sizeof(SourceOffset) * end->count);
+	SourceOffset *ends = palloc(sizeof(SourceOffset) * end->count);
 
 	for (int i = 0; i < end->count; i++)
 	{
-		Source *source = list_nth(execution->sources, i);
-
-		plan_enter_source(execution->plan, i);
-		source->methods->read(source, offsets_get(start, i), offsets_get(end, i),
-							  execution->plan->source_inputs[i], &stats[i]);
+		starts[i] = offsets_get(start, i);
+		ends[i] = offsets_get(end, i);
 	}
-	return stats;
+	return (BatchInput){execution->sources, starts, ends};
 }
 
 static CommitEntry
@@ -150,14 +147,20 @@ run_transaction(Worker *worker, Batch *batch)
 	if (info.id == execution->definition->first_batch && plan_owns_sink(execution->plan) && execution->plan->sink.method != SINK_REPLACE)
 		execution_empty_sink(execution);
 	batch_rejects_begin(execution->definition, info.id);
+
+	BatchInput input = batch_input(execution, &worker->checkpoint.offsets.end, &batch->entry.end);
+
+	shared_batch_decide(worker, &info);
+	shared_batch_call(worker, &batch->entry, &info);
 	careful_begin(execution, sink);
 	plan_begin_batch(execution->plan, &info, sink);
 	execution_age_state(execution, &info, batch->entry.timestamp);
 
-	SourceStats *stats = read_sources(worker, &batch->entry.end);
+	SourceStats *stats = plan_read_sources(execution->plan, &input);
 
 	FAULT_POINT(FAULT_AFTER_READ, worker->query);
 	progress.output_rows = plan_finish_batch(execution->plan, &info);
+	shared_batch_collect(worker, stats);
 	careful_end(execution);
 	batch_rejects_write(execution->definition);
 	FAULT_POINT(FAULT_AFTER_SINK, worker->query);
@@ -170,6 +173,7 @@ run_transaction(Worker *worker, Batch *batch)
 	progress.skipped_rows = skipped_end_batch();
 	next.commit.total_skipped_rows += progress.skipped_rows;
 	next.commit.total_late_rows += progress_commit_operators(&progress, execution, info.id + 1);
+	shared_batch_end(&info, progress.phase_ms[PHASE_ADD_BATCH]);
 	FAULT_POINT(FAULT_AFTER_STATE, worker->query);
 	progress.phase_ms[PHASE_COMMIT] = lap_ms(&mark);
 	progress.phase_ms[PHASE_TRIGGER] = lap_ms(&batch->started);

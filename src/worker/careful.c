@@ -10,6 +10,7 @@
 #include "plan/output.h"
 #include "reject/result.h"
 #include "reject/suspects.h"
+#include "runtime/crew_control.h"
 #include "runtime/skipped.h"
 #include "worker/careful.h"
 #include "worker/rights.h"
@@ -31,7 +32,13 @@ care_may_help(const Execution *execution, const ErrorData *error)
 {
 	const QueryPlan *plan = execution->plan;
 
-	if (!is_data_error(error) || !execution->in_plan)
+	if (!is_data_error(error))
+		return false;
+
+	/* Only the process that meets the error knows in which step it did. */
+	if (crew_raised_error())
+		return true;
+	if (!execution->in_plan)
 		return false;
 
 	/* The checks of stateful operators know no weights, and window functions have none. */
@@ -59,6 +66,7 @@ run_once(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 	ErrorData *volatile error = NULL;
 
 	starts_over = false;
+	crew_forget_error();
 	PG_TRY();
 	{
 		run(worker, batch);
@@ -70,7 +78,7 @@ run_once(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 		worker->execution->cannot_skip = worker->execution->in_plan && plan_failed_beyond_skipping(worker->execution->plan);
 		if (!starts_over && !care_may_help(worker->execution, error))
 			PG_RE_THROW();
-		worker->execution->checks_inputs |= plan_failed_in_state(worker->execution->plan);
+		worker->execution->checks_inputs |= !crew_raised_error() && plan_failed_in_state(worker->execution->plan);
 		HOLD_INTERRUPTS();
 		AbortOutOfAnyTransaction();
 		FlushErrorState();
@@ -88,7 +96,7 @@ careful_run(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 	bool has_input = batch_describe(worker, &batch->entry).input_rows > 0;
 
 	suspects_forget();
-	for (int number = 1;; number++)
+	for (int number = 1;; number += !crew_raised_error())
 	{
 		suspects_begin_run(has_input && number < MAX_RUNS);
 
@@ -96,10 +104,13 @@ careful_run(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 
 		if (error == NULL)
 			break;
+		execution->stale = execution->state_is_void = execution->runs_alone = true;
+		if (crew_raised_error())
+			continue;
 		fatal_error = execution->options.skip_errors ? NULL : error;
 		execution->careful_batches = CAREFUL_BATCHES;
-		execution->stale = execution->state_is_void = true;
 	}
+	execution->runs_alone = false;
 	suspects_forget();
 }
 

@@ -357,25 +357,21 @@ reopen_sources(Execution *execution, bool vectorize)
 	execution->sources = sources;
 }
 
-void
-execution_refresh(Execution *execution)
+static void
+plan_again(Execution *execution, bool vectorize, bool refill)
 {
 	const Definition *definition = execution->definition;
-	bool vectorize = definition->vectorize && setting_vectorize;
-	bool refill = sink_needs_refill(execution);
 	MemoryContext outer;
 	PlanRequest request;
 	List *row_types;
 	List *watched;
 	ListCell *cell;
 
-	if (!execution->stale && vectorize == execution->vectorized && refill == execution->refills)
-		return;
-
 	/* Changes that arrive while we plan must count, so all relations are watched until there is a new list. */
 	list_free(execution->watched);
 	execution->watched = NIL;
 	outer = MemoryContextSwitchTo(TopMemoryContext);
+	execution->plan_number++;
 	execution->stale = false;
 	execution->vectorized = vectorize;
 	execution->refills = refill;
@@ -405,6 +401,33 @@ execution_refresh(Execution *execution)
 	MemoryContextSwitchTo(TopMemoryContext);
 	execution->watched = list_copy(watched);
 	MemoryContextSwitchTo(outer);
+}
+
+void
+execution_refresh(Execution *execution)
+{
+	bool vectorize = execution->definition->vectorize && setting_vectorize;
+	bool refill = sink_needs_refill(execution);
+
+	if (execution->stale || vectorize != execution->vectorized || refill != execution->refills)
+		plan_again(execution, vectorize, refill);
+}
+
+void
+execution_plan_like_leader(Execution *execution, bool vectorize, bool refill)
+{
+	catch_up_with_partitions(execution);
+	plan_again(execution, vectorize, refill);
+}
+
+/* A member of the lock group goes ahead of those that wait for its leader, but only if it is willing to wait. */
+void
+execution_lock_like_leader(const Execution *execution)
+{
+	ListCell *cell;
+
+	foreach(cell, execution->read_relations)
+		LockRelationOid(lfirst_oid(cell), AccessShareLock);
 }
 
 /* The sink's view follows renames, and a restore, which may renumber columns. */

@@ -15,11 +15,12 @@ typedef struct Execution
 	QueryOptions options;
 	Oid owner;
 	QueryPlan *plan;
-	List *sources;	/* Source pointers */
-	Sink *sink;		/* NULL until a batch needs it */
-	List *stores;	/* of all operators, in order */
-	List *routed;	/* the routed stores under those, as plan_list_stores() lists them with any companions */
-	int64 batch_id; /* of the batch that runs */
+	uint64 plan_number; /* counts the plans that were made */
+	List *sources;		/* Source pointers */
+	Sink *sink;			/* NULL until a batch needs it */
+	List *stores;		/* of all operators, in order */
+	List *routed;		/* the routed stores under those, as plan_list_stores() lists them with any companions */
+	int64 batch_id;		/* of the batch that runs */
 
 	MemoryContext plan_context;
 	MemoryContext source_context;
@@ -38,6 +39,7 @@ typedef struct Execution
 	int careful_batches; /* how many more are run so */
 	bool checks_inputs;	 /* they also check the input of aggregates and joins */
 	bool cannot_skip;	 /* the last error */
+	bool runs_alone;	 /* this batch has failed once, so no crew shares it */
 	bool in_plan;		 /* rows of a batch are passing through it */
 	bool state_is_void;	 /* the stores hold changes of a batch that was rolled back */
 } Execution;
@@ -83,6 +85,10 @@ extern void execution_check_capture(Execution *execution, bool at_once);
 extern void execution_refresh(Execution *execution);
 extern void execution_open_stores(Execution *execution, int64 version);
 extern Sink *execution_sink(Execution *execution, int64 batch_id);
+
+/* For a partition worker, whose leader holds the locks, and says when to plan. */
+extern void execution_plan_like_leader(Execution *execution, bool vectorize, bool refill);
+extern void execution_lock_like_leader(const Execution *execution);
 
 /* Applies state_ttl to a batch with this timestamp, after plan_begin_batch() and before any row. */
 extern void execution_age_state(Execution *execution, const BatchInfo *batch, TimestampTz time);

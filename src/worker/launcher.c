@@ -61,6 +61,7 @@ typedef struct Round
 	List *line;		   /* slots that need one */
 	List *uncommitted; /* slots whose start has yet to commit: nobody makes room for them */
 	int listeners_waiting;
+	int partition_workers;
 	int scouts; /* that have a process */
 	bool scout_under_way;
 	Demand demand;
@@ -139,6 +140,14 @@ count_process(Round *round, Slot *slot)
 		round->listeners = lappend(round->listeners, slot);
 	else
 		round->running = lappend(round->running, slot);
+	round->partition_workers += slot->partition_workers;
+}
+
+/* How far the queries' processes are past streaming.max_workers. */
+static int
+excess_processes(const Round *round)
+{
+	return list_length(round->running) + round->partition_workers - setting_worker_limit();
 }
 
 /* Returns false if the server has no process free. */
@@ -295,7 +304,7 @@ compare_places(const ListCell *left, const ListCell *right)
 static bool
 try_launch(Round *round, Slot *slot, bool *server_full)
 {
-	if (*server_full || (is_query(slot) && list_length(round->running) >= setting_worker_limit()))
+	if (*server_full || (is_query(slot) && excess_processes(round) >= 0))
 		return false;
 	*server_full = !launch(slot, round->now);
 	if (*server_full)
@@ -386,6 +395,7 @@ serve_line(Round *round)
 	/* Short of the limit, a leaving process is what the line waits for.  At the limit, its place is taken already. */
 	if (!server_full)
 		demand->leaving = 0;
+	demand->leaving += turns_recall_crews(round->running, demand->wanted + round->listeners_waiting + Max(excess_processes(round), 0) - demand->leaving, round->now);
 	supervise_listeners(round, server_full);
 	demand->wanted += Max(list_length(round->running) - setting_worker_limit(), 0);
 	return changed;

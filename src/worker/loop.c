@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "runtime/allocator.h"
+#include "runtime/crew_control.h"
 #include "runtime/status.h"
 #include "source/table_source.h"
 #include "state/allowance.h"
@@ -364,6 +365,7 @@ worker_loop(Worker *worker)
 
 		MemoryContextReset(worker->batch_context);
 		worker_check_signals();
+		crew_tend();
 		accept_ticket(worker);
 		due = GetCurrentTimestamp() >= trigger_time(worker, &schedule);
 		idle = !due && !worker->goal.wanted && !worker->goal.active;

@@ -24,7 +24,7 @@
 #define FIRST_PATIENCE_MS 5000
 #define MAX_DOUBLINGS 16
 
-/* The longest waits for a worker's locks; DT_NOEND where there is none. */
+/* The longest waits for the locks of a worker and its partition workers; DT_NOEND where there is none. */
 typedef struct Waits
 {
 	TimestampTz own;		 /* the worker's, for any lock */
@@ -78,15 +78,15 @@ find_waits(const LockData *locks, List *waiters, pid_t worker)
 	{
 		const LockInstanceData *held = &locks->locks[i];
 
-		if (held->pid != worker)
+		if (held->leaderPid != worker)
 			continue;
 		foreach(cell, waiters)
 		{
 			const LockInstanceData *waiter = lfirst(cell);
 
 			if (waiter == held)
-				waits.own = waiter->waitStart;
-			else if (memcmp(&waiter->locktag, &held->locktag, sizeof(LOCKTAG)) != 0 ||
+				waits.own = Min(waits.own, waiter->waitStart);
+			else if (waiter->leaderPid == worker || memcmp(&waiter->locktag, &held->locktag, sizeof(LOCKTAG)) != 0 ||
 					 (GetLockTagsMethodTable(&held->locktag)->conflictTab[waiter->waitLockMode] & held->holdMask) == 0)
 				continue;
 			else if (held->locktag.locktag_type == LOCKTAG_RELATION)

@@ -100,6 +100,7 @@ detach(int code, Datum arg)
 	LWLockReleaseAll();
 	slots_lock(LW_EXCLUSIVE);
 	slot->pid = 0;
+	slot->partition_workers = 0;
 	slot->claimed_bytes = 0;
 	slot->latch = NULL;
 	slot->generation = 0;

@@ -18,6 +18,7 @@ extern void launcher_register(void);
 extern PGDLLEXPORT void streaming_launcher_main(Datum arg);
 extern PGDLLEXPORT void streaming_scout_main(Datum arg);
 extern PGDLLEXPORT void streaming_worker_main(Datum arg);
+extern PGDLLEXPORT void streaming_partition_worker_main(Datum arg);
 
 /* Overrides the settings that are meant for sessions. */
 extern void worker_fix_settings(void);

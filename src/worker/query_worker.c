@@ -107,6 +107,16 @@ divide_memory(const QueryOptions *options)
 		sink_limit_sorts(options->max_state_bytes / SORT_SHARE);
 }
 
+Execution *
+worker_create_execution(const Definition *definition)
+{
+	Execution *execution = execution_create(definition);
+
+	state_provider_load(execution->options.provider);
+	divide_memory(&execution->options);
+	return execution;
+}
+
 static void
 prepare(Worker *worker, const Definition *definition)
 {
@@ -114,9 +124,7 @@ prepare(Worker *worker, const Definition *definition)
 	owner_settings_adopt(definition->settings);
 	pgstat_report_appname(definition->name);
 	worker->trigger = batch_trigger_parse(definition->trigger);
-	worker->execution = execution_create(definition);
-	state_provider_load(worker->execution->options.provider);
-	divide_memory(&worker->execution->options);
+	worker->execution = worker_create_execution(definition);
 	slot_set_sources(worker->slot, definition->sources);
 	PopActiveSnapshot();
 	CommitTransactionCommand();
@@ -175,7 +183,7 @@ met_outdated_plan(const Execution *execution, int sqlstate)
 }
 
 /* The server has no code for a quota or a limit on a file's size.  Its errno is stale unless the message shows it. */
-static bool
+bool
 is_file_limit(const ErrorData *error)
 {
 	return error->sqlerrcode == ERRCODE_INTERNAL_ERROR && (error->saved_errno == EDQUOT || error->saved_errno == EFBIG) &&

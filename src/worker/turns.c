@@ -82,12 +82,20 @@ compare_candidates(const ListCell *left, const ListCell *right)
 	return timestamptz_cmp_internal(a->turn.started_at, b->turn.started_at);
 }
 
+/* The worker, or one of its partition workers. */
 static bool
 waits_for_lock(const Slot *slot)
 {
-	const volatile PGPROC *process = BackendPidGetProc(slot->pid);
+	const PGPROC *worker = BackendPidGetProc(slot->pid);
 
-	return process != NULL && (process->wait_event_info & WAIT_CLASS_MASK) == PG_WAIT_LOCK;
+	for (uint32 i = 0; worker != NULL && i < ProcGlobal->allProcCount; i++)
+	{
+		const volatile PGPROC *process = &ProcGlobal->allProcs[i];
+
+		if ((process == worker || process->lockGroupLeader == worker) && (process->wait_event_info & WAIT_CLASS_MASK) == PG_WAIT_LOCK)
+			return true;
+	}
+	return false;
 }
 
 /* Returns whether the worker can be counted on to go soon. */
@@ -115,6 +123,31 @@ ask_to_leave(Slot *slot, TimestampTz now)
 		kill(slot->pid, SIGINT);
 	}
 	return !TimestampDifferenceExceeds(turn->asked_at, now, ANSWER_MS);
+}
+
+int
+turns_recall_crews(List *running, int missing, TimestampTz now)
+{
+	int coming = 0;
+	ListCell *cell;
+
+	foreach(cell, running)
+	{
+		Slot *slot = lfirst(cell);
+
+		if (slot->partition_workers == 0)
+			continue;
+		if (coming >= missing)
+			slot->turn.recalled_at = 0;
+		else if (slot->turn.recalled_at == 0)
+		{
+			slot->turn.recalled_at = now;
+			SetLatch(slot->latch);
+		}
+		if (slot->turn.recalled_at != 0 && !TimestampDifferenceExceeds(slot->turn.recalled_at, now, ANSWER_MS))
+			coming += slot->partition_workers;
+	}
+	return coming;
 }
 
 TimestampTz

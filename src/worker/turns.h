@@ -15,6 +15,12 @@ typedef struct Demand
 } Demand;
 
 /*
+ * Asks workers to dismiss at least so many partition workers, if they have them.
+ * Needs the slots' lock.  Returns how many can be counted on to go soon.
+ */
+extern int turns_recall_crews(List *running, int missing, TimestampTz now);
+
+/*
  * Asks some of the running slots' workers to leave, and lets the others stay.
  * Needs the slots' lock.  Returns when the next turn ends.
  */

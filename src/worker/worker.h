@@ -7,6 +7,7 @@
 #include "portability/instr_time.h"
 
 #include "catalog/run.h"
+#include "plan/sharing.h"
 #include "runtime/owner.h"
 #include "runtime/slot.h"
 #include "worker/checkpoint.h"
@@ -79,6 +80,12 @@ typedef enum Choice
 	CHOICE_GOAL_REACHED
 } Choice;
 
+/* query_worker.c: also loads the provider, and sets the limits of memory.  Needs a transaction. */
+extern Execution *worker_create_execution(const Definition *definition);
+
+/* Is it an error that should count as a full disk? */
+extern bool is_file_limit(const ErrorData *error);
+
 /* transaction.c */
 typedef enum WorkerTask
 {
@@ -107,6 +114,7 @@ extern TimestampTz timer_batch_time(const Worker *worker);
 /* batch.c */
 extern Batch batch_start(void);
 extern BatchInfo batch_describe(const Worker *worker, const OffsetEntry *entry);
+extern BatchInput batch_input(const Execution *execution, const Offsets *start, const Offsets *end);
 extern void set_transaction_timestamp(TimestampTz timestamp);
 extern void batch_run(Worker *worker, Batch *batch);
 extern void worker_set_checkpoint(Worker *worker, const Checkpoint *checkpoint);

@@ -291,17 +291,17 @@ sub recover_to
 	return $self->wait_until('NOT pg_is_in_recovery()');
 }
 
-# The names of the fault points; none in an ordinary build.
+# The names of the fault points; none in an ordinary build.  Those of partition workers come only with "partition", and then alone.
 sub fault_points
 {
-	my ($self) = @_;
+	my ($self, %options) = @_;
 	my (undef, $names, $errors) = $self->psql($self->database, <<~'END');
 		CREATE FUNCTION pg_temp.points() RETURNS text LANGUAGE c AS 'streaming', 'streaming_fault_points';
 		SELECT pg_temp.points();
 		END
 
 	croak $errors if $errors ne '' && $errors !~ /could not find function "streaming_fault_points"/;
-	return split ' ', $names;
+	return grep { $options{partition} ? /^partition_/ : !/^partition_/ } split ' ', $names;
 }
 
 sub fault_file
