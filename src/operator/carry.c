@@ -5,6 +5,12 @@
 
 #include "operator/carry.h"
 
+typedef struct CarriedDictionary
+{
+	Dictionary dictionary;
+	uint8 codes[VECTOR_ROWS];
+} CarriedDictionary;
+
 void
 carry_init(Carry *carry, const Bitmapset *columns, int output_width)
 {
@@ -16,6 +22,7 @@ carry_init(Carry *carry, const Bitmapset *columns, int output_width)
 	carry->ncarried = 0;
 	carry->memory = CurrentMemoryContext;
 	carry->weights = NULL;
+	carry->dictionaries = NULL;
 	while ((column = bms_next_member(columns, column)) >= 0)
 	{
 		carry->carried[carry->ncarried] = column;
@@ -49,14 +56,34 @@ gather_weights(Carry *carry, const int64 *weights, const uint16 *rows, int count
 	return carry->weights;
 }
 
+static const Dictionary *
+gather_codes(Carry *carry, int number, const Dictionary *from, const uint16 *rows, int count)
+{
+	const uint8 *codes = from->codes;
+	CarriedDictionary *to;
+
+	if (carry->dictionaries == NULL)
+		carry->dictionaries = MemoryContextAllocZero(carry->memory, carry->ncarried * sizeof(CarriedDictionary *));
+	if (carry->dictionaries[number] == NULL)
+		carry->dictionaries[number] = MemoryContextAlloc(carry->memory, sizeof(CarriedDictionary));
+	to = carry->dictionaries[number];
+	to->dictionary = (Dictionary){.entries = from->entries, .count = from->count, .codes = to->codes};
+	for (int i = 0; i < count; i++)
+		to->codes[i] = codes[rows[i]];
+	return &to->dictionary;
+}
+
 Rows *
 carry_rows(Carry *carry, const Rows *input, const uint16 *rows, int count)
 {
 	for (int i = 0; i < carry->ncarried; i++)
 	{
 		int column = carry->carried[i];
+		const Dictionary *dictionary = input->columns[column].dictionary;
 
 		carry->rows.columns[column] = vector_gather(&input->columns[column], rows, count, &carry->rooms[i]);
+		if (dictionary != NULL)
+			carry->rows.columns[column].dictionary = gather_codes(carry, i, dictionary, rows, count);
 	}
 	carry->rows.count = count;
 	carry->rows.weights = input->weights != NULL ? gather_weights(carry, input->weights, rows, count) : NULL;

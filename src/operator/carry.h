@@ -16,7 +16,10 @@ typedef struct Carry
 	int *carried;
 	Vector *rooms;
 	MemoryContext memory;
-	int64 *weights; /* made when first needed */
+
+	/* Made when first needed. */
+	int64 *weights;
+	struct CarriedDictionary **dictionaries;
 } Carry;
 
 /* "columns" holds input positions, from 0; NULL for none. */

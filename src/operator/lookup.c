@@ -11,7 +11,7 @@
 #include "operator/carry.h"
 #include "operator/lookup.h"
 #include "operator/prepared_select.h"
-#include "vector/key_table.h"
+#include "vector/key_grid.h"
 
 /* In the planner's units: a table of a few thousand rows, and a few more for each row of the batch. */
 #define AFFORDABLE_COST 40.0
@@ -25,10 +25,10 @@ typedef struct StaticRow
 	NullableDatum columns[FLEXIBLE_ARRAY_MEMBER];
 } StaticRow;
 
+/* A key's payload.  Its first row follows, since most keys have no other. */
 typedef struct Matches
 {
-	StaticRow *first;
-	StaticRow *last;
+	StaticRow *last; /* NULL if there is none */
 } Matches;
 
 struct Lookup
@@ -42,9 +42,12 @@ struct Lookup
 	RowBuffer *buffer;
 	RecordType *key_type;
 	KeyTable *table;
+	KeyGrid *grid;
 	MemoryContext rows_memory;
 	bool too_large;
-	StaticRow *no_match; /* all NULLs */
+	bool has_repeats;  /* a key has several rows */
+	bool has_nulls;	   /* in the added columns */
+	Matches *no_match; /* its row is all NULLs */
 	Vector *probes;
 	Rows *added;
 	Carry carry;
@@ -56,21 +59,33 @@ static_row_size(const Lookup *lookup)
 	return offsetof(StaticRow, columns) + lookup->nadded * sizeof(NullableDatum);
 }
 
-static StaticRow *
-copy_row(const Lookup *lookup, const Rows *rows, int row)
+static inline StaticRow *
+first_row(void *matches)
 {
-	StaticRow *copy = palloc0(static_row_size(lookup));
+	return (StaticRow *) ((Matches *) matches + 1);
+}
 
+static void
+add_row(Lookup *lookup, Matches *matches, const Rows *rows, int row)
+{
+	StaticRow *copy = first_row(matches);
+
+	if (matches->last != NULL)
+	{
+		copy = matches->last->next = palloc0(static_row_size(lookup));
+		lookup->has_repeats = true;
+	}
+	matches->last = copy;
 	for (int i = 0; i < lookup->nadded; i++)
 	{
 		int column = lookup->spec.key->natts + i;
 		Form_pg_attribute attribute = TupleDescAttr(lookup->spec.columns, column);
 
-		copy->columns[i].isnull = vector_is_null(&rows->columns[column], row);
-		if (!copy->columns[i].isnull)
+		if (vector_is_null(&rows->columns[column], row))
+			copy->columns[i].isnull = lookup->has_nulls = true;
+		else
 			copy->columns[i].value = datumCopy(rows->columns[column].values[row], attribute->attbyval, attribute->attlen);
 	}
-	return copy;
 }
 
 static void
@@ -86,15 +101,8 @@ load_rows(RowConsumer *self, const Rows *rows)
 
 	for (int row = 0; row < rows->count; row++)
 	{
-		Matches *matches = (Matches *) payloads[row];
-
-		if (vectors_have_null(rows->columns, lookup->spec.key->natts, row))
-			continue;
-
-		StaticRow *copy = copy_row(lookup, rows, row);
-
-		*(matches->first == NULL ? &matches->first : &matches->last->next) = copy;
-		matches->last = copy;
+		if (!vectors_have_null(rows->columns, lookup->spec.key->natts, row))
+			add_row(lookup, (Matches *) payloads[row], rows, row);
 	}
 	MemoryContextSwitchTo(previous);
 
@@ -124,11 +132,12 @@ lookup_unload(Lookup *lookup)
 
 	key_table_reset(lookup->table);
 	MemoryContextReset(lookup->rows_memory);
+	lookup->has_repeats = lookup->has_nulls = false;
 	meter_end_burst(caller);
 }
 
 static void
-emit(Lookup *lookup, Rows *rows, const StaticRow **partners, int count)
+emit(Lookup *lookup, Rows *rows, const StaticRow *const *partners, int count)
 {
 	for (int i = 0; i < lookup->nadded; i++)
 	{
@@ -136,37 +145,78 @@ emit(Lookup *lookup, Rows *rows, const StaticRow **partners, int count)
 		bool any_null = false;
 
 		for (int row = 0; row < count; row++)
-		{
 			column.values[row] = partners[row]->columns[i].value;
+		for (int row = 0; (lookup->has_nulls || lookup->spec.outer) && row < count; row++)
+		{
 			column.nulls[row] = partners[row]->columns[i].isnull;
-			any_null |= partners[row]->columns[i].isnull;
+			any_null |= column.nulls[row];
 		}
 		rows->columns[lookup->layout.input_width + i] = (Vector){column.values, any_null ? column.nulls : NULL};
 	}
 	rows_push(lookup->layout.output, rows);
 }
 
-static void
-lookup_push(RowConsumer *self, const Rows *rows)
+/* Gives each row its first partner, or the row of NULLs. */
+static pg_noinline void
+find_partners(Lookup *lookup, const Rows *rows, const StaticRow **partners)
 {
-	Lookup *lookup = (Lookup *) self;
-	const StaticRow *no_match = lookup->spec.outer ? lookup->no_match : NULL;
+	char *found[VECTOR_ROWS];
+	const Records *keys;
+
+	for (int i = 0; i < lookup->spec.key->natts; i++)
+		lookup->probes[i] = vector_expr_eval(list_nth(lookup->spec.probes, i), rows);
+	keys = key_grid_find(lookup->grid, lookup->probes, rows->count, (char **) partners);
+	if (keys == NULL)
+		return;
+	key_table_find(lookup->table, keys, found);
+	for (int i = 0; i < keys->count; i++)
+	{
+		Matches *matches = found[i] != NULL ? (Matches *) found[i] : lookup->no_match;
+
+		found[i] = (char *) first_row(matches->last != NULL ? matches : lookup->no_match);
+	}
+	key_grid_learn(lookup->grid, found, (char **) partners);
+}
+
+/* Each row gives one at most. */
+static void
+join_to_one(Lookup *lookup, const Rows *rows, const StaticRow **partners)
+{
+	const StaticRow *no_match = first_row(lookup->no_match);
+	uint16 origins[VECTOR_ROWS];
+	int count = 0;
+
+	while (count < rows->count && partners[count] != no_match)
+		count++;
+	if (lookup->spec.outer || count == rows->count)
+	{
+		emit(lookup, carry_all(&lookup->carry, rows), partners, rows->count);
+		return;
+	}
+	count = 0;
+	for (int row = 0; row < rows->count; row++)
+	{
+		const StaticRow *partner = partners[row];
+
+		partners[count] = partner;
+		origins[count] = row;
+		count += partner != no_match;
+	}
+	emit(lookup, carry_rows(&lookup->carry, rows, origins, count), partners, count);
+}
+
+static pg_noinline void
+join_to_many(Lookup *lookup, const Rows *rows, const StaticRow *const *firsts)
+{
+	const StaticRow *dropped = lookup->spec.outer ? NULL : first_row(lookup->no_match);
 	const StaticRow *partners[VECTOR_ROWS];
-	char *payloads[VECTOR_ROWS];
 	uint16 origins[VECTOR_ROWS];
 	bool repeats = false;
 	int count = 0;
 
-	for (int i = 0; i < lookup->spec.key->natts; i++)
-		lookup->probes[i] = vector_expr_eval(list_nth(lookup->spec.probes, i), rows);
-	key_table_find(lookup->table, records_pack(lookup->key_type, lookup->probes, rows->count), payloads);
-
 	for (int row = 0; row < rows->count; row++)
 	{
-		const Matches *matches = (const Matches *) payloads[row];
-		const StaticRow *partner = matches != NULL && matches->first != NULL ? matches->first : no_match;
-
-		for (; partner != NULL; partner = partner->next)
+		for (const StaticRow *partner = firsts[row]; partner != NULL && partner != dropped; partner = partner->next)
 		{
 			if (count == VECTOR_ROWS)
 			{
@@ -182,6 +232,19 @@ lookup_push(RowConsumer *self, const Rows *rows)
 	emit(lookup, repeats ? carry_rows(&lookup->carry, rows, origins, count) : carry_selected(&lookup->carry, rows, origins, count), partners, count);
 }
 
+static void
+lookup_push(RowConsumer *self, const Rows *rows)
+{
+	Lookup *lookup = (Lookup *) self;
+	const StaticRow *partners[VECTOR_ROWS];
+
+	find_partners(lookup, rows, partners);
+	if (lookup->has_repeats)
+		join_to_many(lookup, rows, partners);
+	else
+		join_to_one(lookup, rows, partners);
+}
+
 Lookup *
 lookup_create(const LookupSpec *spec, const StepLayout *layout)
 {
@@ -195,11 +258,12 @@ lookup_create(const LookupSpec *spec, const StepLayout *layout)
 	lookup->select = prepared_select_create(spec->table);
 	lookup->buffer = row_buffer_create(spec->columns, &lookup->loader);
 	lookup->key_type = record_type_create(spec->key, true);
-	lookup->table = key_table_create(lookup->key_type, sizeof(Matches));
+	lookup->table = key_table_create(lookup->key_type, sizeof(Matches) + static_row_size(lookup));
+	lookup->grid = key_grid_create(lookup->table, lookup->key_type, spec->key);
 	lookup->rows_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming lookup", ALLOCSET_DEFAULT_SIZES);
-	lookup->no_match = palloc0(static_row_size(lookup));
+	lookup->no_match = palloc0(sizeof(Matches) + static_row_size(lookup));
 	for (int i = 0; i < lookup->nadded; i++)
-		lookup->no_match->columns[i].isnull = true;
+		first_row(lookup->no_match)->columns[i].isnull = true;
 	lookup->probes = palloc(spec->key->natts * sizeof(Vector));
 	lookup->added = rows_create(lookup->nadded);
 	carry_init(&lookup->carry, layout->carried, layout->input_width + lookup->nadded);

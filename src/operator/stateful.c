@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "operator/stateful.h"
+#include "vector/bounds.h"
 
 OperatorState *
 operator_state_create(const char *name, StateSchema schema)
@@ -18,6 +19,19 @@ operator_state_create(const char *name, StateSchema schema)
 	return state;
 }
 
+/* A later time never expires sooner, so the least one speaks for all. */
+static bool
+none_is_late(const Expiry *expiry, Timestamp watermark, const Rows *rows)
+{
+	const Vector *times = &rows->columns[expiry->column];
+	Datum least;
+
+	if (times->nulls != NULL || expiry->calendar != NULL || expiry->of_date)
+		return false;
+	least = TimestampGetDatum(vector_bounds(times, rows->count).least);
+	return !is_expired(expiry_of(&(Expiry){.lag = expiry->lag}, &(Vector){&least}, 0), watermark);
+}
+
 const Rows *
 without_late_rows(const Expiry *expiry, Timestamp late_watermark, const Rows *rows, Carry *carry)
 {
@@ -25,6 +39,8 @@ without_late_rows(const Expiry *expiry, Timestamp late_watermark, const Rows *ro
 
 	if (expiry->column < 0 || late_watermark == NO_WATERMARK)
 		return rows;
+	if (none_is_late(expiry, late_watermark, rows))
+		return carry_all(carry, rows);
 	return carry_selected(carry, rows, selected, select_unexpired(expiry, rows, late_watermark, selected));
 }
 

@@ -11,6 +11,8 @@
 #include "operator/steps.h"
 #include "operator/window_calendar.h"
 #include "operator/window_zone.h"
+#include "vector/bounds.h"
+#include "vector/simd.h"
 
 /* The last windows are kept for so many zones, and for fewer if a row has very many. */
 #define MAX_RECENT_ZONES 256
@@ -47,6 +49,57 @@ emit(Window *window, Rows *rows)
 	emit_bounds(window, rows);
 }
 
+static SIMD_FUNCTION void
+place_in_two(const Datum *restrict times, int count, Timestamp first, int64 size, Datum *restrict starts, Datum *restrict ends)
+{
+	for (int row = 0; row < count; row++)
+	{
+		Timestamp start = (Timestamp) times[row] >= first + size ? first + size : first;
+
+		starts[row] = start;
+		ends[row] = start + size;
+	}
+}
+
+/* Divides by multiplying: the quotient that gives is right, or one too small. */
+static void
+place_in_many(const Datum *times, int count, Timestamp first, uint64 size, Datum *restrict starts, Datum *restrict ends)
+{
+	uint64 reciprocal = PG_UINT64_MAX / size;
+
+	for (int row = 0; row < count; row++)
+	{
+		uint64 distance = times[row] - first;
+		uint64 into = distance - (uint64) (((uint128) distance * reciprocal) >> 64) * size;
+
+		starts[row] = times[row] - (into >= size ? into - size : into);
+		ends[row] = starts[row] + size;
+	}
+}
+
+/* For a vector in which each row has a window.  Times out of order would defeat any branch here. */
+static bool
+tumble_all(Window *window, const Vector *times, int count)
+{
+	int64 size = window->shape.size;
+	Timestamp first = 0;
+	Timestamp last = 0;
+	Bounds bounds;
+
+	if (times->nulls != NULL || count == 0)
+		return false;
+	bounds = vector_bounds(times, count);
+	if (TIMESTAMP_NOT_FINITE(bounds.least) || TIMESTAMP_NOT_FINITE(bounds.greatest))
+		return false;
+	windows_of(&window->shape, bounds.least, &first);
+	windows_of(&window->shape, bounds.greatest, &last);
+	if (last <= first + size)
+		place_in_two(times->values, count, first, size, window->starts, window->ends);
+	else
+		place_in_many(times->values, count, first, size, window->starts, window->ends);
+	return true;
+}
+
 static void
 tumble_push(RowConsumer *self, const Rows *rows)
 {
@@ -56,6 +109,11 @@ tumble_push(RowConsumer *self, const Rows *rows)
 	uint64 span = 0; /* of the previous row's window, which saves most divisions */
 	int count = 0;
 
+	if (tumble_all(window, &times, rows->count))
+	{
+		emit_bounds(window, carry_all(&window->carry, rows));
+		return;
+	}
 	for (int row = 0; row < rows->count; row++)
 	{
 		Timestamp time = DatumGetTimestamp(times.values[row]);

@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 
+#include "runtime/checksum.h"
 #include "vector/chunk_format.h"
 
 ChunkType
@@ -39,7 +40,7 @@ chunk_checksum(const char *chunk, Size size)
 	pg_crc32c checksum;
 
 	INIT_CRC32C(checksum);
-	COMP_CRC32C(checksum, chunk + offsetof(ChunkHeader, version), size - offsetof(ChunkHeader, version));
+	checksum = checksum_add(checksum, chunk + offsetof(ChunkHeader, version), size - offsetof(ChunkHeader, version));
 	FIN_CRC32C(checksum);
 	return checksum;
 }

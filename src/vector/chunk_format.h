@@ -13,7 +13,7 @@
 #include "vector/stored.h"
 
 #define CHUNK_VERSION 1
-#define CHUNK_DICTIONARY_MAX 256
+#define CHUNK_DICTIONARY_MAX DICTIONARY_MAX_ENTRIES
 
 typedef struct ChunkHeader
 {
@@ -31,8 +31,12 @@ typedef enum ChunkEncoding
 	CHUNK_NUMBERS_2 = 2,
 	CHUNK_NUMBERS_4 = 4,
 	CHUNK_NUMBERS_8 = 8,
-	CHUNK_ITEMS = 16,	  /* an item for each row that is not NULL */
-	CHUNK_DICTIONARY = 17 /* a count, a one-byte code for each row, and the distinct items */
+	CHUNK_ITEMS = 16,	   /* an item for each row that is not NULL */
+	CHUNK_DICTIONARY = 17, /* a count, a one-byte code for each row, and the distinct items */
+
+	/* Flags for numbers.  Each puts a number before the base, in this order. */
+	CHUNK_DELTAS = 32, /* the numbers are steps from the row before; where the first row steps from */
+	CHUNK_STRIDE = 64  /* the unit of the distances */
 } ChunkEncoding;
 
 typedef struct ChunkColumnHeader

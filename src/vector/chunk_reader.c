@@ -13,6 +13,7 @@
 #include "runtime/damage.h"
 #include "vector/canonical.h"
 #include "vector/chunk_format.h"
+#include "vector/chunk_numbers.h"
 #include "vector/simd.h"
 
 typedef struct ReaderColumn
@@ -22,8 +23,17 @@ typedef struct ReaderColumn
 	int16 id;
 	int position;
 	Vector room;
-	bool found; /* in the chunk that is being read */
+	struct DictionaryRoom *dictionary_room; /* made when first needed */
+	bool found;								/* in the chunk that is being read */
 } ReaderColumn;
+
+typedef struct DictionaryRoom
+{
+	Dictionary dictionary;
+	Datum entries[DICTIONARY_MAX_ENTRIES];
+	bool nulls[DICTIONARY_MAX_ENTRIES];
+	uint8 codes[VECTOR_ROWS];
+} DictionaryRoom;
 
 struct ChunkReader
 {
@@ -96,50 +106,14 @@ chunk_reader_create(const ChunkColumn *columns, int ncolumns, int width)
 	return reader;
 }
 
-#define GET_DISTANCES(type)                                            \
-	for (int i = 0; i < count; i++)                                    \
-	{                                                                  \
-		type distance;                                                 \
-                                                                       \
-		memcpy(&distance, distances + i * sizeof(type), sizeof(type)); \
-		values[i] = base + distance;                                   \
-	}
-
-static SIMD_FUNCTION void
-widen(const char *restrict distances, int width, uint64 base, int count, Datum *restrict values)
-{
-	switch (width)
-	{
-		case CHUNK_NUMBERS_1:
-			GET_DISTANCES(uint8);
-			break;
-		case CHUNK_NUMBERS_2:
-			GET_DISTANCES(uint16);
-			break;
-		case CHUNK_NUMBERS_4:
-			GET_DISTANCES(uint32);
-			break;
-		case CHUNK_NUMBERS_8:
-			GET_DISTANCES(uint64);
-			break;
-		default:
-			for (int i = 0; i < count; i++)
-				values[i] = base;
-			break;
-	}
-}
-
 static void
-decode_numbers(Cursor *data, int width, Slice slice, Datum *values)
+decode_numbers(Cursor *data, int encoding, Slice slice, Datum *values)
 {
-	const char *distances;
-	uint64 base;
+	Size size = chunk_numbers_size(encoding, slice.total);
 
-	if (width > CHUNK_NUMBERS_8 || (width & (width - 1)) != 0)
+	if (size == 0)
 		report_damage("A column has an unknown encoding.");
-	memcpy(&base, take(data, sizeof(base)), sizeof(base));
-	distances = take(data, (Size) slice.total * width);
-	widen(distances + (Size) slice.first * width, width, base, slice.count, values);
+	chunk_numbers_decode(take(data, size), encoding, slice.first, slice.count, values);
 }
 
 /* Steps over an item; returns its length. */
@@ -184,13 +158,35 @@ unwrap(const ChunkType *type, const char *item, Size length)
 	return value;
 }
 
+/* The usual case, in a loop of its own.  Returns how many items it took. */
+static int
+decode_short_items(Cursor *data, int count, Datum *restrict values)
+{
+	const char *item = data->next;
+	const char *end = data->end;
+	int i = 0;
+
+	for (; i < count && item < end && VARATT_IS_SHORT(item) && !VARATT_IS_EXTERNAL(item); i++)
+	{
+		values[i] = PointerGetDatum(item);
+		if (unlikely((ptrdiff_t) VARSIZE_SHORT(item) > end - item))
+			break;
+		item += VARSIZE_SHORT(item);
+	}
+	data->next = item;
+	return i;
+}
+
 /* Reads an item for each of "count" values that is not NULL. */
 static void
 decode_items(const ChunkType *type, Cursor data, const bool *nulls, int count, Datum *values)
 {
 	char *copies = NULL;
+	int first = 0;
 
-	for (int i = 0; i < count; i++)
+	if (type->form == CHUNK_FORM_VARLENA && type->packable && nulls == NULL)
+		first = decode_short_items(&data, count, values);
+	for (int i = first; i < count; i++)
 	{
 		const char *item = data.next;
 		Size length;
@@ -214,25 +210,57 @@ decode_items(const ChunkType *type, Cursor data, const bool *nulls, int count, D
 	}
 }
 
-static void
-decode_dictionary(const ChunkType *type, Cursor *data, Slice slice, Datum *restrict values)
+static uint8
+greatest_code(const uint8 *codes, int count)
 {
-	Datum entries[CHUNK_DICTIONARY_MAX];
+	uint8 greatest = 0;
+
+	for (int i = 0; i < count; i++)
+		greatest = Max(greatest, codes[i]);
+	return greatest;
+}
+
+/* Gives NULL an entry of its own, if there is a code to spare. */
+static const Dictionary *
+with_null_entry(DictionaryRoom *room, const bool *nulls, int count)
+{
+	Dictionary *dictionary = &room->dictionary;
+	const uint8 *codes = dictionary->codes;
+	int null_code = dictionary->count;
+
+	if (null_code == DICTIONARY_MAX_ENTRIES)
+		return NULL;
+	for (int i = 0; i < count; i++)
+		room->codes[i] = nulls[i] ? null_code : codes[i];
+	memset(room->nulls, false, null_code);
+	room->nulls[null_code] = true;
+	room->entries[null_code] = (Datum) 0;
+	dictionary->entries.nulls = room->nulls;
+	dictionary->codes = room->codes;
+	dictionary->count++;
+	return dictionary;
+}
+
+static void
+decode_dictionary(ReaderColumn *column, Cursor *data, Slice slice, Vector *vector)
+{
+	DictionaryRoom *room = column->dictionary_room;
 	const uint8 *codes;
 	uint16 nentries;
 
+	if (room == NULL)
+		room = column->dictionary_room = MemoryContextAlloc(GetMemoryChunkContext(column->room.values), sizeof(DictionaryRoom));
 	memcpy(&nentries, take(data, sizeof(nentries)), sizeof(nentries));
 	if (nentries > CHUNK_DICTIONARY_MAX)
 		report_damage("A dictionary is too large.");
 	codes = (const uint8 *) take(data, slice.total) + slice.first;
-	decode_items(type, *data, NULL, nentries, entries);
+	decode_items(&column->type, *data, NULL, nentries, room->entries);
+	if (greatest_code(codes, slice.count) >= nentries)
+		report_damage("A code is not in its dictionary.");
 
-	for (int i = 0; i < slice.count; i++)
-	{
-		if (unlikely(codes[i] >= nentries))
-			report_damage("A code is not in its dictionary.");
-		values[i] = entries[codes[i]];
-	}
+	dictionary_spread(room->entries, codes, slice.count, vector->values);
+	room->dictionary = (Dictionary){{room->entries}, nentries, slice.count == slice.total ? slice.total : 0, codes};
+	vector->dictionary = vector->nulls == NULL ? &room->dictionary : with_null_entry(room, vector->nulls, slice.count);
 }
 
 static inline bool
@@ -242,7 +270,7 @@ bit_is_set(const char *bitmap, uint32 bit)
 }
 
 static Vector
-decode_column(const ReaderColumn *column, const ChunkColumnHeader *header, Cursor data, Slice slice)
+decode_column(ReaderColumn *column, const ChunkColumnHeader *header, Cursor data, Slice slice)
 {
 	const ChunkType *type = &column->type;
 	Vector vector = {.values = column->room.values};
@@ -261,7 +289,7 @@ decode_column(const ReaderColumn *column, const ChunkColumnHeader *header, Curso
 	if (type->form == CHUNK_FORM_NUMBER)
 		decode_numbers(&data, header->encoding, slice, vector.values);
 	else if (header->encoding == CHUNK_DICTIONARY)
-		decode_dictionary(type, &data, slice, vector.values);
+		decode_dictionary(column, &data, slice, &vector);
 	else if (header->encoding == CHUNK_ITEMS)
 	{
 		for (int i = 0; i < slice.first; i++)
@@ -275,6 +303,20 @@ decode_column(const ReaderColumn *column, const ChunkColumnHeader *header, Curso
 	if (vector.nulls != NULL)
 		simd_zero_nulls(vector.values, vector.nulls, slice.count);
 	return vector;
+}
+
+static void
+make_canonical(Vector vector, int count, Oid type)
+{
+	const Dictionary *dictionary = vector.dictionary;
+
+	if (dictionary == NULL)
+	{
+		vector_make_canonical(vector, count, type);
+		return;
+	}
+	vector_make_canonical(dictionary->entries, dictionary->count, type);
+	dictionary_spread(dictionary->entries.values, dictionary->codes, count, vector.values);
 }
 
 static ChunkHeader
@@ -364,7 +406,7 @@ chunk_read(ChunkReader *reader, const char *data, Size size, int first, int coun
 				continue;
 			reader->rows.columns[column->position] = decode_column(column, &column_header, column_data, slice);
 			if (reader->makes_canonical)
-				vector_make_canonical(reader->rows.columns[column->position], count, column->type_oid);
+				make_canonical(reader->rows.columns[column->position], count, column->type_oid);
 			column->found = true;
 			missing--;
 		}

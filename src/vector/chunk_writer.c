@@ -13,7 +13,7 @@
 #include "utils/memutils.h"
 
 #include "vector/chunk_format.h"
-#include "vector/simd.h"
+#include "vector/chunk_numbers.h"
 
 #define FULL_BYTES ((Size) 256 * 1024)
 #define INITIAL_ROWS 4
@@ -32,7 +32,7 @@ typedef struct WriterColumn
 	ChunkType type;
 	int16 id;
 	int position;
-	uint64 *cells; /* 0 for NULL */
+	Datum *cells; /* 0 for NULL */
 	bool *nulls;
 } WriterColumn;
 
@@ -300,63 +300,6 @@ encode_nulls(const bool *nulls, int count, char *out)
 	return out + chunk_bitmap_size(count);
 }
 
-#define PUT_DISTANCES(type)                                      \
-	for (int i = 0; i < count; i++)                              \
-	{                                                            \
-		type distance = (type) (cells[i] - (uint64) least);      \
-                                                                 \
-		memcpy(out + i * sizeof(type), &distance, sizeof(type)); \
-	}
-
-/* The distance of a NULL is arbitrary.  "nulls" is NULL if there are none. */
-static SIMD_FUNCTION char *
-encode_numbers(const uint64 *restrict cells, const bool *nulls, int count, char *restrict out, uint8 *encoding)
-{
-	int64 least = PG_INT64_MAX;
-	int64 greatest = PG_INT64_MIN;
-	uint64 span;
-
-	if (nulls == NULL)
-		for (int i = 0; i < count; i++)
-		{
-			least = Min(least, (int64) cells[i]);
-			greatest = Max(greatest, (int64) cells[i]);
-		}
-	else
-		for (int i = 0; i < count; i++)
-		{
-			least = Min(least, nulls[i] ? PG_INT64_MAX : (int64) cells[i]);
-			greatest = Max(greatest, nulls[i] ? PG_INT64_MIN : (int64) cells[i]);
-		}
-	span = greatest > least ? (uint64) greatest - (uint64) least : 0;
-	memcpy(out, &least, sizeof(least));
-	out += sizeof(least);
-
-	if (span == 0)
-		*encoding = CHUNK_NUMBERS_0;
-	else if (span <= PG_UINT8_MAX)
-	{
-		PUT_DISTANCES(uint8);
-		*encoding = CHUNK_NUMBERS_1;
-	}
-	else if (span <= PG_UINT16_MAX)
-	{
-		PUT_DISTANCES(uint16);
-		*encoding = CHUNK_NUMBERS_2;
-	}
-	else if (span <= PG_UINT32_MAX)
-	{
-		PUT_DISTANCES(uint32);
-		*encoding = CHUNK_NUMBERS_4;
-	}
-	else
-	{
-		PUT_DISTANCES(uint64);
-		*encoding = CHUNK_NUMBERS_8;
-	}
-	return out + (Size) count * *encoding;
-}
-
 static char *
 encode_items(const char *heap, const uint64 *cells, int count, char *out)
 {
@@ -477,7 +420,7 @@ encode_column(const ChunkWriter *writer, const WriterColumn *column, int first, 
 		data = encode_nulls(nulls, count, data);
 
 	if (column->type.form == CHUNK_FORM_NUMBER)
-		end = encode_numbers(cells, header.has_nulls ? nulls : NULL, count, data, &header.encoding);
+		end = chunk_numbers_encode(&(Vector){column->cells + first, header.has_nulls ? column->nulls + first : NULL}, count, data, &header.encoding);
 	else if (count >= DICTIONARY_MIN_ROWS)
 	{
 		header.encoding = CHUNK_DICTIONARY;
@@ -504,7 +447,7 @@ size_bound(const ChunkWriter *writer, int first, int count)
 	{
 		size += sizeof(ChunkColumnHeader) + chunk_bitmap_size(count);
 		if (writer->columns[i].type.form == CHUNK_FORM_NUMBER)
-			size += (count + 1) * sizeof(uint64);
+			size += chunk_numbers_bound(count);
 		else
 			size += sizeof(uint16) + count;
 	}

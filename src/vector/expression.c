@@ -190,9 +190,13 @@ ExprNode *
 expr_node_compile(Compiler *compiler, Expr *expr)
 {
 	ExprNode *node;
+	int column;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
+	column = expr_dictionary_column(compiler, expr);
+	if (column >= 0)
+		return expr_node_over_dictionary(compiler, expr, column);
 	node = compile_known_form(compiler, expr);
 	if (node != NULL)
 		return node;
@@ -317,12 +321,9 @@ vector_expr_select(VectorExpr *expr, const Rows *rows, uint16 *selected)
 
 	foreach(cell, expr->conditions)
 	{
-		const Vector *result;
-
 		if (selection.count == 0)
 			break;
-		result = expr_node_eval(lfirst(cell), &expr->evaluation, selection);
-		selection = selection_where_true(selection, result->values, selected);
+		selection = expr_node_select(lfirst(cell), &expr->evaluation, selection, selected);
 	}
 	MemoryContextSwitchTo(caller);
 	return selection.count;

@@ -47,6 +47,7 @@ typedef struct Compiler
 {
 	ExprNode *case_operand; /* of the innermost CASE that has one */
 	List *obstacles;		/* see vector_expr_obstacles() */
+	bool in_dictionary;		/* below a node of expression_dictionary.c */
 } Compiler;
 
 /* expression.c */
@@ -66,6 +67,13 @@ extern bool expr_may_call(Oid function);
 /* expression_obstacle.c: the first is for an expression whose topmost node has no kernel. */
 extern const char *expr_obstacle(const Expr *expr);
 extern void expr_note_obstacle(Compiler *compiler, const char *obstacle);
+
+/* expression_dictionary.c: the one column that an expression reads, if that may have a dictionary; else -1. */
+extern int expr_dictionary_column(const Compiler *compiler, Expr *expr);
+extern ExprNode *expr_node_over_dictionary(Compiler *compiler, Expr *expr, int column);
+
+/* The selected rows for which any node is true.  "room" may be the selection's own. */
+extern Selection expr_node_select(ExprNode *base, const Evaluation *evaluation, Selection selection, uint16 *room);
 
 /* The functions below return NULL for a form that they do not handle. */
 

@@ -32,6 +32,7 @@ struct KeyTable
 	bool bytewise;
 	Size payload_size;
 	MemoryContext context; /* all that a reset frees */
+	uint64 generation;
 
 	Slot *slots;
 	int bits;
@@ -342,11 +343,18 @@ key_table_context(const KeyTable *table)
 	return table->context;
 }
 
+uint64
+key_table_generation(const KeyTable *table)
+{
+	return table->generation;
+}
+
 void
 key_table_reset(KeyTable *table)
 {
 	if (table->count == 0)
 		return;
+	table->generation++;
 	table->previous_bits = table->bits;
 	MemoryContextReset(table->context);
 	start_empty(table);

@@ -38,6 +38,9 @@ extern MemoryContext key_table_context(const KeyTable *table);
 /* The size of the new slots that adding a vector of so many keys would allocate; mostly 0. */
 extern int64 key_table_growth(const KeyTable *table, int more_keys);
 
+/* Changes whenever a reset frees anything. */
+extern uint64 key_table_generation(const KeyTable *table);
+
 /* Empties it, in a time that does not depend on how large it once was. */
 extern void key_table_reset(KeyTable *table);
 

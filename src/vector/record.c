@@ -157,15 +157,6 @@ measure(const RecordType *type, const Vector *columns, int count, bool with_null
 	bool has_null[VECTOR_ROWS];
 	Size total = 0;
 
-	if (!type->has_variable && !with_nulls)
-	{
-		uint32 length = TYPEALIGN(8, type->fixed_size);
-
-		for (int i = 0; i < count; i++)
-			items[i].length = length;
-		return (Size) length * count;
-	}
-
 	for (int i = 0; i < count; i++)
 	{
 		ends[i] = type->fixed_size;
@@ -306,7 +297,43 @@ prepare_buffer(RecordType *type, Size size)
 		type->buffer = buffer;
 		type->buffer_size = room;
 	}
-	memset(type->buffer, 0, size);
+}
+
+static bool
+is_word(const RecordColumn *column)
+{
+	return column->by_value && column->length == 8;
+}
+
+/* Records of one length, with no NULL: the most common, which need no measuring. */
+static void
+pack_fixed(RecordType *type, const Vector *columns, int count, Bytes *items)
+{
+	Size length = TYPEALIGN(8, type->fixed_size);
+	bool all_words = true;
+	char *buffer;
+
+	prepare_buffer(type, length * count);
+	buffer = type->buffer;
+	for (int c = 0; c < type->ncolumns; c++)
+		all_words &= is_word(&type->columns[c]);
+	if (!all_words)
+		memset(buffer, 0, length * count);
+	for (int i = 0; i < count; i++)
+		items[i] = (Bytes){buffer + i * length, length};
+	for (int c = 0; c < type->ncolumns; c++)
+	{
+		const Datum *values = columns[c].values;
+		char *place = buffer + type->columns[c].offset;
+
+		if (!is_word(&type->columns[c]))
+		{
+			write_fixed(&type->columns[c], (Vector){columns[c].values}, items, count);
+			continue;
+		}
+		for (int i = 0; i < count; i++)
+			memcpy(place + i * length, &values[i], 8);
+	}
 }
 
 const Records *
@@ -316,8 +343,16 @@ records_pack(RecordType *type, const Vector *columns, int count)
 	bool with_nulls = any_null(type, columns, count);
 
 	Assert(count <= VECTOR_ROWS);
-	prepare_buffer(type, measure(type, columns, count, with_nulls, records->items));
-	fill(type, columns, count, with_nulls, records->items, type->buffer);
+	if (!type->has_variable && !with_nulls)
+		pack_fixed(type, columns, count, records->items);
+	else
+	{
+		Size size = measure(type, columns, count, with_nulls, records->items);
+
+		prepare_buffer(type, size);
+		memset(type->buffer, 0, size);
+		fill(type, columns, count, with_nulls, records->items, type->buffer);
+	}
 	records->count = count;
 	if (type->is_key)
 		record_key_hash_all(type, columns, records);

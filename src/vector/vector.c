@@ -64,6 +64,7 @@ vector_gather(const Vector *from, const uint16 *rows, int count, const Vector *r
 	const bool *nulls = from->nulls;
 	Vector result = *room;
 
+#pragma GCC unroll 4
 	for (int i = 0; i < count; i++)
 		result.values[i] = values[rows[i]];
 	if (nulls == NULL)
@@ -74,6 +75,14 @@ vector_gather(const Vector *from, const uint16 *rows, int count, const Vector *r
 			result.nulls[i] = nulls[rows[i]];
 	}
 	return result;
+}
+
+void
+dictionary_spread(const Datum *restrict by_code, const uint8 *restrict codes, int count, Datum *restrict values)
+{
+#pragma GCC unroll 4
+	for (int row = 0; row < count; row++)
+		values[row] = by_code[codes[row]];
 }
 
 Datum

@@ -15,9 +15,24 @@
 
 typedef struct Vector
 {
-	Datum *values; /* NULL for a column that nothing reads */
-	bool *nulls;   /* may be NULL when no value is NULL */
+	Datum *values;						 /* NULL for a column that nothing reads */
+	bool *nulls;						 /* may be NULL when no value is NULL */
+	const struct Dictionary *dictionary; /* mostly NULL */
 } Vector;
+
+#define DICTIONARY_MAX_ENTRIES 256
+
+/*
+ * A second view of a vector's values, which lets work be done once for each
+ * that differs.  Whoever changes or moves the values must drop it.
+ */
+typedef struct Dictionary
+{
+	Vector entries; /* perhaps NULL, and perhaps not distinct */
+	int count;
+	int all_used_by;	/* so many leading rows use every entry; 0 if unknown */
+	const uint8 *codes; /* each row's entry */
+} Dictionary;
 
 typedef struct Rows
 {
@@ -84,6 +99,9 @@ extern Rows *rows_create(int ncolumns);
  * and returns a view of the result.  What the values point to is not copied.
  */
 extern Vector vector_gather(const Vector *from, const uint16 *rows, int count, const Vector *room);
+
+/* Gives each row the value that its code has. */
+extern void dictionary_spread(const Datum *restrict by_code, const uint8 *restrict codes, int count, Datum *restrict values);
 
 /* A datum in the form that vectors hold; a copy only if it had another. */
 extern Datum vector_flatten(Datum value, int16 typlen);
