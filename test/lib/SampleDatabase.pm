@@ -105,6 +105,7 @@ INSERT INTO samples VALUES
 
 CREATE FUNCTION create_sample(sample samples) RETURNS uuid RETURN streaming.create_query(
 	sample.name, sample.query, output_mode => sample.mode, start => sample.name <> 'archived',
+	options => CASE WHEN sample.name IN ('by_tag', 'deduplicated', 'joined') THEN jsonb '{"partitions": 3}' ELSE '{}' END,
 	sources => CASE WHEN sample.name = 'by_label' THEN ARRAY[streaming.source('events')]
 	                ELSE (SELECT array_agg(streaming.source(t::regclass, 'ts', '0')) FROM unnest(sample.timed) t) END);
 SET streaming.vectorize = off;
@@ -121,7 +122,8 @@ INSERT INTO samples (name, query) VALUES
 	('stock_totals', 'SELECT mood, tag, count(*), sum(amount), min(amount), max(mood) FROM stock GROUP BY mood, tag'),
 	('stock_top', 'SELECT mood, count FROM stock_totals ORDER BY count DESC, mood LIMIT 3'),
 	('stock_pairs', 'SELECT a.tag, b.mood, count(*) FROM stock a LEFT JOIN stock b ON b.id = a.id + 1 GROUP BY 1, 2');
-SELECT streaming.materialize(name, query) FROM samples WHERE name LIKE 'stock%' ORDER BY name = 'stock_top';
+SELECT streaming.materialize(name, query, options => CASE name WHEN 'stock_pairs' THEN jsonb '{"partitions": 2}' ELSE '{}' END)
+FROM samples WHERE name LIKE 'stock%' ORDER BY name = 'stock_top';
 INSERT INTO samples VALUES ('stock_none', 'SELECT count(*) FROM stock WHERE id < 0', '{}', 'complete', NULL);
 SELECT streaming.create_query(name, query, output_mode => mode) FROM samples WHERE name = 'stock_none';
 
