@@ -202,6 +202,20 @@ find_target(const TriggerData *call)
 	return target;
 }
 
+static void
+capture_rows(const CaptureTarget *target, const Rows *rows)
+{
+	for (int row = 0; row < rows->count; row++)
+	{
+		for (int i = 0; i < target->ncolumns; i++)
+		{
+			target->values[i] = rows->columns[i].values[row];
+			target->nulls[i] = vector_is_null(&rows->columns[i], row);
+		}
+		capture_buffer_add(target->buffer, target->values, target->nulls);
+	}
+}
+
 void
 capture_log_rows(const CapturedTable *table, Oid leaf, int weight)
 {
@@ -217,10 +231,11 @@ capture_log_rows(const CapturedTable *table, Oid leaf, int weight)
 		PushCopiedSnapshot(GetLatestSnapshot());
 
 		ColumnScan *scan = column_scan_begin(relation, GetActiveSnapshot(), target.attnums, target.ncolumns);
+		const Rows *rows;
 
 		target.values[target.ncolumns] = Int64GetDatum(weight);
-		while (column_scan_next(scan, target.values, target.nulls))
-			capture_buffer_add(target.buffer, target.values, target.nulls);
+		while ((rows = column_scan_next(scan)) != NULL)
+			capture_rows(&target, rows);
 		column_scan_end(scan);
 		PopActiveSnapshot();
 	}

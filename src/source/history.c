@@ -26,7 +26,7 @@
 #include "capture/partitions.h"
 #include "runtime/status.h"
 #include "runtime/wal.h"
-#include "source/table_scan.h"
+#include "source/history_parallel.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 
@@ -38,11 +38,9 @@ typedef struct HistoryCopy
 	Relation history;
 	BulkInsertState bulk;
 	MemoryContext chunk_context;
-	ChunkWriter *writer;
 	Datum row[HISTORY_COLUMNS];
 	int64 rows;
-	double pages;	   /* of all the leaves */
-	double pages_done; /* of those that are copied */
+	double pages; /* of all the leaves */
 } HistoryCopy;
 
 /* The rows of the other sources that the worker copies at the same time. */
@@ -133,29 +131,6 @@ history_estimate_rows(Oid relid)
 	return (int64) rows;
 }
 
-static void
-write_chunk(HistoryCopy *copy)
-{
-	int count = chunk_writer_count(copy->writer);
-	MemoryContext outer;
-	bytea *chunk;
-
-	if (count == 0)
-		return;
-	outer = MemoryContextSwitchTo(copy->chunk_context);
-	copy->rows += count;
-	chunk = chunk_writer_encode(copy->writer, 0, count);
-	chunk_set_id(chunk, copy->rows);
-	copy->row[LOG_ID] = Int64GetDatum(copy->rows);
-	copy->row[LOG_ROW_COUNT] = Int32GetDatum(count);
-	copy->row[LOG_DATA] = PointerGetDatum(chunk);
-	change_log_insert(copy->history, copy->row, copy->bulk);
-	wal_write_behind();
-	chunk_writer_truncate(copy->writer, 0);
-	MemoryContextSwitchTo(outer);
-	MemoryContextReset(copy->chunk_context);
-}
-
 /* The pages so far tell more about the rest than statistics do, which a newly loaded table lacks. */
 static void
 report_copy(const HistoryCopy *copy, double pages_done)
@@ -165,71 +140,58 @@ report_copy(const HistoryCopy *copy, double pages_done)
 	status_history_copied(rows_before + copy->rows, rows_before + (int64) ((double) copy->rows * scale) + estimated_rows_after);
 }
 
-static double
-count_pages(Oid relid)
+static void
+write_chunk(void *arg, const HistoryChunk *chunk)
 {
-	Relation leaf = table_open(relid, NoLock);
-	BlockNumber pages = RelationGetNumberOfBlocks(leaf);
+	HistoryCopy *copy = arg;
+	MemoryContext outer;
 
-	table_close(leaf, NoLock);
-	return pages;
+	if (chunk->rows == 0)
+		return;
+	outer = MemoryContextSwitchTo(copy->chunk_context);
+	copy->rows += chunk->rows;
+	chunk_set_id(chunk->data, copy->rows);
+	copy->row[LOG_ID] = Int64GetDatum(copy->rows);
+	copy->row[LOG_ROW_COUNT] = Int32GetDatum(chunk->rows);
+	copy->row[LOG_DATA] = PointerGetDatum(chunk->data);
+	change_log_insert(copy->history, copy->row, copy->bulk);
+	wal_write_behind();
+	report_copy(copy, chunk->pages_done);
+	MemoryContextSwitchTo(outer);
+	MemoryContextReset(copy->chunk_context);
 }
 
 static void
-copy_leaf(HistoryCopy *copy, const TableSource *source, Oid relid, Snapshot snapshot)
+copy_alone(HistoryCopy *copy, HistoryWork *work)
 {
-	Relation leaf = table_open(relid, NoLock);
-	int ncolumns = source->entry.ncolumns;
-	AttrNumber *attnums = palloc(ncolumns * sizeof(AttrNumber));
-	Datum *values = palloc(ncolumns * sizeof(Datum));
-	bool *nulls = palloc(ncolumns * sizeof(bool));
-	ColumnScan *scan;
+	HistoryScan *scan = history_scan_begin(work);
+	HistoryChunk chunk;
 
-	/* A partition has its parent's columns, but perhaps in another order. */
-	for (int i = 0; i < ncolumns; i++)
-		attnums[i] = get_attnum(relid, get_attname(source->table.relid, source->columns[i].position + 1, false));
-
-	scan = column_scan_begin(leaf, snapshot, attnums, ncolumns);
-	while (column_scan_next(scan, values, nulls))
+	while (history_scan_next(scan, &chunk))
 	{
-		if (chunk_writer_add(copy->writer, values, nulls))
-		{
-			write_chunk(copy);
-			report_copy(copy, copy->pages_done + column_scan_pages_done(scan));
-		}
+		write_chunk(copy, &chunk);
+		pfree(chunk.data);
 	}
-	column_scan_end(scan);
-	copy->pages_done += RelationGetNumberOfBlocks(leaf);
-	table_close(leaf, NoLock);
+	history_scan_end(scan);
 }
 
 static int64
-copy_rows(const TableSource *source, List *leaves, Snapshot snapshot)
+copy_rows(const TableSource *source, List *leaves, bool parallel)
 {
 	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "streaming history", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(context);
-	ChunkColumn *columns = palloc(source->entry.ncolumns * sizeof(ChunkColumn));
-	HistoryCopy copy = {0};
-	ListCell *cell;
+	HistoryWork *work = history_work_create(source->table.relid, source->columns, source->entry.ncolumns, leaves);
+	HistoryCopy copy = {.pages = (double) history_work_pages(work)};
 
-	for (int i = 0; i < source->entry.ncolumns; i++)
-	{
-		columns[i] = source->columns[i];
-		columns[i].position = i;
-	}
 	copy.history = catalog_open(HISTORY_CHUNKS, RowExclusiveLock);
 	copy.bulk = GetBulkInsertState();
 	copy.chunk_context = AllocSetContextCreate(context, "streaming history chunk", ALLOCSET_DEFAULT_SIZES);
-	copy.writer = chunk_writer_create(columns, source->entry.ncolumns);
 	copy.row[LOG_WRITTEN_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 	copy.row[HISTORY_QUERY] = Int32GetDatum(source->entry.query);
 	copy.row[HISTORY_SOURCE] = Int32GetDatum(source->entry.source);
 
-	foreach(cell, leaves)
-		copy.pages += count_pages(lfirst_oid(cell));
-	foreach(cell, leaves)
-		copy_leaf(&copy, source, lfirst_oid(cell), snapshot);
-	write_chunk(&copy);
+	if (!parallel || !history_read_in_parallel(work, write_chunk, &copy))
+		copy_alone(&copy, work);
 
 	FreeBulkInsertState(copy.bulk);
 	table_close(copy.history, NoLock);
@@ -239,11 +201,11 @@ copy_rows(const TableSource *source, List *leaves, Snapshot snapshot)
 }
 
 void
-history_copy(TableSource *source, List *leaves, Snapshot snapshot)
+history_copy(TableSource *source, List *leaves, bool parallel)
 {
 	SourcePositions positions = table_source_positions(source);
 	Position initial = position_parse(positions.initial);
-	ChunkScan scan = chunk_scan_log(source->table.change_log, id_set_complement(initial.chunks), snapshot, AccessShareLock);
+	ChunkScan scan = chunk_scan_log(source->table.change_log, id_set_complement(initial.chunks), GetActiveSnapshot(), AccessShareLock);
 	IdSet shown = {0};
 
 	while (chunk_scan_next(&scan))
@@ -251,7 +213,7 @@ history_copy(TableSource *source, List *leaves, Snapshot snapshot)
 	chunk_scan_end(&scan);
 	initial.chunks = id_set_union(initial.chunks, shown);
 
-	positions.history_rows = copy_rows(source, leaves, snapshot);
+	positions.history_rows = copy_rows(source, leaves, parallel);
 	positions.initial = position_format(&initial);
 	source_positions_write(&source->entry, &positions);
 	CommandCounterIncrement();
@@ -289,7 +251,7 @@ copy_sources(List *sources, List *leaves)
 	foreach(cell, sources)
 	{
 		estimated_rows_after -= estimates[foreach_current_index(cell)];
-		history_copy(lfirst(cell), list_nth(leaves, foreach_current_index(cell)), GetActiveSnapshot());
+		history_copy(lfirst(cell), list_nth(leaves, foreach_current_index(cell)), true);
 		rows_before += table_source_history_rows(lfirst(cell));
 	}
 	status_history_copied(rows_before, rows_before);

@@ -187,7 +187,7 @@ copy_history_if_small(const SourceEntry *entry, Oid relid)
 
 	/* The transaction's own snapshot may be older than the lock. */
 	PushCopiedSnapshot(GetLatestSnapshot());
-	history_copy(table_source_open(entry, false), leaves, GetActiveSnapshot());
+	history_copy(table_source_open(entry, false), leaves, false);
 	PopActiveSnapshot();
 }
 

@@ -94,7 +94,7 @@ extern void trim_keep_out(const CapturedTable *table);
 /* history.c.  "leaves" are the OIDs of the locked tables that hold the rows. */
 extern List *history_lock_leaves(Oid relid, bool retracts);
 extern bool history_is_small(List *leaves);
-extern void history_copy(TableSource *source, List *leaves, Snapshot snapshot);
+extern void history_copy(TableSource *source, List *leaves, bool parallel); /* under the active snapshot */
 extern int64 history_estimate_rows(Oid relid);
 
 #endif

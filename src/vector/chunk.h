@@ -31,6 +31,9 @@ extern ChunkWriter *chunk_writer_create(const ChunkColumn *columns, int ncolumns
  * writer holds the rows it had before.
  */
 extern bool chunk_writer_add(ChunkWriter *writer, const Datum *values, const bool *nulls);
+
+/* The same for the rows from "*next" on, until it is full.  Moves "*next" past those that it took. */
+extern bool chunk_writer_add_rows(ChunkWriter *writer, const Rows *rows, int *next);
 extern int chunk_writer_count(const ChunkWriter *writer);
 
 /* Rows [first, first + count) as a chunk, in the current context. */

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "common/hashfn.h"
 #include "fmgr.h"
 #include "utils/memutils.h"
@@ -266,6 +267,66 @@ chunk_writer_add(ChunkWriter *writer, const Datum *values, const bool *nulls)
 	writer->count = ++row;
 	writer->heap_used[row] = used;
 	return row == VECTOR_ROWS || used + row * writer->number_bytes >= FULL_BYTES;
+}
+
+/* Returns how many of the rows fit, going by their bytes. */
+static int
+add_items(ChunkWriter *writer, const Rows *rows, int first, int count)
+{
+	WriterColumn *with_items[MaxTupleAttributeNumber];
+	int ncolumns = 0;
+	int start = writer->count;
+	Size used = writer->heap_used[start];
+
+	for (int i = 0; i < writer->ncolumns; i++)
+	{
+		if (writer->columns[i].type.form != CHUNK_FORM_NUMBER)
+			with_items[ncolumns++] = &writer->columns[i];
+	}
+	for (int row = 0; row < count; row++)
+	{
+		for (int i = 0; i < ncolumns; i++)
+		{
+			WriterColumn *column = with_items[i];
+			const Vector *vector = &rows->columns[column->position];
+			uint64 cell = 0;
+
+			if (!vector_is_null(vector, first + row))
+				cell = make_cell(used, put_item(writer, used, &column->type, vector->values[first + row]));
+			column->cells[start + row] = cell;
+			used += cell_length(cell);
+		}
+		writer->heap_used[start + row + 1] = used;
+		if (used + (start + row + 1) * writer->number_bytes >= FULL_BYTES)
+			return row + 1;
+	}
+	return count;
+}
+
+bool
+chunk_writer_add_rows(ChunkWriter *writer, const Rows *rows, int *next)
+{
+	int start = writer->count;
+	int count;
+
+	if (writer->capacity < VECTOR_ROWS)
+		set_capacity(writer, VECTOR_ROWS);
+	count = add_items(writer, rows, *next, Min(rows->count - *next, VECTOR_ROWS - start));
+	for (int i = 0; i < writer->ncolumns; i++)
+	{
+		WriterColumn *column = &writer->columns[i];
+		const Vector *vector = &rows->columns[column->position];
+
+		if (column->type.form == CHUNK_FORM_NUMBER)
+			memcpy(column->cells + start, vector->values + *next, count * sizeof(uint64));
+		if (vector->nulls != NULL)
+			memcpy(column->nulls + start, vector->nulls + *next, count * sizeof(bool));
+		else
+			memset(column->nulls + start, false, count * sizeof(bool));
+	}
+	*next += count;
+	writer->count += count;
+	return writer->count == VECTOR_ROWS || writer->heap_used[writer->count] + writer->count * writer->number_bytes >= FULL_BYTES;
 }
 
 int

@@ -5,7 +5,8 @@ use warnings;
 use StreamingNode;
 use Test::More;
 
-my $node = StreamingNode->launch('main');
+# With parallel workers, how far a held copy has got would be a matter of chance.
+my $node = StreamingNode->launch('main', conf => 'max_parallel_maintenance_workers = 0');
 my $flags = 'status_message, is_data_available, is_trigger_active';
 my $history = 'history_phase, history_rows_done, history_rows_total';
 
