@@ -116,6 +116,7 @@ typedef struct Slot
 
 	/* Writers read these without the lock, and clear "listening". */
 	volatile bool listening; /* the query wants to hear of the next commit */
+	volatile bool wake_owed; /* a writer has left it to the launcher to set the latch */
 	int nsources;
 	Oid sources[SLOT_MAX_SOURCES];
 	Latch *volatile latch;

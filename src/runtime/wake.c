@@ -23,6 +23,15 @@ slot_reads(const Slot *slot, Oid relid)
 	return false;
 }
 
+/* Each signal costs the writer some microseconds, so it sends one, and the launcher sends the rest. */
+static void
+ask_for_relay(Slot *slot)
+{
+	slot->listening = false;
+	pg_write_barrier();
+	slot->wake_owed = true;
+}
+
 /*
  * A worker sets "listening" before it takes a snapshot, so it either sees this
  * commit or is woken.  Without the lock we may wake the wrong process, which
@@ -31,6 +40,9 @@ slot_reads(const Slot *slot, Oid relid)
 void
 wake_source_readers(Oid relid)
 {
+	Slot *first = NULL;
+	bool relayed = false;
+
 	if (slots == NULL)
 		return;
 
@@ -39,8 +51,42 @@ wake_source_readers(Oid relid)
 	{
 		Slot *slot = &slots->slot[i];
 
-		if (slot->listening && slot->database == MyDatabaseId && slot_reads(slot, relid))
+		if (!slot->listening || slot->database != MyDatabaseId || !slot_reads(slot, relid))
+			continue;
+		if (first == NULL)
+			first = slot;
+		else if (slots->launcher == NULL)
 			slot_wake(slot);
+		else
+		{
+			ask_for_relay(slot);
+			relayed = true;
+		}
+	}
+	if (relayed)
+	{
+		ask_for_relay(first);
+		slots_wake_launcher();
+	}
+	else if (first != NULL)
+		slot_wake(first);
+}
+
+void
+wake_relay(void)
+{
+	for (int i = 0; i < slots->used; i++)
+	{
+		Slot *slot = &slots->slot[i];
+		Latch *latch;
+
+		if (!slot->wake_owed)
+			continue;
+		slot->wake_owed = false;
+		pg_memory_barrier();
+		latch = slot->latch;
+		if (latch != NULL)
+			SetLatch(latch);
 	}
 }
 

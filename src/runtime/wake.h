@@ -10,7 +10,10 @@
  */
 extern void wake_source_readers(Oid relid);
 
-/* Likewise, for a commit whose tables are not known. */
+/* The launcher's part of that. */
+extern void wake_relay(void);
+
+/* Like the first, for a commit whose tables are not known. */
 extern void wake_database(void);
 
 /*

@@ -18,6 +18,7 @@
 
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
+#include "runtime/wake.h"
 #include "worker/databases.h"
 #include "worker/listener.h"
 #include "worker/maintenance.h"
@@ -472,6 +473,7 @@ streaming_launcher_main(Datum arg)
 
 		MemoryContextReset(context);
 		worker_check_signals();
+		wake_relay();
 		round = run_round();
 		wake_by(&round, maintenance_clear_way());
 		if (round.poll)
