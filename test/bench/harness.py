@@ -17,12 +17,14 @@ import endurance
 import hot_key
 import large_state
 import latency
+import many_queries
 import memory
 import nexmark
 import options
 import peers
 import providers
 import report
+import scaling
 import throughput
 import tpcb
 import tpch
@@ -56,12 +58,15 @@ def prepare_server() -> Json:
 def our_measures(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Json]]]:
     profiler = Profiler(args.perf, args.perf_options)
     for name in args.workloads:
-        if args.throughput or ("memory" in args.measures and name in memory.WORKLOADS):
+        sampled = "memory" in args.measures and name in memory.WORKLOADS
+        if args.throughput or sampled or ("partitions" in args.measures and name == scaling.WORKLOAD):
             yield name, partial(throughput.measure, name, args, profiler)
     if "latency" in args.measures:
-        yield "latency", partial(latency.measure, profiler)
+        yield "latency", partial(latency.measure, args.partitions, profiler)
     if "writers" in args.measures:
         yield "writers", partial(writers.measure, profiler)
+    if "many_queries" in args.measures:
+        yield "many_queries", partial(many_queries.measure, profiler)
     if "pgbench" in args.measures:
         yield "pgbench", partial(tpcb.measure, profiler)
     if "bad_rows" in args.measures:
@@ -112,7 +117,8 @@ def outcome(result: Json) -> str:
 
 def main() -> None:
     args = options.parse()
-    results: Json = {"scale": args.scale, "cores": os.cpu_count(), "server": prepare_server()}
+    results: Json = {"scale": args.scale, "partitions": args.partitions, "cores": os.cpu_count()}
+    results["server"] = prepare_server()
     results |= {engine: {} for engine in report.ENGINES}
     args.json.parent.mkdir(parents=True, exist_ok=True)
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import random
+import re
 import statistics
+import tempfile
 import time
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 
+import limits
 from profiler import Profiler
 from stage import Failure, Stage, compare, connect, staged
+from tpcb import pgbench
 from workloads import Json
 
 COMMITS_PER_SECOND = 50
@@ -17,8 +23,18 @@ MANY_KEYS = 1_000_000
 PAUSE_S = 0.0001  # between reads: a reader that never sleeps takes a core from the worker
 GIVE_UP_S = 30
 
+BUSY_COMMITS_PER_SECOND = 2000
+BUSY_CLIENTS = 4
 
-def sample(stage: Stage, sink: str, events: int) -> list[float]:
+FLOOR_TABLES = """
+    ALTER TABLE keyed_events ADD id bigserial PRIMARY KEY;
+    CREATE TABLE floor_offsets (id bigint PRIMARY KEY);
+    CREATE TABLE floor_commits (id bigint PRIMARY KEY);
+    CREATE TABLE floor_state (id bigint PRIMARY KEY, data bytea);
+    CREATE TABLE floor_sink (k bigint PRIMARY KEY, events bigint)"""
+
+
+def sample(stage: Stage, sink: str, events: int) -> Json:
     """Milliseconds until each of many keys, given one more row, shows `events` in the sink.
 
     Commits keep to their schedule while results are outstanding, so a stall counts against every commit in it.
@@ -27,6 +43,7 @@ def sample(stage: Stage, sink: str, events: int) -> list[float]:
     keys = deque(position * (MANY_KEYS // commits) for position in range(commits))
     outstanding: deque[tuple[int, float]] = deque()
     milliseconds = []
+    jitter = random.Random(0)  # or the commits could fall in step with the worker's batches
     read = f"SELECT events FROM {sink} WHERE k = %s::bigint"
     with connect(stage.schema) as reader:
         reader.execute("SET enable_seqscan = off")  # the plan is kept, and the sink may be empty when it is made
@@ -36,7 +53,7 @@ def sample(stage: Stage, sink: str, events: int) -> list[float]:
                 key = keys.popleft()
                 stage.db.execute("INSERT INTO keyed_events VALUES (now(), %s::bigint, 1)", [key], prepare=True)
                 outstanding.append((key, time.perf_counter()))
-                due += 1 / COMMITS_PER_SECOND
+                due += jitter.uniform(0.5, 1.5) / COMMITS_PER_SECOND
             if not outstanding:
                 time.sleep(max(0, due - time.perf_counter()))
                 continue
@@ -50,21 +67,60 @@ def sample(stage: Stage, sink: str, events: int) -> list[float]:
                 raise Failure(f"{GIVE_UP_S} s after its commit, key {key} has {row} and not {events} events")
             else:
                 time.sleep(PAUSE_S)
-    return milliseconds[UNTIMED:]
+    percentiles = statistics.quantiles(milliseconds[UNTIMED:], n=100, method="inclusive")
+    return {"samples": SAMPLES, "p50_ms": percentiles[49], "p99_ms": percentiles[98]}
 
 
-def with_state(keys: int, profiler: Profiler) -> Json:
+def floor() -> Json:
+    limits.provide()
+    with staged("keyed", "floor") as stage, connect(stage.schema) as worker, ThreadPoolExecutor(1) as pool:
+        stage.db.execute(FLOOR_TABLES)
+        stage.settle()
+        worker.execute("SET enable_seqscan = off")
+        stage.db.execute("SELECT limits.floor_wake_at_commits(%s)", [worker.info.backend_pid])
+        working = pool.submit(worker.execute, f"CALL limits.floor_worker({UNTIMED + SAMPLES})")
+        try:
+            result = sample(stage, "floor_sink", events=1)
+        except BaseException:
+            worker.cancel()
+            raise
+        working.result()
+    return result
+
+
+def with_state(keys: int, partitions: int, profiler: Profiler) -> Json:
     with staged("keyed", "latency") as stage:
-        query = stage.create_query("live", start=True, trigger="on_commit")
+        query = stage.create_query("live", start=True, trigger="on_commit", options={"partitions": partitions})
         stage.db.execute(f"INSERT INTO keyed_events SELECT now(), k, 1 FROM generate_series(0, {keys} - 1) k")
         stage.catch_up(query)
         stage.settle()
-        with profiler.recording(f"latency-{keys}-keys"):
-            milliseconds = sample(stage, query, events=2 if keys else 1)
+        with profiler.recording(f"latency-{keys}-keys-{partitions}"):
+            result = sample(stage, query, events=2 if keys else 1)
         compare(query, stage.checksum(query), stage.reference()["checksum"])
-    percentiles = statistics.quantiles(milliseconds, n=100, method="inclusive")
-    return {"keys": keys, "samples": SAMPLES, "p50_ms": percentiles[49], "p99_ms": percentiles[98]}
+    return {"keys": keys, "partitions": partitions} | result
 
 
-def measure(profiler: Profiler) -> Json:
-    return {"states": [with_state(keys, profiler) for keys in (0, MANY_KEYS)]}
+def busy(profiler: Profiler) -> Json:
+    """pgbench makes up the rate, with other keys than those that are timed."""
+    seconds = (UNTIMED + SAMPLES) // COMMITS_PER_SECOND + 1
+    with staged("keyed", "busy") as stage, tempfile.NamedTemporaryFile("w") as script, ThreadPoolExecutor(1) as pool:
+        query = stage.create_query("live", start=True, trigger="on_commit")
+        stage.catch_up(query)
+        stage.settle()
+        script.write(f"\\set k random(-{MANY_KEYS}, -1)\nINSERT INTO keyed_events VALUES (now(), :k, 1);\n")
+        script.flush()
+        with profiler.recording("latency-busy"):
+            load = pool.submit(
+                pgbench, stage.schema, "--no-vacuum", "--protocol=prepared", f"--client={BUSY_CLIENTS}",
+                f"--rate={BUSY_COMMITS_PER_SECOND - COMMITS_PER_SECOND}", f"--time={seconds}", f"--file={script.name}",
+            )
+            result = sample(stage, query, events=1)
+            rate = float(re.findall(r"tps = ([\d.]+)", load.result())[0]) + COMMITS_PER_SECOND
+        stage.catch_up(query)
+        compare(query, stage.checksum(query), stage.reference()["checksum"])
+    return {"wanted_per_second": BUSY_COMMITS_PER_SECOND, "commits_per_second": rate} | result
+
+
+def measure(partitions: int, profiler: Profiler) -> Json:
+    cases = dict.fromkeys([(0, 1), (MANY_KEYS, 1), (MANY_KEYS, partitions)])
+    return {"floor": floor(), "states": [with_state(*case, profiler) for case in cases], "busy": busy(profiler)}

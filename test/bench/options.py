@@ -6,11 +6,10 @@ import argparse
 from pathlib import Path
 
 from environments import CACHE
-from workloads import WORKLOADS
+from workloads import CORES, WORKLOADS
 
-MEASURES = ["backlog", "table", "memory", "latency", "writers", "pgbench", "bad_rows", "hot_key", "providers",
-            "nexmark"]
-LONG_MEASURES = ["endurance", "large_state", "tpch"]
+MEASURES = ["backlog", "table", "limits", "partitions", "memory", "latency", "writers", "many_queries"]
+OTHER_MEASURES = ["pgbench", "bad_rows", "hot_key", "providers", "nexmark", "endurance", "large_state", "tpch"]
 PROVIDERS = ["memory", "btree", "rocksdb"]
 
 
@@ -20,8 +19,9 @@ def parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="default: all")
-    add("--measures", nargs="+", choices=MEASURES + LONG_MEASURES, default=MEASURES,
-        help="default: all but endurance, large_state and tpch")
+    add("--measures", nargs="+", choices=MEASURES + OTHER_MEASURES, default=MEASURES,
+        help=f"default: {' '.join(MEASURES)}")
+    add("--partitions", type=int, default=CORES, metavar="N", help="for backlog and table (default: %(default)s)")
     add("--queries", nargs="+", type=int, choices=range(23), default=range(23), metavar="N",
         help="for the measures nexmark and tpch (default: all)")
     add("--providers", nargs="+", choices=PROVIDERS, default=PROVIDERS,
@@ -35,8 +35,10 @@ def parse() -> argparse.Namespace:
     add("-c", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
     args = parser.parse_args()
 
-    if args.runs < 1 or not args.scale > 0:
-        parser.error("--runs and --scale must be above zero")
+    if args.runs < 1 or args.partitions < 1 or not args.scale > 0:
+        parser.error("--runs, --partitions and --scale must be above zero")
+    if "limits" in args.measures and "backlog" not in args.measures:
+        parser.error("the measure limits goes with backlog")
     if "none" in args.peers and len(args.peers) > 1:
         parser.error("--peers none goes with no other peer")
     args.workloads = list(dict.fromkeys(args.workloads))

@@ -13,17 +13,23 @@ ENGINES = ["ours", "spark", "spark on rocksdb", "flink"]
 
 # How many times as fast as a peer we must be, by workload and by where our run starts.
 SPEED_TARGETS = {
-    ("yahoo", "backlog"): {"spark": 10},
-    ("yahoo", "table"): {"spark": 2},
-    ("keyed", "backlog"): {"spark": 4},
-    ("hop", "backlog"): {"spark": 8},
-    ("session", "backlog"): {"spark": 5, "flink": 1},
-    ("dedup", "backlog"): {"spark": 3, "flink": 1},
-    ("join", "backlog"): {"spark": 10, "flink": 1},
+    ("yahoo", "backlog"): {"spark": 25, "flink": 15},
+    ("yahoo", "table"): {"spark": 4, "flink": 2.5},
+    ("keyed", "backlog"): {"spark": 6, "flink": 1.5},
+    ("hop", "backlog"): {"spark": 15, "flink": 12},
+    ("orders", "backlog"): {"spark": 8, "flink": 5},
+    ("session", "backlog"): {"spark": 10, "flink": 10},
+    ("dedup", "backlog"): {"spark": 4, "flink": 3},
+    ("join", "backlog"): {"spark": 20, "flink": 12},
 }
+PARTITIONS_TARGET = 1.6
 ROCKSDB_TARGET = 3
 LARGE_STATE_TARGET = 0.5  # the last tenth's speed, against the second's
 LATENCY_TARGET = 100
+FLOOR_TARGET = 2
+BUSY_LATENCY_TARGET = 10
+RATE_TOLERANCE = 0.97  # pgbench draws its commits' times at random
+MANY_QUERIES_TARGET = 1.05
 TPCH_TARGET = 20
 NEXMARK_TARGET = 2
 PGBENCH_TARGET = 0.8
@@ -66,17 +72,56 @@ def throughput(results: Json) -> Iterator[Row]:
             ]
 
 
+def limits(results: Json) -> Iterator[Row]:
+    yield ["from a backlog", "ours, s", "bare loop on one core, s", "bare sink write, s", "inserts", "updates",
+           "limit, s", "ours over the limit"]
+    cores = min(results["partitions"], results["cores"])
+    for name, ours in results["ours"].items():
+        if bare := ours.get("limits"):
+            seconds, loop, sink = ours["backlog"]["seconds"], bare["loop_seconds"], bare["sink_seconds"]
+            limit = max(sink, (loop + sink) / cores)  # one process writes, and all can read
+            yield [name, f"{seconds:.2f}", f"{loop:.3f}", f"{sink:.3f}", f"{bare['inserts']:,}", f"{bare['updates']:,}",
+                   f"{limit:.3f}", f"{seconds / limit:.2f}x"]
+
+
+def partitions(results: Json) -> Iterator[Row]:
+    yield ["partitions", "one, s", "two, s", "ratio", "target"]
+    for ours in results["ours"].values():
+        for label, run in ours.get("partitions", {}).items():
+            ratio = run["one_seconds"] / run["two_seconds"]
+            yield [label, f"{run['one_seconds']:.2f}", f"{run['two_seconds']:.2f}", times(ratio),
+                   verdict(f"{PARTITIONS_TARGET}x", ratio >= PARTITIONS_TARGET)]
+
+
 def latency(results: Json) -> Iterator[Row]:
-    yield ["commit to visible result", "median, ms", "p99, ms", "vs Spark's median", "target"]
-    spark = results["spark"].get("latency")
-    for ours in results["ours"].get("latency", {}).get("states", []):
-        against = ["", ""]
+    yield ["commit to visible result", "median, ms", "p99, ms", "over the floor", "vs Spark's median", "target"]
+    measured, spark = results["ours"].get("latency", {}), results["spark"].get("latency")
+
+    def figures(run: Json) -> Row:
+        return [f"{run['p50_ms']:.2f}", f"{run['p99_ms']:.2f}"]
+
+    if "floor" in measured:
+        yield ["the floor: two worker transactions", *figures(measured["floor"]), "", "", ""]
+    for ours in measured.get("states", []):
+        over_floor = ours["p50_ms"] / measured["floor"]["p50_ms"]
+        against, targets = "", [verdict(f"within {FLOOR_TARGET}x the floor", over_floor <= FLOOR_TARGET)]
         if spark:
             ratio = spark["p50_ms"] / ours["p50_ms"]
-            against = [times(ratio), verdict(f"{LATENCY_TARGET}x", ratio >= LATENCY_TARGET)]
-        yield [f"ours, {ours['keys']:,} keys in state", f"{ours['p50_ms']:.2f}", f"{ours['p99_ms']:.2f}", *against]
+            against = times(ratio)
+            targets.append(verdict(f"{LATENCY_TARGET}x Spark", ratio >= LATENCY_TARGET))
+        yield [f"ours, {ours['keys']:,} keys in state, partitions = {ours['partitions']}", *figures(ours),
+               f"{over_floor:.2f}x", against, "; ".join(targets)]
+    if busy := measured.get("busy"):
+        against, wanted = "", busy["wanted_per_second"]
+        targets = [verdict(f"{wanted:,} a second", busy["commits_per_second"] >= RATE_TOLERANCE * wanted)]
+        if spark:
+            ratio = spark["p50_ms"] / busy["p99_ms"]
+            against = f"{times(ratio)}, by p99"
+            targets.append(verdict(f"{BUSY_LATENCY_TARGET}x Spark", ratio >= BUSY_LATENCY_TARGET))
+        yield [f"ours, {busy['commits_per_second']:,.0f} commits a second", *figures(busy), "", against,
+               "; ".join(targets)]
     if spark:
-        yield ["Spark, small state, no sink", str(spark["p50_ms"]), str(spark["p99_ms"]), "", ""]
+        yield ["Spark, small state, no sink", str(spark["p50_ms"]), str(spark["p99_ms"]), "", "", ""]
 
 
 def writers(results: Json) -> Iterator[Row]:
@@ -92,6 +137,15 @@ def writers(results: Json) -> Iterator[Row]:
             baseline = ["single-row commits", f"{plain['seconds'] * 1000:.3f} ms"]
         extra = [f"{variant['ratio'] - 1:+.1%}" for variant in (stopped, running)]
         yield [*baseline, *extra, verdict(f"{most - 1:+.0%}", stopped["ratio"] <= most)]
+
+
+def many_queries(results: Json) -> Iterator[Row]:
+    yield ["ten queries against one", "COPY", "single-row commits", "target"]
+    ours = results["ours"].get("many_queries", {})
+    for state in (state for state in ("stopped", "running") if state in ours):
+        ratios = [ours[state][kind]["ratio"] for kind in ("copy", "commit")]
+        yield [state, *(f"{ratio - 1:+.1%}" for ratio in ratios),
+               verdict(f"{MANY_QUERIES_TARGET - 1:+.0%}", max(ratios) <= MANY_QUERIES_TARGET)]
 
 
 def pgbench(results: Json) -> Iterator[Row]:
@@ -245,8 +299,8 @@ def notes(results: Json, key: str) -> list[str]:
 
 
 def render(results: Json) -> str:
-    sections = (throughput, latency, writers, pgbench, memory, bad_rows, hot_key, tpch, nexmark, providers,
-                large_state, old_snapshot, long_run)
+    sections = (throughput, limits, partitions, latency, writers, many_queries, pgbench, memory, bad_rows, hot_key,
+                tpch, nexmark, providers, large_state, old_snapshot, long_run)
     tables = [list(section(results)) for section in sections]
     lines = [f"FAILED: {note}" for note in notes(results, "error")]
     if results["scale"] != 1:

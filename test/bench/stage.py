@@ -66,7 +66,7 @@ class Stage:
 
     def create_query(
         self, label: str, *, start: bool, trigger: str | None = None, batch_scale: float = 1,
-        options: Json | None = None,
+        options: Json | None = None, select: str | None = None,
     ) -> str:
         """Returns the name of the query, which is also that of its sink."""
         definition = self.workload["create_query"]
@@ -76,7 +76,7 @@ class Stage:
             " max_rows_per_batch => %s::bigint)"
             for _ in definition["sources"]
         )
-        parameters = [query, definition["query"]]
+        parameters = [query, select or definition["query"]]
         for source in definition["sources"]:
             batch_rows = max(1, round(source["max_rows_per_batch"] * batch_scale))
             parameters += [source["relation"], source.get("event_time"), source.get("delay"), batch_rows]
@@ -102,6 +102,12 @@ class Stage:
         if not self.value("SELECT streaming.await_termination(%s, %s::interval)", query, TIMEOUT):
             raise Failure(f"query {query} did not end within {TIMEOUT}")
 
+    def drain_seconds(self, query: str) -> float:
+        started = time.perf_counter()
+        self.start(query)
+        self.await_end(query)
+        return time.perf_counter() - started
+
     def drop(self, query: str) -> None:
         self.db.execute("SELECT streaming.drop_query(%s, drop_sink => true)", [query])
         self.queries.remove(query)
@@ -116,7 +122,7 @@ class Stage:
     def checksum(self, table: str) -> str:
         return str(self.value(self.workload["checksum"].format(result=table)))
 
-    def reference(self) -> Json:
+    def reference(self, select: str | None = None) -> Json:
         """The checksum that every sink must have, and the seconds that the one-shot query took."""
         with self.db.transaction():
             self.db.execute("SET LOCAL work_mem = '1GB'")
@@ -124,7 +130,7 @@ class Stage:
             # Gathering is priced at nothing so that the planner goes parallel wherever it can.
             self.db.execute("SET LOCAL parallel_setup_cost = 0; SET LOCAL parallel_tuple_cost = 0")
             started = time.perf_counter()
-            self.db.execute(f"CREATE TABLE reference AS {self.workload['reference']}")
+            self.db.execute(f"CREATE TABLE reference AS {select or self.workload['reference']}")
             seconds = time.perf_counter() - started
             checksum = self.checksum("reference")
             self.db.execute("DROP TABLE reference")

@@ -60,13 +60,13 @@ def pin(pids: list[int], cores: set[int]) -> None:
 
 
 @contextmanager
-def own_core(worker: int) -> Iterator[None]:
-    """Keeps the rest of the server, and the clients that this process starts, off the worker's core."""
+def own_core(workers: list[int]) -> Iterator[None]:
+    """Keeps the rest of the server, and the clients that this process starts, off the workers' core."""
     cores = os.sched_getaffinity(0)
     if len(cores) < 2:
         raise Failure("the worker cannot have a core of its own")
     pin([0, *server_pids()], cores - {max(cores)})
-    pin([worker], {max(cores)})
+    pin(workers, {max(cores)})
     try:
         yield
     finally:
@@ -133,7 +133,7 @@ def measure(profiler: Profiler) -> Json:
         catch_up(db)
         db.execute("CHECKPOINT")
         [(worker,)] = db.execute("SELECT pid FROM streaming.queries WHERE name = %s", [MAINTAINED])
-        with own_core(worker), profiler.recording("pgbench"):
+        with own_core([worker]), profiler.recording("pgbench"):
             result = {"standard": standard_load(db)}
             result |= {"unread_single": unread_single_rows(), "unread_bulk": unread_bulk(db)}
         sink, expected = (db.execute(select).fetchall() for select in (f"TABLE {MAINTAINED}", SUMS))

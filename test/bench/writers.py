@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -25,6 +25,7 @@ COMMITS_PER_CLIENT = 1000
 MIXED_SECONDS = 7
 
 Stages = dict[str, Stage]
+Write = Callable[[Stage, int], float]  # the seconds that a round takes
 
 
 @contextmanager
@@ -43,20 +44,21 @@ def variants() -> Iterator[Stages]:
                 compare(query, stage.checksum(query), stage.reference()["checksum"])
 
 
-def shuffled_rounds(stages: Stages, write: Callable[[Stage, int], float]) -> Json:
-    """Each variant's median, over the rounds, of its time against the plain table's in that round."""
+def shuffled_rounds(stages: Stages, write: Write, running: Sequence[str] = ("running",)) -> Json:
+    """Each variant's median, over the rounds, of its time against the first variant's in that round."""
+    baseline = next(iter(stages))
     seconds: dict[str, list[float]] = {variant: [] for variant in stages}
     shuffler = random.Random(0)
     for number in range(ROUNDS):
         for variant in shuffler.sample(list(stages), len(stages)):
             stage = stages[variant]
             seconds[variant].append(write(stage, number))
-            if variant == "running":
-                stage.catch_up(stage.queries[0])  # or the next variant would share the cores with it
+            for query in stage.queries if variant in running else []:
+                stage.catch_up(query)  # or the next variant would share the cores with it
     return {
         variant: {
             "seconds": statistics.median(times),
-            "ratio": statistics.median(each / plain for each, plain in zip(times, seconds["plain"])),
+            "ratio": statistics.median(each / first for each, first in zip(times, seconds[baseline])),
             "rounds": times,
         }
         for variant, times in seconds.items()
@@ -71,24 +73,29 @@ def copy_text(stage: Stage, position: int) -> bytes:
     return str(stage.value(f"SELECT string_agg(line, '') FROM ({lines}) l")).encode()
 
 
+def copier(any_stage: Stage) -> Write:
+    texts = [copy_text(any_stage, position) for position in range(ROUNDS * COPIES_PER_ROUND)]
+
+    def write(stage: Stage, number: int) -> float:
+        started = time.perf_counter()
+        for position in range(number * COPIES_PER_ROUND, (number + 1) * COPIES_PER_ROUND):
+            with stage.db.cursor().copy("COPY yahoo_events FROM STDIN") as copy:
+                copy.write(texts[position])
+        return time.perf_counter() - started
+
+    return write
+
+
 def bulk(profiler: Profiler) -> Json:
     with variants() as stages:
-        texts = [copy_text(stages["plain"], position) for position in range(ROUNDS * COPIES_PER_ROUND)]
-
-        def write(stage: Stage, number: int) -> float:
-            started = time.perf_counter()
-            for position in range(number * COPIES_PER_ROUND, (number + 1) * COPIES_PER_ROUND):
-                with stage.db.cursor().copy("COPY yahoo_events FROM STDIN") as copy:
-                    copy.write(texts[position])
-            return time.perf_counter() - started
-
+        write = copier(stages["plain"])
         with profiler.recording("writers-copy"):
             return shuffled_rounds(stages, write)
 
 
-def pgbench(stages: list[Stage], limit: str) -> list[float]:
+def pgbench(stages: list[Stage], limit: str, clients: int = CLIENTS) -> list[float]:
     """Mean seconds per single-row commit into each stage's table, all mixed at random in one run."""
-    command = ["pgbench", "--no-vacuum", "--protocol=prepared", f"--client={CLIENTS}", limit]
+    command = ["pgbench", "--no-vacuum", "--protocol=prepared", f"--client={clients}", limit]
     with tempfile.TemporaryDirectory() as folder:
         for stage in stages:
             script = Path(folder, stage.schema)
