@@ -21,6 +21,8 @@
 #include "operator/join_check.h"
 #include "operator/late.h"
 #include "operator/stateful.h"
+#include "runtime/crew.h"
+#include "state/remote/holders.h"
 
 #define SERIAL_BITS 30
 
@@ -37,7 +39,7 @@ typedef struct Side
 	LateRows late;
 	Carry timely;
 	Carry gathered;
-	int64 serial; /* rows stored in this batch */
+	int64 serial; /* of the next row that this batch stores */
 	bool preserved;
 	bool settles;
 } Side;
@@ -260,9 +262,14 @@ next_minor(Side *side, bool matched)
 	if (side->serial >> SERIAL_BITS != 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				 errmsg("a batch cannot add more than %d rows to one side of a join", 1 << SERIAL_BITS),
+				 errmsg("a batch cannot add more than %d rows to one side of a join%s", (1 << SERIAL_BITS) / state_holders,
+						state_holders > 1 ? " in one process" : ""),
 				 errhint("Give the source a max_rows_per_batch.")));
-	return (int64) (((uint64) side->join->batch.id << SERIAL_BITS | side->serial++) << 1 | matched);
+
+	uint64 serial = side->serial;
+
+	side->serial += state_holders;
+	return (int64) (((uint64) side->join->batch.id << SERIAL_BITS | serial) << 1 | matched);
 }
 
 static pg_noinline void
@@ -364,8 +371,10 @@ join_begin(Operator *self, const BatchInfo *batch)
 	StreamJoin *join = (StreamJoin *) self;
 
 	join->batch = *batch;
-	join->sides[LEFT_SIDE].serial = 0;
-	join->sides[RIGHT_SIDE].serial = 0;
+
+	/* Processes take turns with the numbers, since one may later hold the rows of all. */
+	join->sides[LEFT_SIDE].serial = crew_member();
+	join->sides[RIGHT_SIDE].serial = crew_member();
 }
 
 static void
