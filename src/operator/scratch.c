@@ -64,7 +64,7 @@ scratch_adopt(Scratch *scratch, MemoryContext context)
 int64
 scratch_share(void)
 {
-	return state_allowance.scratch / Max(state_scratch_users, 1);
+	return state_scratch_allowance() / Max(state_scratch_users, 1);
 }
 
 static int64

@@ -18,6 +18,7 @@
 
 #include "runtime/attempt.h"
 #include "runtime/crew_state.h"
+#include "runtime/memory_claim.h"
 #include "runtime/settings.h"
 
 #define SEGMENT_MAGIC 0x63726577
@@ -74,6 +75,12 @@ bool
 crew_shares_batch(void)
 {
 	return crew != NULL && crew->in_batch;
+}
+
+volatile int64 *
+crew_state_bytes(int member)
+{
+	return &crew->shared->members[member].state_bytes;
 }
 
 uint64
@@ -308,7 +315,7 @@ create_segment(void *arg)
 	SerializeGUCState(sizes[PART_SETTINGS], part_of(view, PART_SETTINGS));
 
 	view->shared = memset(part_of(view, PART_CREW), 0, sizes[PART_CREW]);
-	*view->shared = (SharedCrew){.database = MyDatabaseId, .query = my_slot->query, .leader_pid = MyProcPid, .generation = ++generations, .size = 1};
+	*view->shared = (SharedCrew){.database = MyDatabaseId, .query = my_slot->query, .slot = my_slot, .leader_pid = MyProcPid, .generation = ++generations, .size = 1};
 	view->shared->members[CREW_LEADER].process = MyProc;
 	pg_atomic_init_u32(&view->shared->wakes, 0);
 	SharedFileSetInit(&view->shared->files, view->segment);
@@ -464,6 +471,7 @@ crew_join(Datum arg)
 		proc_exit(0);
 	BackgroundWorkerInitializeConnectionByOid(crew->shared->database, InvalidOid, 0);
 	adopt_settings();
+	memory_claim_attach(crew->shared->slot);
 	return crew->shared->query;
 }
 

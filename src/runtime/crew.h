@@ -39,6 +39,9 @@ extern bool crew_shares_batch(void);
 /* Differs for each crew that this leader has had; 0 while it has none. */
 extern uint64 crew_generation(void);
 
+/* Where a member notes how much memory its state takes.  There must be a crew. */
+extern volatile int64 *crew_state_bytes(int member);
+
 /* Both last as long as the crew. */
 extern dsa_area *crew_area(void);
 extern SharedFileSet *crew_files(void);

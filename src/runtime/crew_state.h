@@ -16,12 +16,14 @@ typedef struct SharedMember
 {
 	PGPROC *volatile process; /* NULL until it is ready */
 	volatile bool gone;		  /* or on its way */
+	volatile int64 state_bytes;
 } SharedMember;
 
 typedef struct SharedCrew
 {
 	Oid database;
 	int32 query;
+	Slot *slot; /* the leader's, which only it changes */
 	pid_t leader_pid;
 	uint64 generation;
 	volatile int size;

@@ -3,9 +3,12 @@
  *
  * Past the limit, the largest claim gives way.  Its worker may be idle, so whoever
  * notices wakes it.  Claims are read without the lock: they need not be exact.
+ *
+ * A partition worker tries its query's claim, but only the leader records it.
  */
 #include "postgres.h"
 
+#include "runtime/crew.h"
 #include "runtime/memory_claim.h"
 
 /* The claims are added up again when ours has moved by this part of the limit. */
@@ -54,7 +57,8 @@ dispute(Slot *slot)
 bool
 memory_claim(int64 bytes, int64 limit, int64 *others)
 {
-	bool disputed = my_slot != NULL && my_slot->claim_disputed;
+	bool records = my_slot != NULL && crew_member() == CREW_LEADER;
+	bool disputed = records && my_slot->claim_disputed;
 	bool grows = bytes > last_claim;
 	int count = 1;
 	Slot *largest;
@@ -64,7 +68,7 @@ memory_claim(int64 bytes, int64 limit, int64 *others)
 		return true;
 	last_claim = bytes;
 	last_limit = limit;
-	if (my_slot != NULL)
+	if (records)
 	{
 		my_slot->claimed_bytes = bytes;
 		my_slot->claim_disputed = false;

@@ -10,7 +10,7 @@
 extern void memory_claim_attach(Slot *slot);
 
 /*
- * Says that this process needs so many bytes.  Returns false if all claims
+ * Says that this process's query needs so many bytes.  Returns false if all claims
  * together pass the limit and this one must give way, and sets *others to the rest.
  */
 extern bool memory_claim(int64 bytes, int64 limit, int64 *others);

@@ -1,5 +1,8 @@
 /*
  * Divides the memory that a query's state may take, and holds it to its limits.
+ *
+ * Both are for the whole query: processes that share its work divide the allowance,
+ * and those that hold its state add up what they use.
  */
 #include "postgres.h"
 
@@ -7,10 +10,12 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "runtime/crew.h"
 #include "runtime/machine.h"
 #include "runtime/memory_claim.h"
 #include "runtime/settings.h"
 #include "state/allowance.h"
+#include "state/remote/holders.h"
 
 #define MEGABYTES(count) ((int64) (count) << 20)
 
@@ -36,6 +41,7 @@ typedef struct Limits
 {
 	bool are_set;
 	bool in_memory; /* the provider is "memory" */
+	bool is_durable;
 	int64 query;	/* max_state_bytes */
 	int64 server;	/* for the claims of all queries */
 	int64 process;
@@ -57,6 +63,21 @@ read_system_limits(void)
 	limits.process = setting_max_state_memory >= 0 ? PG_INT64_MAX : machine_memory_for_process() / 2;
 }
 
+/*
+ * The leader's provider keeps the size that it was opened with, so a worker's own
+ * comes out of its cache.  A durable provider runs only in the leader.
+ */
+static void
+divide_among_holders(void)
+{
+	state_allowance.cache /= state_holders;
+	if (crew_member() != CREW_LEADER && !limits.is_durable)
+	{
+		state_allowance.provider = state_allowance.cache / 3;
+		state_allowance.cache -= state_allowance.provider;
+	}
+}
+
 void
 state_allowance_refresh(void)
 {
@@ -65,6 +86,7 @@ state_allowance_refresh(void)
 
 	read_system_limits();
 	state_allowance = (StateAllowance){.cache = total / 2, .provider = total / 4, .scratch = total / 4};
+	divide_among_holders();
 	limits.unclaimed = limits.in_memory ? 0 : configured + configured / 2 + MEGABYTES(16);
 
 	/* Its state is in memory anyway, so spilling pays only where the query would otherwise fail. */
@@ -75,7 +97,13 @@ state_allowance_refresh(void)
 int64
 state_cache_allowance(void)
 {
-	return state_allowance.cache + (limits.are_set && state_scratch_users == 0 ? state_allowance.scratch : 0);
+	return state_allowance.cache + (limits.are_set && state_scratch_users == 0 ? state_allowance.scratch / state_holders : 0);
+}
+
+int64
+state_scratch_allowance(void)
+{
+	return state_allowance.scratch / (crew_shares_batch() ? crew_size() : 1);
 }
 
 void
@@ -84,6 +112,7 @@ state_allowance_set(const KnownProvider *provider, int64 max_bytes)
 	limits = (Limits){
 		.are_set = provider != NULL,
 		.in_memory = provider != NULL && provider->table->open == NULL,
+		.is_durable = provider != NULL && provider->table->durable,
 		.query = max_bytes > 0 ? max_bytes : PG_INT64_MAX,
 		.recheck_at = RECHECK_BYTES,
 	};
@@ -143,11 +172,32 @@ memory_used(void)
 	return own + shared;
 }
 
+/* Notes this process's use for the query's others, and returns theirs. */
+static int64
+used_by_other_holders(int64 own)
+{
+	int64 others = 0;
+
+	for (int member = 0; crew_size() > 1 && member < crew_size(); member++)
+	{
+		if (member == crew_member())
+			*crew_state_bytes(member) = own;
+		else if (state_holders > 1)
+			others += *crew_state_bytes(member);
+		else if (crew_member() == CREW_LEADER)
+			*crew_state_bytes(member) = 0; /* it has given up what it had */
+	}
+	return others;
+}
+
 /* A provider on disk loads little or nothing, but its cache must warm up again. */
 int64
 state_reload_bytes(void)
 {
-	return limits.in_memory ? memory_used() : memory_used() / 4;
+	int64 used = memory_used();
+
+	used += used_by_other_holders(used);
+	return limits.in_memory ? used : used / 4;
 }
 
 static char *
@@ -190,13 +240,15 @@ describe_need(int64 needed, int64 limit)
 void
 state_memory_reserve(int64 bytes)
 {
+	int64 own;
 	int64 needed;
 	int64 claimed;
 	int64 others;
 
 	if (!limits.are_set)
 		return;
-	needed = memory_used() + bytes;
+	own = memory_used() + bytes;
+	needed = own + used_by_other_holders(own - bytes);
 	if (needed > limits.query)
 		report_excess("max_state_bytes", describe_need(needed, limits.query));
 	if (needed >= limits.recheck_at)
@@ -206,8 +258,8 @@ state_memory_reserve(int64 bytes)
 	}
 
 	claimed = Max(needed - limits.unclaimed, 0);
-	if (claimed > limits.process)
-		report_excess("streaming.max_state_memory", describe_need(needed, limits.process + limits.unclaimed));
+	if (own - limits.unclaimed > limits.process)
+		report_excess("streaming.max_state_memory", describe_need(own, limits.process + limits.unclaimed));
 	if (!memory_claim(claimed, limits.server, &others))
 		report_excess("streaming.max_state_memory",
 					  others == 0 ? describe_need(needed, limits.server + limits.unclaimed) : psprintf("It needs at least %s, other queries hold %s, and the limit for all is %s.", size_text(needed), size_text(others), size_text(limits.server)));

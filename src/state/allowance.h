@@ -22,6 +22,9 @@ extern int state_scratch_users;
 /* What the caches may take: their own part, and in a query that has no use for it the scratch too. */
 extern int64 state_cache_allowance(void);
 
+/* This process's part of the scratch, in the batch that runs. */
+extern int64 state_scratch_allowance(void);
+
 /*
  * Sets the allowance and the limits, before stores are opened.  "max_bytes" is
  * the query's max_state_bytes, or not positive.  A session that only reads state
@@ -29,7 +32,7 @@ extern int64 state_cache_allowance(void);
  */
 extern void state_allowance_set(const KnownProvider *provider, int64 max_bytes);
 
-/* Follows a change of the settings. */
+/* Follows a change of the settings, or of the number of processes that hold state. */
 extern void state_allowance_refresh(void);
 
 /* What a context's owner holds outside it, and keeps up to date. */

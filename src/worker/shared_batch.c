@@ -11,6 +11,7 @@
 #include "reject/table.h"
 #include "runtime/crew_control.h"
 #include "runtime/settings.h"
+#include "state/allowance.h"
 #include "worker/crew_order.h"
 #include "worker/shared_batch.h"
 
@@ -95,6 +96,9 @@ shared_batch_call(const Worker *worker, const OffsetEntry *entry, const BatchInf
 
 	if (!crew_shares_batch())
 		return;
+
+	/* So that the workers do not count what the leader has just given up to them. */
+	state_memory_check();
 	reports = NIL;
 	crew_set_handler(CREW_REPORT, keep_report, worker->batch_context);
 	rejects_accept_from_crew();
