@@ -6,7 +6,7 @@ CREATE FUNCTION streaming.worker_status(
     query integer,
     OUT pid integer, OUT is_up boolean, OUT failures integer, OUT message text,
     OUT is_data_available boolean, OUT is_trigger_active boolean,
-    OUT idle_at timestamptz, OUT idle_ms float8, OUT awaits_lock boolean, OUT awaits_standby boolean,
+    OUT idle_at timestamptz, OUT idle_ms float8, OUT lock_waiter integer, OUT awaits_standby boolean,
     OUT history_phase text, OUT history_done bigint, OUT history_total bigint, OUT history_time_left interval)
     LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'streaming_worker_status';
 COMMENT ON FUNCTION streaming.worker_status IS 'internal: what shared memory holds about a query';
@@ -61,13 +61,13 @@ SELECT d.name,
        coalesce(w.is_data_available, false) AS is_data_available,
        coalesce(w.is_trigger_active, false) AS is_trigger_active,
        CASE WHEN w.awaits_standby THEN 'a synchronous standby'
-            WHEN w.awaits_lock THEN (
+            WHEN w.lock_waiter IS NOT NULL THEN (
                 SELECT CASE WHEN l.locktype IN ('transactionid', 'virtualxid', 'spectoken') THEN 'the end of another transaction'
                             WHEN l.locktype = 'tuple' THEN 'a row of ' || l.relation::regclass::text
                             ELSE l.mode || coalesce(' on ' || l.relation::regclass::text, ' (' || l.locktype || ')') END
-                FROM pg_catalog.pg_locks l WHERE l.pid = w.pid AND NOT l.granted LIMIT 1)
+                FROM pg_catalog.pg_locks l WHERE l.pid = w.lock_waiter AND NOT l.granted LIMIT 1)
        END AS waiting_for,
-       CASE WHEN w.awaits_lock THEN nullif(pg_catalog.pg_blocking_pids(w.pid), '{}') END AS blocked_by,
+       CASE WHEN w.lock_waiter IS NOT NULL THEN nullif(pg_catalog.pg_blocking_pids(w.pid), '{}') END AS blocked_by,
        c.batch_id AS last_batch_id,
        streaming.shown_time(c.next_watermark, d.time_zone) AS watermark,
        -- A worker that copies a table has the better estimate of it.

@@ -56,7 +56,7 @@ streaming_worker_status(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 
 	bool in_trigger = slot.status >= STATUS_GETTING_OFFSETS && slot.status <= STATUS_CLEANING_STATE;
-	uint32 wait_event = wait_event_of(slot.pid);
+	pid_t lock_waiter = status_lock_waiter(&slot);
 	const HistoryProgress *history = &slot.history;
 	bool in_history = slot.run_begun && (history->phase == HISTORY_COPYING || history->phase == HISTORY_PROCESSING);
 	Interval time_left = {.time = in_history ? history_time_left(history, GetCurrentTimestamp()) : -1};
@@ -71,14 +71,14 @@ streaming_worker_status(PG_FUNCTION_ARGS)
 					  BoolGetDatum(in_trigger),
 					  TimestampTzGetDatum(slot.idle_at),
 					  Float8GetDatum(slot.idle_ms),
-					  BoolGetDatum((wait_event & WAIT_CLASS_MASK) == PG_WAIT_LOCK),
-					  BoolGetDatum(wait_event == WAIT_EVENT_SYNC_REP),
+					  Int32GetDatum(lock_waiter),
+					  BoolGetDatum(wait_event_of(slot.pid) == WAIT_EVENT_SYNC_REP),
 					  CStringGetTextDatum(history_phases[history->phase]),
 					  Int64GetDatum(history->done),
 					  Int64GetDatum(Max(history->total, history->done)),
 					  IntervalPGetDatum(&time_left)};
 	bool nulls[] = {slot.pid == 0, false, false, false, false, false, slot.idle_at == 0, slot.idle_at == 0,
-					false, false, !counts, !counts, !counts, time_left.time < 0};
+					lock_waiter == 0, false, !counts, !counts, !counts, time_left.time < 0};
 
 	PG_RETURN_DATUM(result_row(fcinfo, values, nulls, lengthof(values)));
 }

@@ -6,6 +6,8 @@
 
 #include "lib/stringinfo.h"
 #include "pgstat.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -23,6 +25,9 @@
 #define LONGEST_TIME_LEFT (1e5 * USECS_PER_DAY)
 
 #define NO_BATCH (-1)
+
+/* The part of a wait event that PG_WAIT_LOCK and the like stand for. */
+#define WAIT_CLASS_MASK 0xFF000000U
 
 /* Spark's, where it has one. */
 static const char *const messages[] = {
@@ -132,6 +137,31 @@ status_message(const Slot *slot)
 	if (slot->clock_holder == PREPARED_WRITER)
 		return psprintf("%s; a prepared transaction holds the watermark", message);
 	return psprintf("%s; the open transaction of process %d holds the watermark", message, (int) slot->clock_holder);
+}
+
+static bool
+waits_for_lock(const volatile PGPROC *process)
+{
+	return (process->wait_event_info & WAIT_CLASS_MASK) == PG_WAIT_LOCK;
+}
+
+pid_t
+status_lock_waiter(const Slot *slot)
+{
+	const PGPROC *worker = BackendPidGetProc(slot->pid);
+
+	if (worker == NULL)
+		return 0;
+	if (waits_for_lock(worker))
+		return slot->pid;
+	for (uint32 i = 0; slot->partition_workers > 0 && i < ProcGlobal->allProcCount; i++)
+	{
+		const volatile PGPROC *process = &ProcGlobal->allProcs[i];
+
+		if (process->lockGroupLeader == worker && waits_for_lock(process))
+			return process->pid;
+	}
+	return 0;
 }
 
 static void

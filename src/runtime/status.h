@@ -6,9 +6,6 @@
 
 #include "runtime/slot.h"
 
-/* The part of a wait event that PG_WAIT_LOCK and the like stand for. */
-#define WAIT_CLASS_MASK 0xFF000000U
-
 /* For a query's worker, once it is connected.  In any other process, the calls that report do nothing. */
 extern void status_attach(Slot *slot);
 
@@ -34,6 +31,9 @@ extern void status_history_read(int64 rows);
 
 /* Microseconds, at the pace so far; -1 if there is none yet. */
 extern int64 history_time_left(const HistoryProgress *history, TimestampTz now);
+
+/* The process id of the slot's worker, or of one of its partition workers, that waits for a lock; 0 if none does. */
+extern pid_t status_lock_waiter(const Slot *slot);
 
 /* For a copy of a slot.  Needs a transaction. */
 extern char *status_message(const Slot *slot);

@@ -112,6 +112,7 @@ worker_create_execution(const Definition *definition)
 {
 	Execution *execution = execution_create(definition);
 
+	pgstat_report_appname(definition->name);
 	state_provider_load(execution->options.provider);
 	divide_memory(&execution->options);
 	return execution;
@@ -122,7 +123,6 @@ prepare(Worker *worker, const Definition *definition)
 {
 	begin_own_transaction(TopMemoryContext);
 	owner_settings_adopt(definition->settings);
-	pgstat_report_appname(definition->name);
 	worker->trigger = batch_trigger_parse(definition->trigger);
 	worker->execution = worker_create_execution(definition);
 	slot_set_sources(worker->slot, definition->sources);

@@ -9,10 +9,7 @@
 
 #include <signal.h>
 
-#include "storage/proc.h"
-#include "storage/procarray.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "runtime/status.h"
 #include "worker/turns.h"
@@ -82,22 +79,6 @@ compare_candidates(const ListCell *left, const ListCell *right)
 	return timestamptz_cmp_internal(a->turn.started_at, b->turn.started_at);
 }
 
-/* The worker, or one of its partition workers. */
-static bool
-waits_for_lock(const Slot *slot)
-{
-	const PGPROC *worker = BackendPidGetProc(slot->pid);
-
-	for (uint32 i = 0; worker != NULL && i < ProcGlobal->allProcCount; i++)
-	{
-		const volatile PGPROC *process = &ProcGlobal->allProcs[i];
-
-		if ((process == worker || process->lockGroupLeader == worker) && (process->wait_event_info & WAIT_CLASS_MASK) == PG_WAIT_LOCK)
-			return true;
-	}
-	return false;
-}
-
 /* Returns whether the worker can be counted on to go soon. */
 static bool
 ask_to_leave(Slot *slot, TimestampTz now)
@@ -110,7 +91,7 @@ ask_to_leave(Slot *slot, TimestampTz now)
 		SetLatch(slot->latch);
 	}
 
-	if (!waits_for_lock(slot))
+	if (status_lock_waiter(slot) == 0)
 		turn->blocked_since = 0;
 	else if (turn->blocked_since == 0)
 		turn->blocked_since = now;

@@ -80,7 +80,7 @@ typedef enum Choice
 	CHOICE_GOAL_REACHED
 } Choice;
 
-/* query_worker.c: also loads the provider, and sets the limits of memory.  Needs a transaction. */
+/* query_worker.c: also names the process, loads the provider, and sets the limits of memory.  Needs a transaction. */
 extern Execution *worker_create_execution(const Definition *definition);
 
 /* Is it an error that should count as a full disk? */
