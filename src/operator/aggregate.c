@@ -18,6 +18,7 @@
 #include "operator/late.h"
 #include "operator/session_rows.h"
 #include "operator/stateful.h"
+#include "runtime/compat.h"
 
 typedef struct Aggregate
 {
@@ -29,6 +30,8 @@ typedef struct Aggregate
 	KeptAggregates *kept;
 	SessionRows *sessions;
 	RowConsumer in_sessions;
+	RowConsumer state_input;
+	Carry timely_states;
 	KeyTable *panes; /* the payload is a live state, then a count of rows */
 	Timestamp late_watermark;
 	LateRows late;
@@ -295,6 +298,81 @@ aggregate_push(RowConsumer *self, const Rows *rows)
 	else
 		add_to_groups(aggregate, rows);
 	aggregate->base.state->metrics.updates_ms += stopwatch_ms(start);
+}
+
+static int64
+rows_behind_states(const Rows *states)
+{
+	const Datum *counts = states->columns[states->ncolumns - 1].values;
+	int64 rows = 0;
+
+	for (int i = 0; i < states->count; i++)
+		rows += DatumGetInt64(counts[i]);
+	return rows;
+}
+
+static pg_noinline void
+load_states(Aggregate *aggregate, const Rows *states, char **live)
+{
+	const Datum *values = states->columns[aggregate->spec.key->natts].values;
+	Bytes stored[VECTOR_ROWS];
+
+	for (int i = 0; i < states->count; i++)
+		stored[i] = (Bytes){VARDATA(DatumGetPointer(values[i])), VARSIZE(DatumGetPointer(values[i])) - VARHDRSZ};
+	group_output_load(&aggregate->output, stored, states->count, live);
+}
+
+static void
+merge_into_panes(Aggregate *aggregate, const Rows *states)
+{
+	char *from[VECTOR_ROWS];
+	char *panes[VECTOR_ROWS];
+	uint16 added[VECTOR_ROWS];
+
+	if (panes_are_full(aggregate, states->count))
+		fold_panes(aggregate);
+	load_states(aggregate, states, from);
+	scratch_add_keys(aggregate->panes, records_pack(aggregate->key_type, states->columns, states->count), panes, added);
+	for (int i = 0; i < states->count; i++)
+		*pane_row_count(aggregate, panes[i]) += DatumGetInt64(states->columns[states->ncolumns - 1].values[i]);
+	aggregate_set_merge(aggregate->spec.set, panes, from, states->count);
+}
+
+static void
+merge_into_groups(Aggregate *aggregate, const Rows *states)
+{
+	const Rows *timely = without_late_rows(&aggregate->spec.expiry, aggregate->late_watermark, states, &aggregate->timely_states);
+	char *from[VECTOR_ROWS];
+
+	aggregate->base.state->metrics.rows_dropped_by_watermark += rows_behind_states(states) - rows_behind_states(timely);
+	if (timely->count == 0)
+		return;
+	load_states(aggregate, timely, from);
+	group_table_add_states(aggregate->groups, timely->columns, from, timely->count);
+	group_table_shed(aggregate->groups);
+}
+
+static void
+push_states(RowConsumer *self, const Rows *states)
+{
+	Aggregate *aggregate = (Aggregate *) ((char *) self - offsetof(Aggregate, state_input));
+	instr_time start = stopwatch_start();
+
+	if (aggregate->panes != NULL)
+		merge_into_panes(aggregate, states);
+	else
+		merge_into_groups(aggregate, states);
+	aggregate->base.state->metrics.updates_ms += stopwatch_ms(start);
+}
+
+RowConsumer *
+aggregate_state_input(Operator *self)
+{
+	Aggregate *aggregate = (Aggregate *) self;
+
+	aggregate->state_input.push = push_states;
+	carry_init_all(&aggregate->timely_states, aggregate->spec.key->natts + 2);
+	return &aggregate->state_input;
 }
 
 void

@@ -60,6 +60,12 @@ typedef struct AggregateSpec
 
 extern Operator *aggregate_create(const AggregateSpec *spec, RowConsumer *output);
 
+/*
+ * A second input, for states that can be merged: the keys, a stored state as a
+ * bytea, and as a bigint how many rows that stands for.
+ */
+extern RowConsumer *aggregate_state_input(Operator *self);
+
 /* For an operator that is checked. */
 extern InputCheck *aggregate_input_check(Operator *self);
 

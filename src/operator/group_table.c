@@ -22,6 +22,16 @@
 #define PARTITIONS (1 << PARTITION_BITS)
 #define DEEPEST_LEVEL (32 / PARTITION_BITS)
 
+/* A spooled row holds its key itself.  No real key has this length. */
+#define KEY_OF_ROW ((Bytes){"", 1})
+
+typedef enum SpooledKind
+{
+	SPOOLED_KEY,
+	SPOOLED_STATE,
+	SPOOLED_ROW
+} SpooledKind;
+
 struct GroupTable
 {
 	const AggregateSpec *spec;
@@ -158,17 +168,22 @@ admit(GroupTable *table, const Records *keys, Admission *admission)
 	}
 }
 
-/* A row holds its key itself. */
 static void
-put_off(GroupTable *table, const Records *keys, int row, Bytes input)
+spool_input(GroupTable *table, uint32 hash, Bytes key, Bytes input)
 {
-	Spool **partition = &table->partitions[(keys->hashes[row] >> (table->level * PARTITION_BITS)) % PARTITIONS];
-	bool is_row = input.data != NULL && table->panes == NULL;
+	Spool **partition = &table->partitions[(hash >> (table->level * PARTITION_BITS)) % PARTITIONS];
 
 	table->has_partitions = true;
 	if (*partition == NULL)
 		*partition = spool_create(table->context);
-	spool_write(*partition, keys->hashes[row], is_row ? (Bytes){"", 0} : keys->items[row], input);
+	spool_write(*partition, hash, key, input);
+}
+
+/* "state" is a stored one, or has NULL data. */
+static void
+put_off(GroupTable *table, const Records *keys, int row, Bytes state)
+{
+	spool_input(table, keys->hashes[row], keys->items[row], state);
 }
 
 /* The columns after the input's are the marks of DISTINCT inputs, or the weight. */
@@ -214,7 +229,7 @@ put_off_rows(GroupTable *table, const Records *keys, const Rows *rows, const Adm
 	packed = records_pack(table->row_type, carry_selected(&table->admitted, rows, admission->refused, admission->nrefused)->columns,
 						  admission->nrefused);
 	for (int i = 0; i < admission->nrefused; i++)
-		put_off(table, keys, admission->refused[i], packed->items[i]);
+		spool_input(table, keys->hashes[admission->refused[i]], KEY_OF_ROW, packed->items[i]);
 	return carry_rows(&table->admitted, rows, admission->rows, admission->count);
 }
 
@@ -353,20 +368,29 @@ group_table_shed(GroupTable *table)
 		forget_groups(table);
 }
 
-/* Takes spooled items from "first" on, while they are alike in having input, and returns where it stopped. */
+static inline SpooledKind
+spooled_kind(const SpoolItems *items, int index)
+{
+	if (items->values[index].data == NULL)
+		return SPOOLED_KEY;
+	return items->keys.items[index].length == KEY_OF_ROW.length ? SPOOLED_ROW : SPOOLED_STATE;
+}
+
+/* Takes spooled items from "first" on, while they are of one kind, and returns where it stopped. */
 static pg_noinline int
 take_spooled(GroupTable *table, const SpoolItems *items, int first)
 {
 	const Bytes *inputs = items->values + first;
 	Records keys = {0, items->keys.items + first, items->keys.hashes + first};
+	SpooledKind kind = spooled_kind(items, first);
 	char *states[VECTOR_ROWS];
 
-	while (first + keys.count < items->keys.count && (inputs[keys.count].data == NULL) == (inputs[0].data == NULL))
+	while (first + keys.count < items->keys.count && spooled_kind(items, first + keys.count) == kind)
 		keys.count++;
 
-	if (inputs[0].data == NULL)
+	if (kind == SPOOLED_KEY)
 		touch(table, &keys);
-	else if (table->panes != NULL)
+	else if (kind == SPOOLED_STATE)
 	{
 		group_output_load(table->output, inputs, keys.count, states);
 		add_states(table, &keys, states);

@@ -2,7 +2,7 @@
  * The groups that a batch touches, in bounded memory.
  *
  * Each is read from the operator's first store, and written back and output once,
- * at the end.  A table takes either rows or states, as spec->folded says.
+ * at the end.
  */
 #ifndef STREAMING_GROUP_TABLE_H
 #define STREAMING_GROUP_TABLE_H

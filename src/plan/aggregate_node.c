@@ -13,6 +13,7 @@
 #include "operator/distinct_inputs.h"
 #include "operator/result_check.h"
 #include "plan/output.h"
+#include "plan/placement.h"
 #include "plan/weighted_aggregate.h"
 #include "plan/window_call.h"
 
@@ -37,13 +38,28 @@ find_window_keys(Query *query, int index, AggregateSpec *spec)
 	return uses > 0 && uses == (spec->window_start_key >= 0) + (spec->window_end_key >= 0);
 }
 
+/* Can rows be gathered apart, in any order, and their states merged? */
+static bool
+merges_states(const AggregateSpec *spec)
+{
+	return spec->grouping_sets == NIL && spec->distinct_inputs == NIL && aggregate_set_suits_panes(spec->set);
+}
+
+static void
+build_partial_input(PlanNode *node, Planner *planner, Operator *op, AggregateSet *set)
+{
+	Meter *meter = node_meter(node, planner);
+
+	node_build_gated(linitial(node->inputs), planner, meter, meter_input(meter, exchange_partial_states(node, planner, op, set)));
+}
+
 /* Has the input give each row its pane, where a hop would give it all its windows. */
 static void
 try_panes(FragmentNode *input, AggregateSpec *spec)
 {
 	ListCell *cell;
 
-	if (spec->grouping_sets != NIL || spec->distinct_inputs != NIL || !aggregate_set_suits_panes(spec->set))
+	if (!merges_states(spec))
 		return;
 	foreach(cell, inner_items((Node *) input->query->jointree, NULL))
 	{
@@ -192,7 +208,9 @@ aggregate_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	else if (aggregate->nkeys > 0 && planner->request->mode != OUTPUT_COMPLETE)
 		plan_warn_unbounded(planner, aggregate->stray_window != NULL ? aggregate->stray_window : "The aggregate keeps every group that it has seen, which is fine while their number is bounded.",
 							psprintf("To evict groups, %s.", window_advice(planner)));
-	if (!spec.is_checked)
+	if (planner->placement != NULL && node->leader_only == NULL && !aggregate->by_session && merges_states(&spec))
+		build_partial_input(node, planner, op, aggregate_set_create(aggrefs, native));
+	else if (!spec.is_checked)
 		node_build_input(node, planner, input, &op->input);
 	else if (aggregate->by_session)
 		node_build_checked_input(node, planner, input, &op->input, session_input_check(op, aggregate_set_create(aggrefs, native)));

@@ -11,6 +11,7 @@
 #include "plan/nulling.h"
 #include "plan/output.h"
 #include "plan/pipeline.h"
+#include "plan/placement.h"
 #include "plan/row_wise.h"
 #include "plan/session_cut.h"
 #include "plan/window_call.h"
@@ -57,19 +58,6 @@ pipeline_of(const Planner *planner, const FragmentNode *fragment, Query *query)
 	else if (fragment->whole)
 		none->obstacle = "it is computed from the whole state in each batch";
 	return none->obstacle != NULL ? none : pipeline_from_query(query);
-}
-
-static bool
-reads_tables(Query *query)
-{
-	ListCell *cell;
-
-	foreach(cell, all_range_entries((Node *) query))
-	{
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_RELATION)
-			return true;
-	}
-	return false;
 }
 
 static bool
@@ -240,11 +228,11 @@ fragment_build(PlanNode *node, Planner *planner, RowConsumer *output)
 		PlanNode *input = placeholder_node(planner, list_nth(placeholders, i));
 
 		if (guard != NULL)
-			node_build_gated(input, planner, NULL, result_guard_input(guard, op, input->columns));
+			node_build_gated(input, planner, NULL, exchange_to_fragment(node, planner, input, spec.inputs[i].used, result_guard_input(guard, op, input->columns)));
 		else if (needs_guard(node, planner) && is_row_wise_before_sort(query))
 			node_build_gated(input, planner, NULL, filter_by_trial(node, planner, spec, fragment_input(op, i)));
 		else if (node->depth > 0)
-			node_build_gated(input, planner, NULL, fragment_input(op, i));
+			node_build_gated(input, planner, NULL, exchange_to_fragment(node, planner, input, spec.inputs[i].used, fragment_input(op, i)));
 		else
 			input->methods->build(input, planner, fragment_input(op, i));
 	}

@@ -110,12 +110,19 @@ node_add_line(PlanNode *node, const char *format, ...)
 
 /* Nodes are built from the sink down, so each goes before those that it feeds. */
 void
+planner_add_operator(Planner *planner, Operator *op, Meter *meter, PlanNode *node)
+{
+	planner->plan->operators = lcons(op, planner->plan->operators);
+	planner->operator_meters = lcons(meter, planner->operator_meters);
+	planner->operator_nodes = lcons(node, planner->operator_nodes);
+}
+
+void
 node_add_operator(PlanNode *node, Planner *planner, Operator *op)
 {
 	QueryPlan *plan = planner->plan;
 
-	plan->operators = lcons(op, plan->operators);
-	planner->operator_meters = lcons(node_meter(node, planner), planner->operator_meters);
+	planner_add_operator(planner, op, node_meter(node, planner), node);
 	if (op->state != NULL)
 	{
 		node_add_line(node, "State: operator %d, %s", list_length(plan->states), op->state->name);

@@ -11,7 +11,9 @@ typedef struct PlanOutput
 {
 	RowConsumer write;
 	RowConsumer remove;
-	Sink *sink;
+	RowConsumer to_sink_removals;
+	RowConsumer *removals; /* leads from "remove" to that */
+	Sink *sink;			   /* NULL in a partition worker */
 	PlanStep *step;
 } PlanOutput;
 

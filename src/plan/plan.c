@@ -7,6 +7,7 @@
 #include "plan/custom_node.h"
 #include "plan/output.h"
 #include "plan/join_tree.h"
+#include "plan/placement.h"
 #include "plan/retraction.h"
 #include "plan/subquery.h"
 #include "plan/subquery_order.h"
@@ -18,12 +19,18 @@ output_write(RowConsumer *self, const Rows *rows)
 }
 
 static void
+remove_from_sink(RowConsumer *self, const Rows *rows)
+{
+	rows_push(&((PlanOutput *) ((char *) self - offsetof(PlanOutput, to_sink_removals)))->sink->remove, rows);
+}
+
+static void
 output_remove(RowConsumer *self, const Rows *rows)
 {
 	PlanOutput *output = (PlanOutput *) ((char *) self - offsetof(PlanOutput, remove));
 	Meter *sender = meter_switch(&output->step->meter);
 
-	rows_push(&output->sink->remove, rows);
+	rows_push(output->removals, rows);
 	meter_switch(sender);
 }
 
@@ -48,8 +55,18 @@ planner_create(const PlanRequest *request)
 	plan->source_columns = palloc0(request->nsources * sizeof(Bitmapset *));
 	plan->source_inputs = palloc0(request->nsources * sizeof(RowConsumer *));
 	plan->output = palloc(sizeof(PlanOutput));
-	*plan->output = (PlanOutput){.write.push = output_write, .remove.push = output_remove};
+	*plan->output = (PlanOutput){.write.push = output_write, .remove.push = output_remove, .to_sink_removals.push = remove_from_sink};
 	return planner;
+}
+
+static TupleDesc
+key_columns(const SinkSpec *sink)
+{
+	TupleDesc key = CreateTemplateTupleDesc(sink->nkeys);
+
+	for (int i = 0; i < sink->nkeys; i++)
+		TupleDescCopyEntry(key, (AttrNumber) (i + 1), sink->columns, (AttrNumber) (sink->keys[i] + 1));
+	return key;
 }
 
 static RowConsumer *
@@ -62,10 +79,13 @@ metered_output(Planner *planner)
 		[SINK_WEIGHTED] = "Sink: inserts and deletes the rows that change",
 	};
 	PlanOutput *output = planner->plan->output;
+	const SinkSpec *sink = &planner->plan->sink;
 
-	output->step = step_create(planner, lines[planner->plan->sink.method]);
+	output->step = step_create(planner, lines[sink->method]);
 	output->step->meter.works_in_bursts = true;
-	return meter_input(&output->step->meter, &output->write);
+	if (sink->method == SINK_BY_KEY)
+		output->removals = exchange_to_sink(planner, key_columns(sink), &output->to_sink_removals);
+	return meter_input(&output->step->meter, exchange_to_sink(planner, sink->columns, &output->write));
 }
 
 /* Returns the query as it is left by cutting. */
@@ -106,7 +126,9 @@ plan_query(const PlanRequest *request)
 	plan_output(planner, query);
 	if (request->screened)
 		plan->screen = screen_create();
+	placement_begin(planner);
 	node_build_gated(plan->root, planner, NULL, metered_output(planner));
+	placement_end(planner);
 	connect_sources(planner);
 	for (int i = 0; plan->screen != NULL && i < list_length(planner->steps); i++)
 		screen_add_meter(plan->screen, &((PlanStep *) list_nth(planner->steps, i))->meter);
@@ -153,21 +175,24 @@ plan_begin_batch(QueryPlan *plan, const BatchInfo *batch, Sink *sink)
 {
 	ListCell *cell;
 	ListCell *meter;
+	ListCell *node;
 
 	meter_begin_batch();
 	foreach(cell, plan->planner->steps)
 		meter_reset(&((PlanStep *) lfirst(cell))->meter);
 	plan->output->sink = sink;
 	meter_switch(&plan->output->step->meter);
-	sink->begin(sink);
-	forboth(cell, plan->operators, meter, plan->planner->operator_meters)
+	if (sink != NULL)
+		sink->begin(sink);
+	sharing_begin_batch(plan);
+	forthree(cell, plan->operators, meter, plan->planner->operator_meters, node, plan->planner->operator_nodes)
 	{
 		Operator *op = lfirst(cell);
 
 		meter_switch(lfirst(meter));
 		if (op->state != NULL)
 			op->state->metrics = (OperatorMetrics){.custom_name = op->state->metrics.custom_name};
-		if (op->begin != NULL)
+		if (op->begin != NULL && node_runs_here(lfirst(node), plan->planner))
 			op->begin(op, batch);
 	}
 }
@@ -177,18 +202,21 @@ plan_finish_batch(QueryPlan *plan, const BatchInfo *batch)
 {
 	ListCell *cell;
 	ListCell *meter;
+	ListCell *node;
 
-	forboth(cell, plan->operators, meter, plan->planner->operator_meters)
+	forthree(cell, plan->operators, meter, plan->planner->operator_meters, node, plan->planner->operator_nodes)
 	{
 		Operator *op = lfirst(cell);
 
 		meter_switch(lfirst(meter));
-		if (op->finish != NULL)
+		if (op->finish != NULL && node_runs_here(lfirst(node), plan->planner))
 			op->finish(op, batch);
 	}
 	meter_switch(&plan->output->step->meter);
+	sharing_end_batch(plan);
 
-	int64 output_rows = plan->output->sink->finish(plan->output->sink);
+	Sink *sink = plan->output->sink;
+	int64 output_rows = sink != NULL ? sink->finish(sink) : 0;
 
 	meter_switch(NULL);
 	return output_rows;

@@ -32,6 +32,7 @@ typedef struct PlanRequest
 	bool screened; /* must single source rows be found, to be set aside? */
 	bool skip_errors;
 	bool keeps_rejects;
+	int partitions;
 	int64 state_ttl;	/* in microseconds, or 0 */
 	bool refill;		/* a complete result is written whole: the sink has been emptied, or is a command */
 	bool careful;		/* see worker/careful.h */

@@ -87,6 +87,8 @@ typedef struct Planner
 	List *steps;			 /* all PlanStep pointers, by number */
 	PlanStep **source_steps; /* for each source, however often it is used */
 	List *operator_meters;	 /* for each of the plan's operators */
+	List *operator_nodes;	 /* likewise; NULL for those of exchanges */
+	struct Placement *placement; /* or NULL */
 	uint64 steps_hash;		 /* 0 until it is needed */
 } Planner;
 
@@ -138,6 +140,8 @@ struct PlanNode
 	struct KeyedRows *keyed;   /* or NULL: see retraction.h.  An aggregate has its emission instead. */
 	struct ResultGuard *judge; /* or NULL: what tries its results, so that an error there sets its input aside */
 
+	const char *leader_only; /* NULL, or why no partition worker runs it: see placement.h */
+
 	OperatorState *state; /* once it is built, if it has any */
 	const char *state_line;
 };
@@ -168,6 +172,7 @@ typedef struct AggregateNode
 	bool by_session;		  /* the last two keys are then its bounds */
 	Emission emission;
 	RowConsumer *superseded;
+	bool merges_partial_states;
 	AggregateSpec built; /* what its operator was made from */
 } AggregateNode;
 
@@ -198,6 +203,7 @@ extern RangeTblEntry *node_placeholder(Planner *planner, PlanNode *node);
 extern PlanNode *placeholder_node(const Planner *planner, const RangeTblEntry *rte);
 extern void placeholder_set_node(Planner *planner, const RangeTblEntry *rte, PlanNode *node);
 extern void node_add_line(PlanNode *node, const char *format, ...) pg_attribute_printf(2, 3);
+extern void planner_add_operator(Planner *planner, Operator *op, Meter *meter, PlanNode *node);
 extern void node_add_operator(PlanNode *node, Planner *planner, Operator *op);
 extern Aging *node_add_aging(Planner *planner, Operator *op);
 extern const char *eviction_text(const Planner *planner, TupleDesc columns, const Expiry *expiry, TtlSpec ttl);

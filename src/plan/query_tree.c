@@ -282,3 +282,16 @@ without_repeats(List *exprs)
 		position_or_append(&distinct, lfirst(cell));
 	return distinct;
 }
+
+bool
+reads_tables(Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, all_range_entries((Node *) query))
+	{
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_RELATION)
+			return true;
+	}
+	return false;
+}

@@ -18,6 +18,9 @@ reads_stream(void *node)
 	return placeholders_in(node) != NIL;
 }
 
+/* Does it read a static table, at any depth? */
+extern bool reads_tables(Query *query);
+
 /* Every Query in a Query, itself included, outer ones first. */
 extern List *all_queries(Query *query);
 

@@ -5,6 +5,7 @@
 
 #include "operator/key_eviction.h"
 #include "operator/retractor.h"
+#include "plan/placement.h"
 #include "plan/retraction.h"
 
 typedef struct RetractorNode
@@ -46,7 +47,8 @@ retractor_build(PlanNode *node, Planner *planner, RowConsumer *output)
 	node_add_operator(node, planner, op);
 	node_add_line(node, "Eviction: %s", expiry_text(node->columns, &spec->expiry));
 	if (spec->loses_keys)
-		((AggregateNode *) input)->superseded = meter_input(node_meter(node, planner), retractor_removals(op));
+		((AggregateNode *) input)->superseded =
+			meter_input(node_meter(node, planner), exchange_to_holders(node, planner, input, spec->nkeys, retractor_removals(op)));
 	node_build_input(node, planner, input, &op->input);
 }
 

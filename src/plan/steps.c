@@ -12,6 +12,7 @@
 
 #include "operator/screen.h"
 #include "plan/output.h"
+#include "plan/placement.h"
 #include "plan/steps.h"
 
 #define NANOSECONDS_PER_MS 1e6
@@ -60,6 +61,8 @@ node_build_input(PlanNode *node, Planner *planner, PlanNode *input, RowConsumer 
 {
 	Meter *meter = node_meter(node, planner);
 
+	if (node->state != NULL)
+		consumer = exchange_to_holders(node, planner, input, input->columns->natts, consumer);
 	if (node->depth > 0)
 		node_build_gated(input, planner, meter, meter_input(meter, consumer));
 	else
@@ -266,13 +269,21 @@ explain_node(Explanation *explanation, const PlanNode *node, int indent)
 		explain_node(explanation, lfirst(cell), indent + 3);
 }
 
+static List *
+explain_root(Explanation *explanation)
+{
+	const char *placement = placement_text(explanation->plan->planner);
+
+	explain_node(explanation, explanation->plan->root, 0);
+	return placement != NULL && !explanation->brief ? lappend(explanation->lines, pstrdup(placement)) : explanation->lines;
+}
+
 List *
 plan_explain(const QueryPlan *plan)
 {
 	Explanation explanation = {.plan = plan};
 
-	explain_node(&explanation, plan->root, 0);
-	return explanation.lines;
+	return explain_root(&explanation);
 }
 
 List *
@@ -284,6 +295,5 @@ plan_explain_batch(const QueryPlan *plan, const BatchProgress *progress, bool to
 
 	explanation.lines = list_make1(psprintf("%s  [rows=" INT64_FORMAT ", %s]", to_table ? sink->line : "Sink: runs foreach_batch",
 											figures[FIGURE_ROWS_IN], time_text(figures)));
-	explain_node(&explanation, plan->root, 0);
-	return explanation.lines;
+	return explain_root(&explanation);
 }

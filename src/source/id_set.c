@@ -124,3 +124,30 @@ id_set_free(IdSet *set)
 		pfree(set->ranges);
 	*set = (IdSet){0};
 }
+
+IdSet
+id_set_slice(IdSet set, double from, double to)
+{
+	IdSet slice = {0};
+	int64 size = 0;
+
+	for (int i = 0; i < set.count; i++)
+		size += set.ranges[i].end - set.ranges[i].first;
+
+	int64 skip = (int64) ((double) size * from);
+	int64 left = (to < 1 ? (int64) ((double) size * to) : size) - skip;
+
+	for (int i = 0; i < set.count && left > 0; i++)
+	{
+		int64 length = set.ranges[i].end - set.ranges[i].first;
+		int64 taken = Min(length - skip, left);
+
+		if (taken > 0)
+		{
+			id_set_append(&slice, set.ranges[i].first + skip, set.ranges[i].first + skip + taken);
+			left -= taken;
+		}
+		skip = Max(skip - length, 0);
+	}
+	return slice;
+}

@@ -33,6 +33,9 @@ extern IdSet id_set_subtract(IdSet a, IdSet b);
 /* All the ids, from 0 on, that are not in the set. */
 extern IdSet id_set_complement(IdSet set);
 
+/* The ids between two fractions of the way through a set that has an end. */
+extern IdSet id_set_slice(IdSet set, double from, double to);
+
 extern bool id_set_is_subset(IdSet part, IdSet whole);
 extern void id_set_free(IdSet *set);
 

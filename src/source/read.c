@@ -41,6 +41,7 @@ typedef struct Reading
 	long double time_sum;
 	Sieve *sieve;		  /* or NULL */
 	Changes *changes;	  /* NULL unless the batch removes rows */
+	bool is_alone;		  /* does this process read the whole batch, and so report its progress? */
 	bool all_times_count; /* also those beyond max_future, and -infinity as the least */
 } Reading;
 
@@ -55,7 +56,7 @@ begin_reading(TableSource *source, ChunkReader *reader, RowConsumer *consumer)
 		source->event_time = vector_expr_compile(planned, source->use_kernels);
 		MemoryContextSwitchTo(outer);
 	}
-	return (Reading){source, reader, consumer, {.least_time = DT_NOEND, .greatest_time = DT_NOBEGIN}, 0};
+	return (Reading){source, reader, consumer, NO_SOURCE_STATS, 0};
 }
 
 /* The greatest event time that counts in a chunk; DT_NOEND if there is no bound. */
@@ -202,24 +203,31 @@ scan_history_from(const TableSource *source, int64 row)
 	return chunk_scan_history(&source->entry, id_set_range(row + 1, ID_END), GetActiveSnapshot(), AccessShareLock);
 }
 
+/*
+ * Of the history's rows in "batch", reads the chunks whose last such row is in "part".
+ * The caller reports the rows that are missing.
+ */
 static void
-read_history(Reading *reading, int64 row, int64 end)
+read_history(Reading *reading, IdRange batch, IdRange part)
 {
 	ChunkScan scan;
+	int64 row = part.first;
 
-	if (row >= end)
+	if (row >= part.end)
 		return;
 	scan = scan_history_from(reading->source, row);
-	while (row < end && chunk_scan_next(&scan))
+	while (row < part.end && chunk_scan_next(&scan))
 	{
 		int64 chunk_start = scan.id - scan.row_count;
+		int64 first = Max(chunk_start, batch.first);
+		int64 end = Min(scan.id, batch.end);
 
-		/* The caller reports the rows that are missing. */
-		if (chunk_start > row)
+		if (chunk_start > row || end > part.end)
 			break;
-		read_rows(reading, &scan, (int) (row - chunk_start), (int) (Min(scan.id, end) - chunk_start));
-		status_history_read(Min(scan.id, end) - row);
-		row = scan.id;
+		read_rows(reading, &scan, (int) (first - chunk_start), (int) (end - chunk_start));
+		if (reading->is_alone)
+			status_history_read(end - first);
+		row = end;
 	}
 	chunk_scan_end(&scan);
 }
@@ -245,69 +253,139 @@ split_ids(const Position *position)
 	return id_set_range(position->split_chunk, position->split_chunk + (position->split_rows > 0));
 }
 
+/* What lies between two offsets. */
+typedef struct Extent
+{
+	Position from;
+	Position to;
+	IdRange history; /* rows */
+	IdSet resumed;
+	IdSet whole;
+	int64 rows;
+} Extent;
+
+static Extent
+extent_between(SourceOffset start, SourceOffset end)
+{
+	Extent extent = {position_parse(start.position), position_parse(end.position), .rows = end.rows - start.rows};
+
+	extent.history = (IdRange){extent.from.history_rows, extent.to.history_rows};
+	extent.resumed = split_ids(&extent.from);
+	extent.whole = id_set_subtract(extent.to.chunks, id_set_union(extent.from.chunks, extent.resumed));
+	return extent;
+}
+
 /* The log of a source that retracts is never split. */
 static void
-read_changes(Reading *reading, IdSet ids, const Position *from, const Position *to)
+read_changes(Reading *reading, const Extent *extent)
 {
 	const SourceEntry *entry = &reading->source->entry;
-	bool has_history = from->history_rows < to->history_rows;
-	bool lacks_recent = has_history || !id_set_is_subset(id_set_range(0, entry->recent_from), from->chunks);
+	bool has_history = extent->history.first < extent->history.end;
+	bool lacks_recent = has_history || !id_set_is_subset(id_set_range(0, entry->recent_from), extent->from.chunks);
 
 	reading->changes = changes_begin(&(ChangesSpec){reading->source, lacks_recent ? entry->recent_ids : NULL, has_history, pass_on, reading});
-	read_log(reading, ids, from, to);
-	read_history(reading, from->history_rows, to->history_rows);
+	read_log(reading, extent->whole, &extent->from, &extent->to);
+	read_history(reading, extent->history, extent->history);
 	changes_end(reading->changes);
+}
+
+/* The log is cut as if its chunks were of one size. */
+static void
+read_inserts(Reading *reading, const Extent *extent, SourcePart part)
+{
+	IdRange history = extent->history;
+	int64 history_rows = history.end - history.first;
+	double log_rows = (double) (extent->rows - history_rows);
+	int64 first = extent->rows * part.first / part.count;
+	int64 end = extent->rows * part.end / part.count;
+
+	read_history(reading, history, (IdRange){history.first + first, history.first + Min(end, history_rows)});
+	if (end <= Max(first, history_rows))
+		return;
+	if (first <= history_rows)
+		read_log(reading, extent->resumed, &extent->from, &extent->to);
+	read_log(reading, id_set_slice(extent->whole, (double) Max(first - history_rows, 0) / log_rows, (double) (end - history_rows) / log_rows),
+			 &extent->from, &extent->to);
+	if (end == extent->rows)
+		read_log(reading, id_set_subtract(split_ids(&extent->to), extent->resumed), &extent->from, &extent->to);
+}
+
+static SourceStats
+read_extent(TableSource *source, Extent extent, SourcePart part, RowConsumer *consumer, bool is_alone)
+{
+	bool retracts = source->source.spec.retracts;
+	Reading reading;
+
+	if (source->reader == NULL)
+	{
+		MemoryContext outer = MemoryContextSwitchTo(source->context);
+
+		source->reader = chunk_reader_create(source->columns, source->entry.ncolumns, source->width);
+		if (retracts)
+			chunk_reader_make_canonical(source->reader);
+		MemoryContextSwitchTo(outer);
+	}
+	reading = begin_reading(source, source->reader, consumer);
+	reading.is_alone = is_alone;
+	begin_sifting(&reading);
+	if (retracts && part.count == 1 && changes_have_removal(source, extent.whole))
+		read_changes(&reading, &extent);
+	else
+		read_inserts(&reading, &extent, part);
+	end_sifting(&reading);
+
+	if (reading.stats.timed_rows > 0)
+	{
+		long double mean = reading.time_sum / reading.stats.timed_rows;
+
+		reading.stats.mean_time = (Timestamp) (mean + (mean < 0 ? -0.5L : 0.5L));
+	}
+	return reading.stats;
+}
+
+static void
+check_row_count(const Source *source, SourceOffset start, SourceOffset end, int64 rows)
+{
+	if (rows != end.rows - start.rows)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("captured rows of table \"%s\" do not match the offset log", get_rel_name(source->spec.relid)),
+				 errdetail("Found " INT64_FORMAT " rows between \"%s\" and \"%s\", but expected " INT64_FORMAT ".",
+						   rows, start.position, end.position, end.rows - start.rows),
+				 errhint_damage()));
 }
 
 void
 table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats)
 {
 	TableSource *source = (TableSource *) self;
-	Position from = position_parse(start.position);
-	Position to = position_parse(end.position);
-	IdSet resumed = split_ids(&from);
-	IdSet whole = id_set_subtract(to.chunks, id_set_union(from.chunks, resumed));
-	Reading reading;
 
 	give_up_check(source->entry.query);
-	if (source->reader == NULL)
-	{
-		MemoryContext outer = MemoryContextSwitchTo(source->context);
+	*stats = read_extent(source, extent_between(start, end), (SourcePart){0, 1, 1}, consumer, true);
+	check_row_count(self, start, end, stats->rows);
+}
 
-		source->reader = chunk_reader_create(source->columns, source->entry.ncolumns, source->width);
-		if (self->spec.retracts)
-			chunk_reader_make_canonical(source->reader);
-		MemoryContextSwitchTo(outer);
-	}
-	reading = begin_reading(source, source->reader, consumer);
-	begin_sifting(&reading);
+/* A removal must meet the row that it removes. */
+bool
+table_can_split(Source *self, SourceOffset start, SourceOffset end)
+{
+	return !self->spec.retracts || !changes_have_removal((TableSource *) self, extent_between(start, end).whole);
+}
 
-	if (self->spec.retracts && changes_have_removal(source, whole))
-		read_changes(&reading, whole, &from, &to);
-	else
-	{
-		read_history(&reading, from.history_rows, to.history_rows);
-		read_log(&reading, resumed, &from, &to);
-		read_log(&reading, whole, &from, &to);
-		read_log(&reading, id_set_subtract(split_ids(&to), resumed), &from, &to);
-	}
-	end_sifting(&reading);
+void
+table_read_part(Source *self, SourceOffset start, SourceOffset end, SourcePart part, RowConsumer *consumer, SourceStats *stats)
+{
+	*stats = read_extent((TableSource *) self, extent_between(start, end), part, consumer, false);
+}
 
-	if (reading.stats.rows != end.rows - start.rows)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("captured rows of table \"%s\" do not match the offset log", get_rel_name(self->spec.relid)),
-				 errdetail("Found " INT64_FORMAT " rows between \"%s\" and \"%s\", but expected " INT64_FORMAT ".",
-						   reading.stats.rows, start.position, end.position, end.rows - start.rows),
-				 errhint_damage()));
+void
+table_end_parts(Source *self, SourceOffset start, SourceOffset end, int64 rows)
+{
+	IdRange history = extent_between(start, end).history;
 
-	*stats = reading.stats;
-	if (stats->timed_rows > 0)
-	{
-		long double mean = reading.time_sum / stats->timed_rows;
-
-		stats->mean_time = (Timestamp) (mean + (mean < 0 ? -0.5L : 0.5L));
-	}
+	give_up_check(((TableSource *) self)->entry.query);
+	check_row_count(self, start, end, rows);
+	status_history_read(history.end - history.first);
 }
 
 static ChunkReader *

@@ -48,6 +48,18 @@ typedef struct SourceStats
 	Timestamp mean_time;
 } SourceStats;
 
+#define NO_SOURCE_STATS ((SourceStats){.least_time = DT_NOEND, .greatest_time = DT_NOBEGIN})
+
+extern void source_stats_add(SourceStats *into, const SourceStats *from);
+
+/* Parts [first, end) of a batch's rows, when those are cut into "count" of about one size. */
+typedef struct SourcePart
+{
+	int first;
+	int end;
+	int count;
+} SourcePart;
+
 typedef struct SourceBacklog
 {
 	int64 rows;
@@ -87,6 +99,15 @@ typedef struct SourceMethods
 	 * ERRCODE_DATA_CORRUPTED.
 	 */
 	void (*read)(Source *source, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats);
+
+	/*
+	 * The same in parts, which any processes with this snapshot may read.  In order,
+	 * they are the rows of read().  There may be more than one only if can_split().
+	 * The query's worker then gives end_parts() the number of rows in all of them.
+	 */
+	bool (*can_split)(Source *source, SourceOffset start, SourceOffset end);
+	void (*read_part)(Source *source, SourceOffset start, SourceOffset end, SourcePart part, RowConsumer *consumer, SourceStats *stats);
+	void (*end_parts)(Source *source, SourceOffset start, SourceOffset end, int64 rows);
 
 	/* At most the least event time of the history after "offset"; DT_NOEND if none is left. */
 	Timestamp (*unread_history_time)(Source *source, SourceOffset offset);

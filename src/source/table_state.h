@@ -79,6 +79,9 @@ extern SourceBacklog table_measure_backlog(Source *self, const SourceOffset *com
 
 /* read.c */
 extern void table_read(Source *self, SourceOffset start, SourceOffset end, RowConsumer *consumer, SourceStats *stats);
+extern bool table_can_split(Source *self, SourceOffset start, SourceOffset end);
+extern void table_read_part(Source *self, SourceOffset start, SourceOffset end, SourcePart part, RowConsumer *consumer, SourceStats *stats);
+extern void table_end_parts(Source *self, SourceOffset start, SourceOffset end, int64 rows);
 extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
 
 /* trim.c.  The second deletes the chunks that all queries have released, or returns false if another process is at it. */

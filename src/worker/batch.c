@@ -13,6 +13,7 @@
 
 #include "catalog/rollup.h"
 #include "plan/steps.h"
+#include "runtime/crew.h"
 #include "runtime/fault.h"
 #include "runtime/skipped.h"
 #include "runtime/status.h"
@@ -151,6 +152,8 @@ run_transaction(Worker *worker, Batch *batch)
 	BatchInput input = batch_input(execution, &worker->checkpoint.offsets.end, &batch->entry.end);
 
 	shared_batch_decide(worker, &info);
+	if (crew_shares_batch())
+		plan_post_batch(execution->plan, &input);
 	shared_batch_call(worker, &batch->entry, &info);
 	careful_begin(execution, sink);
 	plan_begin_batch(execution->plan, &info, sink);

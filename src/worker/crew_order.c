@@ -142,7 +142,7 @@ report_add(const QueryPlan *plan, SourceStats *stats, int nsources, const char *
 		SourceStats read;
 
 		take(&message, &read, sizeof(read));
-		stats[i].rows += read.rows;
+		source_stats_add(&stats[i], &read);
 	}
 	foreach(cell, plan->planner->steps)
 		add_meter(&message, &((PlanStep *) lfirst(cell))->meter);

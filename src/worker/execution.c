@@ -53,6 +53,7 @@ definition_plan_request(const Definition *definition, SourceSpec *specs, int nso
 		.screened = options.skip_errors || options.rejects != NULL,
 		.keeps_rejects = options.rejects != NULL,
 		.skip_errors = options.skip_errors,
+		.partitions = options.partitions,
 		.state_ttl = options.state_ttl,
 		.refill = options.foreach_batch != NULL};
 }
