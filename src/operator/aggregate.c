@@ -9,7 +9,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 
 #include "operator/aggregate_check.h"
 #include "operator/distinct_inputs.h"
@@ -431,6 +433,28 @@ aggregate_finish(Operator *self, const BatchInfo *batch)
 	group_output_finish(&aggregate->output, self->state, batch, emit_stored, aggregate);
 }
 
+/*
+ * All groups that a row goes to must lie in one partition.  So the route has no
+ * key that a grouping set lacks, and no timestamp, which may be a window's bound.
+ */
+static Bitmapset *
+route_of_groups(const AggregateSpec *spec)
+{
+	Bitmapset *route = route_of_columns(spec->key, spec->key->natts);
+	ListCell *cell;
+
+	for (int key = 0; key < spec->key->natts; key++)
+	{
+		Oid type = getBaseType(TupleDescAttr(spec->key, key)->atttypid);
+
+		if (type == TIMESTAMPOID || type == TIMESTAMPTZOID)
+			route = bms_del_member(route, key);
+	}
+	foreach(cell, spec->grouping_sets)
+		route = bms_int_members(route, lfirst(cell));
+	return route;
+}
+
 Operator *
 aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 {
@@ -444,6 +468,7 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 		.begin = aggregate_begin,
 		.finish = aggregate_finish,
 	};
+	aggregate->base.state->route = route_of_groups(spec);
 	aggregate->spec = *spec;
 	aggregate->late = (LateRows){spec->folded != NULL ? select_late_for_panes : late_rows_select_expired, aggregate, spec->input,
 								 &aggregate->spec.expiry, &aggregate->late_watermark};
