@@ -124,13 +124,13 @@ BEGIN
     PERFORM streaming.drop_query('q', drop_sink => true);
 END $$;
 SELECT reasons($$SELECT k + 1 AS x, ts + interval '1 hour' AS y, now() FROM a WHERE t IN ('a', 'b')$$);
-SELECT reasons($$SELECT lower(t), lower(t || 'x') AS twice, k::text, v::numeric, nullif(k, v), greatest(k, v), ts + interval '1 day' AS y FROM a$$);
+SELECT reasons($$SELECT md5(t), md5(t || 'x') AS twice, k::text, v::money, nullif(ARRAY[k], ARRAY[v]), greatest(t, 'x'), ts + interval '1 month' AS y FROM a$$);
 SELECT reasons($$SELECT k FROM a WHERE k = ANY (ARRAY[v, 1]) AND random() < v$$);
 SELECT reasons($$SELECT t, v::numeric, stddev(k), sum(k ORDER BY v), max(DISTINCT k), count(*) FROM a GROUP BY 1, 2$$);
 SELECT count(*) = (SELECT 2 * (NOT collisdeterministic)::int FROM pg_collation WHERE oid = 'caseless'::regcollation)
 FROM reasons($$SELECT DISTINCT t COLLATE caseless FROM a WHERE t = 'a' COLLATE caseless$$) line WHERE line LIKE '%nondeterministic collation caseless';
 SELECT reasons($$SELECT x.k FROM a x JOIN a y ON x.k = y.k AND x.t < y.t$$);
-SELECT reasons($$SELECT k FROM a$$, 'to_timestamp(v)');
+SELECT reasons($$SELECT k FROM a$$, 'to_timestamp(ln(v))');
 SELECT reasons($$SELECT a.k FROM a JOIN names ON a.k < names.k$$);
 SELECT reasons($$SELECT a.k FROM a LEFT JOIN names ON a.k = names.k AND t <> name$$);
 SELECT reasons($$SELECT i FROM a, generate_series(1, k) i$$);

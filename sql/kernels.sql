@@ -19,6 +19,29 @@ BEGIN
     RETURN coalesce(n, 0);
 END $$;
 
+CREATE FUNCTION word(letters text[], most int) RETURNS text LANGUAGE sql AS $$
+    SELECT coalesce(string_agg(pick(VARIADIC letters), ''), '') FROM generate_series(1, (random() * most)::int)
+$$;
+
+-- Mostly of a few digits, but also at and past the ends of 64 and 128 bits.
+CREATE FUNCTION number() RETURNS text LANGUAGE sql AS $$
+    SELECT CASE WHEN random() < 0.15
+        THEN pick('0', '-0', '0.000', '1', '1.0', '1.00', '-0.5', '0.5', '2.5', '99.995', '9999.9999', '32767.5', '-32768.4', '2147483647.5',
+                  '9223372036854775807', '-9223372036854775808.5', '9007199254740993', '1e35', '1e36', '1e-32', '1e-33', '1e70')
+        ELSE concat(pick('', '-'), (random() * 9)::int, word(digits, most), '.' || nullif(word(digits, most), '')) END
+    FROM CAST('{0, 0, 0, 1, 2, 3, 4, 5, 5, 7, 9, 9, 9}' AS text[]) digits, coalesce(pick('2', '5', '9', '20')::int, 36) most
+$$;
+
+CREATE FUNCTION document(depth int) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN coalesce(CASE floor(random() * CASE WHEN depth > 0 THEN 8 ELSE 3 END)
+        WHEN 0 THEN pick('true', 'false', '1', '1.0', '2', '"a"', '""')::jsonb
+        WHEN 1 THEN to_jsonb(number()::numeric)
+        WHEN 2 THEN to_jsonb(word('{a, b, é}', 30))
+        WHEN 3 THEN (SELECT coalesce(jsonb_agg(document(depth - 1)), '[]') FROM generate_series(1, (random() * 4)::int))
+        ELSE (SELECT coalesce(jsonb_object_agg(word('{a, b, 0}', 2), document(depth - 1)), '{}') FROM generate_series(1, (random() * 5)::int)) END, 'null');
+END $$;
+
 -- Two columns of each type hold its extremes; "p", "q" and "r" are tame.
 CREATE TABLE samples AS
 SELECT id, small() AS p, small()::int8 AS q, small()::int2 AS r, id % 7 AS never_null,
@@ -35,7 +58,17 @@ SELECT id, small() AS p, small()::int8 AS q, small()::int2 AS r, id % 7 AS never
        pick(VARIADIC times)::timestamptz AS a_timestamptz, pick(VARIADIC times)::timestamptz AS b_timestamptz,
        pick(VARIADIC texts) AS a_text, pick(VARIADIC texts)::varchar AS b_text,
        pick('{}', '[]', '["k"]', '"k"', '{"k": null}', '{"k": "1.50"}', '{"k": 1.50, "j": 2}', '{"k": true}', '{"j": "k"}',
-            '{"k": {"k": [1, "x"]}}', '{"": "empty"}', format('{"k": "%s"}', repeat('7', 200)))::jsonb AS doc
+            '{"k": {"k": [1, "x"]}}', '{"": "empty"}', format('{"k": "%s"}', repeat('7', 200)))::jsonb AS doc,
+       document(2) AS a_jsonb, document(1) AS b_jsonb,
+       CASE WHEN id % 10 = 0 THEN (SELECT jsonb_object_agg('k' || n, document(0)) FROM generate_series(1, id / 30) n) END AS wide,
+       CASE WHEN id % 40 = 0 THEN pick('NaN', 'Infinity', '-Infinity') ELSE number() END::numeric AS a_numeric, number()::numeric AS b_numeric,
+       CASE WHEN id % 8 = 0 THEN pick('', '-', '.5', '5.', '1.2.3', ' 7', '+7', '007', '-0.0', 'x') ELSE number() END AS digits,
+       word('{a, a, b, A, I, i, é, 語, %, _, "\\", " "}', 8) AS a_word, word('{a, b, B, Z, @, [, `, z, " "}', 20) AS b_word,
+       word('{a, " "}', 3)::char(4) AS a_char, word('{a, " "}', 3)::bpchar AS b_char,
+       md5(small()::text)::uuid AS a_uuid, md5(small()::text)::uuid AS b_uuid,
+       make_interval(months => small() / 9, days => small() * 3, secs => random() * 2e5 - 1e5) AS a_interval,
+       pick('1 mon', '30 days', '720 hours', '-1 day', '0')::interval AS b_interval,
+       date '2000-01-01' + (random() * 2e6 - 1e6)::int AS any_day
 FROM generate_series(1, 2200) id,
      CAST('{0, 1, -1, 2, -2, 181, 182, 32766, 32767, -32767, -32768}' AS text[]) int2s,
      array_cat(int2s, '{32768, -32769, 46341, 2147483647, -2147483647, -2147483648}') int4s,
@@ -65,10 +98,124 @@ FROM unnest('{int2, int4, int8, float4, float8}'::text[]) a,
      unnest('{-a_%s, abs(a_%s), a_%s::int2, a_%s::int4, a_%s::int8, a_%s::float4, a_%s::float8}'::text[]) form
 UNION ALL
 SELECT 'arithmetic', format('a_%s %s interval %L', a, operator, span)
-FROM unnest('{timestamp, timestamptz}'::text[]) a, unnest('{+, -}'::text[]) operator, unnest('{1 hour, 1 day}'::text[]) span;
+FROM unnest('{timestamp, timestamptz}'::text[]) a, unnest('{+, -}'::text[]) operator, unnest('{1 hour, 1 day}'::text[]) span
+UNION ALL
+SELECT 'arithmetic', format(form, type)
+FROM unnest('{a_numeric::%s, digits::%s, b_jsonb::%s}'::text[]) form, unnest('{int2, int4, int8, float8, numeric}'::text[]) type
+UNION ALL
+SELECT 'arithmetic', unnest(ARRAY['a_numeric / b_numeric', 'a_numeric::numeric(4, 2)', 'a_numeric::numeric(9)', 'a_numeric::numeric(3, 3)',
+    'a_numeric::numeric(2, 4)', 'a_numeric::numeric(5, -1)', 'a_numeric::numeric(38, 7)', 'b_jsonb::bool', 'sqrt(a_float8)',
+    'a_date + a_int4', 'a_date - a_int4', 'a_date - b_date', 'a_date::timestamp', 'a_timestamp - b_timestamp',
+    'to_timestamp(a_float8)', $$date_bin('7 min', a_timestamp, '1999-01-01 00:00:01')$$, $$a_word LIKE 'a\'$$]);
+
+CREATE PROCEDURE add(kind text, lines text) LANGUAGE sql AS $$
+    INSERT INTO expressions (kind, expression) SELECT $1, btrim(line) FROM string_to_table(lines, E'\n') line WHERE line <> ''
+$$;
 
 INSERT INTO expressions (kind, expression)
-SELECT 'form', btrim(line) FROM string_to_table($$
+SELECT 'value', format('%s %s %s', a, operator, b)
+FROM (VALUES ('a_numeric', 'b_numeric'), ('a_numeric', '1.0'), ('a_interval', 'b_interval'), ('a_date', 'b_timestamp')) v(a, b),
+     unnest('{=, <>, <, <=, >, >=}'::text[]) operator;
+CALL add('value', $$
+    a_numeric + b_numeric
+    a_numeric - b_numeric
+    a_numeric * b_numeric
+    a_numeric / nullif(b_numeric, 0)
+    a_numeric * (1 - b_numeric) * 1.07 + a_int8 - a_int4 * 0.5 + a_int2 / 7.0
+    -a_numeric
+    abs(a_numeric)
+    round(a_numeric)
+    round(a_numeric, p)
+    round(a_numeric, 30)
+    trunc(a_numeric, p)
+    floor(a_numeric)
+    ceil(a_numeric)
+    a_numeric::float8
+    a_numeric IN (1, 0.50, 2.5)
+    a_numeric NOT IN (1, NULL)
+    greatest(a_numeric, b_numeric, 1.0)
+    least(a_numeric, 1.000, b_numeric)
+    least(a_float8, b_float8)
+    greatest(a_date, b_date)
+    nullif(a_text, b_text)
+    a_numeric IS NOT DISTINCT FROM b_numeric
+    a_float4 IS DISTINCT FROM b_float8
+    p < ANY ('{-3, NULL, 2}')
+    p >= ALL ('{-3, 2}')
+    a_int4 & b_int4 | 8
+    a_int2 | b_int2
+    round(a_float8)
+    floor(a_float8)
+    ceil(a_float8)
+    trunc(a_float8)
+    a_char = b_char
+    a_char <> 'a'
+    a_char LIKE 'a %'
+    a_uuid = b_uuid
+    a_uuid <> b_uuid
+    length(a_word)
+    lower(a_word)
+    upper(a_word COLLATE "C")
+    lower(b_word)
+    upper(a_text)
+    starts_with(a_word, 'a')
+    starts_with(b_word, a_word)
+    a_word LIKE ANY ('{a%, %_é}')
+    a_word NOT LIKE ALL ('{a%, %b}')
+    a_word LIKE 'a!%%' ESCAPE '!'
+    a_text LIKE '%xxxxxxxxxxxxxxxxxxy'
+    a_jsonb -> 'a'
+    a_jsonb ->> 'b'
+    a_jsonb ->> 'ab'
+    a_jsonb -> ''
+    a_jsonb -> p
+    a_jsonb ->> -1
+    b_jsonb ->> 0
+    a_jsonb #> '{a, 0}'
+    a_jsonb #>> '{0}'
+    a_jsonb #>> '{-1, b}'
+    jsonb_extract_path_text(a_jsonb, 'b', 'a')
+    wide ->> 'k1'
+    wide -> 'k16'
+    wide ->> 'k33'
+    wide -> 'k65'
+    wide ? 'k40'
+    a_jsonb ? 'a'
+    a_jsonb ? ''
+    a_jsonb @> b_jsonb
+    b_jsonb <@ a_jsonb
+    a_jsonb @> a_jsonb
+    a_jsonb @> '{"a": 1.00}'
+    a_jsonb @> '{"b": {}}'
+    a_jsonb @> '{"a": [], "b": null}'
+    a_jsonb @> '[true]'
+    a_jsonb @> '[{}]'
+    a_jsonb @> '[[]]'
+    a_jsonb @> '1'
+    a_jsonb @> '[]'
+    doc @> '{"k": {"k": ["x"]}}'
+    doc @> '{"k": {"k": "x"}}'
+    extract(epoch FROM a_interval)
+    date_part('epoch', a_interval)
+    extract(epoch FROM a_timestamp)
+    date_part('epoch', a_timestamp)
+    extract(year FROM any_day)
+    extract(month FROM any_day)
+    extract(day FROM a_date)
+    extract(week FROM any_day)
+    extract(century FROM any_day)
+    recent - long_ago
+    long_ago - recent
+    date_bin('1 day 1 s', recent, '2012-01-01')
+    to_timestamp(a_int4 / 7::float8)
+$$);
+
+INSERT INTO expressions (kind, expression)
+SELECT 'pattern', format('%s %s %L', subject, operator, word('{a, a, b, I, %, %, %, _, _, "\\%", "\\_", "\\\\"}'::text[] || extra, 6))
+FROM (VALUES ('a_word', 'LIKE', 'é'), ('a_word', 'NOT LIKE', '語'), ('a_word', 'ILIKE', 'i'), ('b_word', 'NOT ILIKE', 'z')) v(subject, operator, extra),
+     generate_series(1, 15);
+
+CALL add('form', $$
     a_bool AND b_bool
     a_bool OR b_bool OR p > 0
     NOT (a_bool AND p > 0) OR (b_bool AND q < 0)
@@ -125,7 +272,12 @@ SELECT 'form', btrim(line) FROM string_to_table($$
     p::numeric / 3 + q
     a_timestamptz < now() - interval '1 hour'
     (random() * 0)::int + p
-$$, E'\n') line WHERE line <> '';
+    a_word LIKE b_word
+    a_jsonb #>> '{}'
+    a_jsonb #> '{a, NULL}'
+    greatest(a_text, b_text)
+    nullif(a_text COLLATE caseless, 'VIEW')
+$$);
 
 -- Random trees, whose divisions only the order of evaluation keeps from failing.
 CREATE FUNCTION random_tree(type text, depth int) RETURNS text LANGUAGE plpgsql AS $$
@@ -160,7 +312,7 @@ CREATE FUNCTION error_of(expression text, id int) RETURNS text LANGUAGE plpgsql 
 BEGIN
     EXECUTE format('SELECT %s FROM samples WHERE id = $1', expression) USING id;
     RETURN NULL;
-EXCEPTION WHEN data_exception THEN
+EXCEPTION WHEN data_exception OR feature_not_supported THEN
     RETURN SQLSTATE || ' ' || SQLERRM;
 END $$;
 
@@ -214,25 +366,64 @@ CREATE FUNCTION of_kind(text) RETURNS text[] LANGUAGE sql AS $$
     SELECT array_agg(expression ORDER BY number) FROM expressions WHERE kind = $1
 $$;
 
--- It is kernels that are compared.
-SELECT streaming.create_query('explained', $$
-    SELECT CASE WHEN a_text = 'view' OR p IN (1, 2) THEN -a_float4 * q END AS number, doc ->> 'k' AS field,
-           recent::date AS day, date_trunc('hour', recent) AS hour
-    FROM samples WHERE a_timestamptz + interval '1 hour' < b_timestamptz $$, start => false) IS NOT NULL AS created;
-SELECT count(*) AS vectorized_steps FROM streaming.explain('explained') line WHERE line LIKE '%(vectorized)';
-SELECT streaming.drop_query('explained');
+CREATE FUNCTION obstacles(calls text[]) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM streaming.create_query('explained', format('SELECT %s FROM samples', string_agg(format('%s AS e%s', c, n), ', ')), start => false)
+    FROM unnest(calls) WITH ORDINALITY u(c, n);
+    RETURN QUERY SELECT btrim(line) FROM streaming.explain('explained') line WHERE line ~ 'Row by row|run by PostgreSQL';
+    PERFORM streaming.drop_query('explained', drop_sink => true);
+END $$;
+
+-- It is kernels that are compared, but for the pattern that ends in an escape.
+SELECT obstacles(of_kind(kind)) FROM unnest('{comparison, arithmetic, value, pattern}'::text[]) kind;
 
 CALL compare(of_kind('comparison'), 'true');
 CALL compare(of_kind('arithmetic'), 'id <= 150');
 CALL compare(of_kind('form'), 'true');
 CALL compare(of_kind('tree'), 'true');
+CALL compare(of_kind('value'), 'true');
+CALL compare(of_kind('pattern'), 'true');
+
+-- Turkish has a capital "i" of its own.
+DO $$
+DECLARE
+    compared bigint;
+BEGIN
+    IF EXISTS (SELECT FROM pg_collation WHERE collname = 'tr-x-icu') THEN
+        CALL compare(ARRAY['upper(a_word COLLATE "tr-x-icu")', 'lower(a_word COLLATE "tr-x-icu")', $q$a_word COLLATE "tr-x-icu" ILIKE '%i%'$q$], 'true', compared);
+    END IF;
+END $$;
+
+-- The same without the processor's wider instructions.
+SELECT format('ALTER DATABASE %I SET streaming.simd = off', current_database()) AS portable,
+       format('ALTER DATABASE %I RESET streaming.simd', current_database()) AS wide \gset
+:portable;
+CALL stream($$SELECT current_setting('streaming.simd') AS simd FROM samples WHERE id = 1$$);
+TABLE result;
+CALL compare(of_kind('comparison'), 'id <= 1100');
+CALL compare(of_kind('arithmetic'), 'id <= 150');
+CALL compare(of_kind('tree') || of_kind('value'), 'id <= 300');
+:wide;
 
 -- Zones whose clocks change at midnight, by half an hour, by a whole day, or from an offset with seconds.
 INSERT INTO expressions (kind, expression)
 SELECT 'time', format(form, time)
 FROM unnest('{recent, long_ago, recent::timestamp, long_ago::timestamp, a_timestamp}'::text[] ||
-            $$CASE WHEN a_timestamptz BETWEEN '1900-01-01' AND '3000-01-01' OR NOT isfinite(a_timestamptz) THEN a_timestamptz END$$::text) time,
+            $$CASE WHEN a_timestamptz BETWEEN '1900-01-01' AND '3000-01-01' OR a_timestamptz IN ('infinity', '-infinity') THEN a_timestamptz END$$::text) time,
      unnest(ARRAY['(%s)::date'] || ARRAY(SELECT format('date_trunc(%L, %%s)', unit) FROM unnest('{second, minute, HOUR, day, week}'::text[]) unit)) form;
+INSERT INTO expressions (kind, expression)
+SELECT 'time', format(form, unit) FROM (VALUES
+    ('date_trunc(%L, recent)', '{ms, mons, quarter, year}'::text[]),
+    ('extract(%s FROM recent)', '{second, minute, hour, day, dow, week, month, year, epoch}'),
+    ('date_part(%L, long_ago)', '{second, hours, doy, year}'),
+    ('extract(%s FROM a_timestamp)', '{hour, isodow, year}'),
+    ('recent + interval %L', '{1 day, -9 days 1 hour}'),
+    ('recent - interval %L', '{30 days}'),
+    ('recent AT TIME ZONE %L', '{utc, Europe/Dublin}'),
+    ('recent::timestamp AT TIME ZONE %L', '{America/Havana}'),
+    ('recent::timestamp::%s', '{timestamptz}'),
+    ($$date_trunc('day', recent, %L)$$, '{America/Sao_Paulo}')) v(form, units), unnest(units) unit;
+SELECT obstacles(of_kind('time'));
 DO $$
 DECLARE
     zone text;
@@ -258,10 +449,10 @@ END $$;
 
 -- Each kernel raises each of its errors, for one row among rows that it skips.
 CREATE TABLE errors AS
-SELECT DISTINCT ON (error, regexp_replace(expression, '[ab]_(int|float)\d', '\1', 'g'))
+SELECT DISTINCT ON (fault, regexp_replace(expression, '[ab]_(int|float)\d', '\1', 'g'))
        expression, id, error AS expected, NULL::text AS actual
-FROM outcomes WHERE error IS NOT NULL
-ORDER BY error, regexp_replace(expression, '[ab]_(int|float)\d', '\1', 'g'), random();
+FROM outcomes, regexp_replace(error, '".*"|jsonb \w+', '') fault WHERE error IS NOT NULL
+ORDER BY fault, regexp_replace(expression, '[ab]_(int|float)\d', '\1', 'g'), random();
 
 DO $$
 DECLARE
@@ -275,7 +466,8 @@ BEGIN
     END LOOP;
 END $$;
 
-SELECT expected, bool_and(actual IS NOT DISTINCT FROM expected) AS same FROM errors GROUP BY 1 ORDER BY 1;
+-- The words differ between majors.
+SELECT left(expected, 5) AS sqlstate, bool_and(actual IS NOT DISTINCT FROM expected) AS same FROM errors GROUP BY 1 ORDER BY 1;
 
 -- Unlike WHERE, AND goes on after a NULL.
 CALL stream('SELECT nullif(p, 0) < 5 AND 100 / p > 20 AS e FROM samples');

@@ -49,8 +49,8 @@ emit(Window *window, Rows *rows)
 	emit_bounds(window, rows);
 }
 
-static SIMD_FUNCTION void
-place_in_two(const Datum *restrict times, int count, Timestamp first, int64 size, Datum *restrict starts, Datum *restrict ends)
+SIMD_FUNCTION(void, place_in_two, (const Datum *restrict times, int count, Timestamp first, int64 size, Datum *restrict starts, Datum *restrict ends),
+			  (times, count, first, size, starts, ends))
 {
 	for (int row = 0; row < count; row++)
 	{

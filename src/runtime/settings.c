@@ -20,6 +20,7 @@
 bool setting_vectorize = true;
 bool debug_partition_workers = false;
 int setting_default_partitions = 1;
+bool setting_simd = true;
 int setting_max_running_queries = 1000;
 int setting_state_cache_size = 256 * 1024;
 int setting_max_state_memory = -1;
@@ -42,6 +43,11 @@ settings_define(void)
 							 "Shares every batch with the partition workers, however small it is.",
 							 "It also checks that each key reaches the process that holds it. It is meant for tests.",
 							 &debug_partition_workers, false, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+
+	DefineCustomBoolVariable("streaming.simd",
+							 "Uses the processor's wider vector instructions, if it has them.",
+							 "When off, portable code computes the same results.",
+							 &setting_simd, true, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 
 	DefineCustomIntVariable("streaming.max_workers",
 							"Sets how many background processes the streaming queries of all databases share.",

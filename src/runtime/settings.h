@@ -10,6 +10,7 @@
 extern bool setting_vectorize;
 extern bool debug_partition_workers; /* must every batch be shared, however small? */
 extern int setting_default_partitions;
+extern bool setting_simd;
 extern int setting_max_running_queries;
 extern int setting_listener_timeout; /* in ms */
 

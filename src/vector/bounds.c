@@ -16,8 +16,7 @@ bounds_include(Bounds *bounds, int64 value)
 }
 
 /* Takes four values at a step, so that few comparisons wait for the one before. */
-static SIMD_FUNCTION Bounds
-bounds_of_all(const Datum *values, int count)
+SIMD_FUNCTION(Bounds, bounds_of_all, (const Datum *values, int count), (values, count))
 {
 	Bounds bounds = {PG_INT64_MAX, PG_INT64_MIN};
 	int quarter = count / 4;

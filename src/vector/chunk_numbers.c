@@ -87,8 +87,8 @@ put_distances(const Datum *restrict values, int count, uint64 base, Stride strid
 	}
 }
 
-static SIMD_FUNCTION void
-narrow(const Datum *restrict values, int count, Scale scale, char *restrict out)
+SIMD_FUNCTION(void, narrow, (const Datum *restrict values, int count, Scale scale, char *restrict out),
+			  (values, count, scale, out))
 {
 	if (scale.stride == 1)
 		put_distances(values, count, scale.base, (Stride){1, 0}, scale.width, out);
@@ -193,8 +193,8 @@ get_distances(const char *restrict distances, int count, uint64 base, uint64 str
 	}
 }
 
-static SIMD_FUNCTION void
-widen(const char *restrict distances, int count, Scale scale, Datum *restrict values)
+SIMD_FUNCTION(void, widen, (const char *restrict distances, int count, Scale scale, Datum *restrict values),
+			  (distances, count, scale, values))
 {
 	if (scale.stride == 1)
 		get_distances(distances, count, scale.base, 1, scale.width, values);

@@ -27,7 +27,7 @@ struct VectorExpr
 	Evaluation evaluation;
 };
 
-/* A node that passes on a column, or the operand of a CASE. */
+/* A node that passes on a column, or the result of another node. */
 typedef struct ReferenceNode
 {
 	ExprNode base;
@@ -104,17 +104,17 @@ compile_column(const Var *var)
 }
 
 static void
-eval_case_operand(ExprNode *node, const Evaluation *evaluation, Selection selection)
+eval_alias(ExprNode *node, const Evaluation *evaluation, Selection selection)
 {
 	node->result = ((ReferenceNode *) node)->operand->result;
 }
 
-static ExprNode *
-compile_case_operand(const ExprNode *operand)
+ExprNode *
+expr_node_alias(const ExprNode *operand)
 {
 	ReferenceNode *node = palloc0(sizeof(ReferenceNode));
 
-	node->base.eval = eval_case_operand;
+	node->base.eval = eval_alias;
 	node->base.dense = true;
 	node->base.typlen = operand->typlen;
 	node->base.byval = operand->byval;
@@ -152,7 +152,7 @@ compile_known_form(Compiler *compiler, Expr *expr)
 		case T_Const:
 			return compile_constant((Const *) expr);
 		case T_CaseTestExpr:
-			return compiler->case_operand ? compile_case_operand(compiler->case_operand) : NULL;
+			return compiler->case_operand ? expr_node_alias(compiler->case_operand) : NULL;
 		case T_RelabelType:
 			return expr_node_compile(compiler, ((RelabelType *) expr)->arg);
 		case T_FuncExpr:
@@ -181,6 +181,12 @@ compile_known_form(Compiler *compiler, Expr *expr)
 			return expr_node_coalesce(compiler, (CoalesceExpr *) expr);
 		case T_ScalarArrayOpExpr:
 			return expr_node_in_list(compiler, (ScalarArrayOpExpr *) expr);
+		case T_NullIfExpr:
+			return expr_node_nullif(compiler, (OpExpr *) expr);
+		case T_DistinctExpr:
+			return expr_node_distinct(compiler, (OpExpr *) expr);
+		case T_MinMaxExpr:
+			return expr_node_extreme(compiler, (MinMaxExpr *) expr);
 		default:
 			return NULL;
 	}

@@ -12,6 +12,8 @@
 #include "nodes/nodeFuncs.h"
 #include "pgstat.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "runtime/compat.h"
@@ -23,28 +25,50 @@ typedef struct CallNode
 	int nargs;
 	ExprNode **args;
 	const Kernel *kernel;
+	const void *prepared;
+	bool parses_text; /* an input function, whose first argument is still text */
 	FmgrInfo function;
 	FunctionCallInfo call;
 } CallNode;
 
+static const Kernel *
+kernel_in_family(const Kernel *family, Oid function)
+{
+	for (const Kernel *kernel = family; kernel->run != NULL; kernel++)
+		if (kernel->function == function)
+			return kernel;
+	return NULL;
+}
+
 const Kernel *
 kernel_of_function(Oid function)
 {
-	static const Kernel *const families[] = {integer_kernels, float_kernels, time_kernels, text_kernels, jsonb_kernels};
+	static const Kernel *const families[] = {integer_kernels, float_kernels, numeric_kernels, time_kernels, span_kernels,
+											 extract_kernels, text_kernels, like_kernels, jsonb_kernels, jsonb_search_kernels};
+	const Kernel *kernel = NULL;
 
-	for (size_t i = 0; i < lengthof(families); i++)
-		for (const Kernel *kernel = families[i]; kernel->run != NULL; kernel++)
-			if (kernel->function == function)
-				return kernel;
-	return NULL;
+	for (size_t i = 0; i < lengthof(families) && kernel == NULL; i++)
+		kernel = kernel_in_family(families[i], function);
+	return kernel;
+}
+
+static const Kernel *
+kernel_prepare(Oid function, List *args, Oid collation, const void **prepared)
+{
+	const Kernel *kernel = kernel_of_function(function);
+
+	if (kernel == NULL || kernel->prepare == NULL)
+		return kernel;
+	*prepared = kernel->prepare(args, collation);
+	return *prepared != NULL ? kernel : NULL;
 }
 
 const Kernel *
 kernel_find(Oid function, List *args, Oid collation)
 {
-	const Kernel *kernel = kernel_of_function(function);
+	const void *prepared;
 
-	return kernel != NULL && (kernel->accepts == NULL || kernel->accepts(args, collation)) ? kernel : NULL;
+	return kernel_prepare(function, args, collation, &prepared);
 }
 
 static void
@@ -65,6 +89,8 @@ call_for_row(CallNode *node, const Evaluation *evaluation, int row)
 	if (!call->isnull)
 	{
 		MemoryContextSwitchTo(evaluation->row_memory);
+		if (node->parses_text)
+			call->args[0].value = CStringGetDatum(TextDatumGetCString(call->args[0].value));
 		value = FunctionCallInvoke(call);
 	}
 	expr_node_keep(&node->base, evaluation, row, value, call->isnull);
@@ -111,7 +137,7 @@ run_kernel(CallNode *node, const Evaluation *evaluation, Selection selection)
 {
 	int flags = node->kernel->flags;
 	const ExprNode *left = node->args[flags & KERNEL_SWAPPED ? 1 : 0];
-	const ExprNode *right = node->args[flags & KERNEL_SWAPPED ? 0 : node->nargs - 1];
+	const ExprNode *right = node->args[flags & KERNEL_SWAPPED ? 0 : Min(1, node->nargs - 1)];
 	int count = evaluation->rows->count;
 	bool *nulls = merge_nulls(node, count);
 	uint16 present[VECTOR_ROWS];
@@ -124,12 +150,15 @@ run_kernel(CallNode *node, const Evaluation *evaluation, Selection selection)
 					   .count = count,
 					   .left_size = left->typlen,
 					   .right_size = right->typlen,
-					   .out_size = node->base.typlen};
+					   .out_size = node->base.typlen,
+					   .variant = node->kernel->variant,
+					   .prepared = node->prepared,
+					   .function = &node->function};
 
 	if (flags & KERNEL_SPARSE)
 		call.selection = selection_without_nulls(selection, nulls, present);
 
-	if (node->kernel->run(&call))
+	if ((!(flags & KERNEL_SPARSE) || call.selection.count > 0) && node->kernel->run(&call))
 		for (int i = 0; i < selection.count; i++)
 		{
 			int row = selection.rows[i];
@@ -155,7 +184,7 @@ eval_kernel(ExprNode *base, const Evaluation *evaluation, Selection selection)
 	run_kernel(node, evaluation, selection);
 }
 
-static ExprNode *
+static CallNode *
 create_call(Compiler *compiler, Oid function, const Kernel *kernel, Expr *expr, Oid type,
 			ExprNode **args, int nargs, Oid collation)
 {
@@ -176,9 +205,14 @@ create_call(Compiler *compiler, Oid function, const Kernel *kernel, Expr *expr, 
 		node->base.uniform &= args[i]->uniform;
 		node->base.dense &= args[i]->dense;
 	}
-	if (kernel == NULL && !node->base.uniform)
+	if (node->base.uniform)
+	{
+		node->base.eval = eval_function;
+		node->base.dense = false;
+	}
+	else if (kernel == NULL)
 		expr_note_obstacle(compiler, expr_obstacle(expr));
-	return &node->base;
+	return node;
 }
 
 bool
@@ -205,16 +239,40 @@ is_tracked(Oid function)
 ExprNode *
 expr_node_call(Compiler *compiler, Expr *expr, Oid function, List *args, Oid collation)
 {
+	const void *prepared = NULL;
+	const Kernel *kernel;
+	CallNode *node;
+
 	if (is_tracked(function) || !expr_may_call(function))
 		return NULL;
-	return create_call(compiler, function, kernel_find(function, args, collation), expr, exprType((Node *) expr),
+	kernel = kernel_prepare(function, args, collation, &prepared);
+	node = create_call(compiler, function, kernel, expr, exprType((Node *) expr),
 					   expr_node_compile_list(compiler, args), list_length(args), collation);
+	node->prepared = prepared;
+	return &node->base;
+}
+
+ExprNode *
+expr_node_comparison(Oid function, List *args, Oid collation, const ExprNode *left, const ExprNode *right)
+{
+	const void *prepared = NULL;
+	const Kernel *kernel = kernel_prepare(function, args, collation, &prepared);
+	ExprNode **operands = palloc(2 * sizeof(ExprNode *));
+	CallNode *node;
+
+	operands[0] = expr_node_alias(left);
+	operands[1] = expr_node_alias(right);
+	node = create_call(NULL, function, kernel, NULL, BOOLOID, operands, 2, collation);
+	node->prepared = prepared;
+	return &node->base;
 }
 
 ExprNode *
 expr_node_io_cast(Compiler *compiler, CoerceViaIO *cast)
 {
+	const Kernel *parser = NULL;
 	ExprNode **input_args;
+	CallNode *node;
 	Oid output;
 	Oid input;
 	Oid input_type;
@@ -224,13 +282,20 @@ expr_node_io_cast(Compiler *compiler, CoerceViaIO *cast)
 	getTypeInputInfo(cast->resulttype, &input, &input_type);
 	if (!func_strict(output) || !func_strict(input))
 		return NULL;
+	if (output == F_TEXTOUT || output == F_VARCHAROUT)
+		parser = kernel_in_family(parse_kernels, input);
 
 	input_args = palloc(3 * sizeof(ExprNode *));
-	input_args[0] = create_call(compiler, output, NULL, (Expr *) cast, CSTRINGOID,
-								expr_node_compile_list(compiler, list_make1(cast->arg)), 1, InvalidOid);
+	if (parser != NULL)
+		input_args[0] = expr_node_compile(compiler, cast->arg);
+	else
+		input_args[0] = (ExprNode *) create_call(compiler, output, NULL, (Expr *) cast, CSTRINGOID,
+												 expr_node_compile_list(compiler, list_make1(cast->arg)), 1, InvalidOid);
 	input_args[1] = expr_node_compile(compiler, (Expr *) makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
 																   ObjectIdGetDatum(input_type), false, true));
 	input_args[2] = expr_node_compile(compiler, (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
 																   Int32GetDatum(-1), false, true));
-	return create_call(compiler, input, NULL, (Expr *) cast, cast->resulttype, input_args, 3, InvalidOid);
+	node = create_call(compiler, input, parser, (Expr *) cast, cast->resulttype, input_args, 3, InvalidOid);
+	node->parses_text = parser != NULL;
+	return &node->base;
 }

@@ -40,9 +40,8 @@ null_bytes(const Vector *vector)
 	return (const uint8 *) (vector->nulls != NULL ? vector->nulls : no_nulls);
 }
 
-static SIMD_FUNCTION void
-absorb_operand(const Datum *restrict values, const uint8 *restrict nulls, uint8 decisive,
-			   uint8 *restrict decided, uint8 *restrict unknown, int count)
+SIMD_FUNCTION(void, absorb_operand, (const Datum *restrict values, const uint8 *restrict nulls, uint8 decisive, uint8 *restrict decided, uint8 *restrict unknown, int count),
+			  (values, nulls, decisive, decided, unknown, count))
 {
 	for (int i = 0; i < count; i++)
 	{
@@ -51,8 +50,8 @@ absorb_operand(const Datum *restrict values, const uint8 *restrict nulls, uint8 
 	}
 }
 
-static SIMD_FUNCTION void
-conclude(const uint8 *restrict decided, uint8 decisive, Datum *restrict values, uint8 *restrict unknown, int count)
+SIMD_FUNCTION(void, conclude, (const uint8 *restrict decided, uint8 decisive, Datum *restrict values, uint8 *restrict unknown, int count),
+			  (decided, decisive, values, unknown, count))
 {
 	for (int i = 0; i < count; i++)
 	{
@@ -88,9 +87,8 @@ eval_junction(ExprNode *base, const Evaluation *evaluation, Selection selection)
 	base->result.nulls = any_nulls ? base->room.nulls : NULL;
 }
 
-static SIMD_FUNCTION void
-apply_test(const Datum *restrict values, const uint8 *restrict nulls,
-		   uint8 if_true, uint8 if_false, uint8 if_null, Datum *restrict out, int count)
+SIMD_FUNCTION(void, apply_test, (const Datum *restrict values, const uint8 *restrict nulls, uint8 if_true, uint8 if_false, uint8 if_null, Datum *restrict out, int count),
+			  (values, nulls, if_true, if_false, if_null, out, count))
 {
 	for (int i = 0; i < count; i++)
 	{

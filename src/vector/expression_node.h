@@ -55,6 +55,9 @@ extern ExprNode *expr_node_compile(Compiler *compiler, Expr *expr);
 extern ExprNode **expr_node_compile_list(Compiler *compiler, List *exprs);
 extern void *expr_node_create(Size size, ExprNodeEval eval, Oid type);
 
+/* Passes on the result of a node that has been evaluated already. */
+extern ExprNode *expr_node_alias(const ExprNode *operand);
+
 /* Stores what the server computed in row_memory as a row's result, and resets that. */
 extern void expr_node_keep(ExprNode *node, const Evaluation *evaluation, int row, Datum value, bool isnull);
 
@@ -75,6 +78,9 @@ extern ExprNode *expr_node_over_dictionary(Compiler *compiler, Expr *expr, int c
 /* The selected rows for which any node is true.  "room" may be the selection's own. */
 extern Selection expr_node_select(ExprNode *base, const Evaluation *evaluation, Selection selection, uint16 *room);
 
+/* expression_call.c: compares the results of two such nodes.  kernel_find() must know the call. */
+extern ExprNode *expr_node_comparison(Oid function, List *args, Oid collation, const ExprNode *left, const ExprNode *right);
+
 /* The functions below return NULL for a form that they do not handle. */
 
 /* expression_call.c */
@@ -89,6 +95,11 @@ extern ExprNode *expr_node_boolean_test(Compiler *compiler, BooleanTest *test);
 /* expression_choice.c */
 extern ExprNode *expr_node_case(Compiler *compiler, CaseExpr *expr);
 extern ExprNode *expr_node_coalesce(Compiler *compiler, CoalesceExpr *expr);
+
+/* expression_pair.c */
+extern ExprNode *expr_node_nullif(Compiler *compiler, OpExpr *expr);
+extern ExprNode *expr_node_distinct(Compiler *compiler, OpExpr *expr);
+extern ExprNode *expr_node_extreme(Compiler *compiler, MinMaxExpr *expr);
 
 /* expression_list.c */
 extern ExprNode *expr_node_in_list(Compiler *compiler, ScalarArrayOpExpr *expr);

@@ -26,8 +26,10 @@ call_obstacle(const char *callee, Oid function, List *args, Oid collation)
 		return psprintf("no kernel for %s", callee);
 	if (kernel_find(function, args, collation) != NULL)
 		return NULL;
-	if (kernel->accepted == NULL)
+	if (OidIsValid(collation) && !get_collation_isdeterministic(collation))
 		return psprintf("no kernel for %s under the nondeterministic collation %s", callee, quote_identifier(get_collation_name(collation)));
+	if (kernel->accepted == NULL)
+		return psprintf("no kernel for %s under this collation", callee);
 	return psprintf("no kernel for %s, except with %s", callee, kernel->accepted);
 }
 
@@ -54,9 +56,13 @@ function_obstacle(const FuncExpr *call)
 static const char *
 list_obstacle(const ScalarArrayOpExpr *list)
 {
-	const char *obstacle = operator_obstacle(list->opno, list->args, list->inputcollid);
+	const Kernel *kernel = kernel_of_function(list->opfuncid);
+	const char *obstacle = NULL;
 
-	return obstacle != NULL ? obstacle : "no kernel for ANY or ALL, except as IN or NOT IN with a list of constants";
+	/* One that works on a constant would take the array for it. */
+	if (kernel == NULL || kernel->accepted == NULL)
+		obstacle = operator_obstacle(list->opno, list->args, list->inputcollid);
+	return obstacle != NULL ? obstacle : "no kernel for ANY or ALL, except with a short list of constants, or as IN or NOT IN with any list of them";
 }
 
 static const char *

@@ -56,7 +56,7 @@ store_float8(float8 value)
 
 /* "value" is computed from "a" and "b"; "is_doubtful" also sees it as "result". */
 #define LOOP(name, left_type, right_type, out_type, value, is_doubtful)       \
-	static SIMD_FUNCTION bool name(const KernelCall *call)                    \
+	SIMD_FUNCTION(bool, name, (const KernelCall *call), (call))               \
 	{                                                                         \
 		const Datum *restrict left = call->left;                              \
 		const Datum *restrict right = call->right;                            \
@@ -113,6 +113,12 @@ DEFINE_UNARY(negate_8, float8, float8, -a, 0)
 DEFINE_UNARY(absolute_4, float4, float4, fabsf(a), 0)
 DEFINE_UNARY(absolute_8, float8, float8, fabs(a), 0)
 
+DEFINE_UNARY(round_nearest, float8, float8, rint(a), 0)
+DEFINE_UNARY(round_down, float8, float8, floor(a), 0)
+DEFINE_UNARY(round_up, float8, float8, ceil(a), 0)
+DEFINE_UNARY(round_to_zero, float8, float8, trunc(a), 0)
+DEFINE_UNARY(square_root, float8, float8, sqrt(a < 0 ? 0 : a), a < 0)
+
 DEFINE_UNARY(widen, float4, float8, a, 0)
 DEFINE_UNARY(narrow, float8, float4, a, NOT_FINITE(result) | ((result == 0) & (a != 0)))
 DEFINE_UNARY(int2_to_4, int16, float4, a, 0)
@@ -150,6 +156,12 @@ const Kernel float_kernels[] = {
 	{F_FLOAT8UM, negate_8, KERNEL_TOTAL},
 	{F_ABS_FLOAT4, absolute_4, KERNEL_TOTAL},
 	{F_ABS_FLOAT8, absolute_8, KERNEL_TOTAL},
+	{F_ROUND_FLOAT8, round_nearest, KERNEL_TOTAL},
+	{F_FLOOR_FLOAT8, round_down, KERNEL_TOTAL},
+	{F_CEIL_FLOAT8, round_up, KERNEL_TOTAL},
+	{F_CEILING_FLOAT8, round_up, KERNEL_TOTAL},
+	{F_TRUNC_FLOAT8, round_to_zero, KERNEL_TOTAL},
+	{F_SQRT_FLOAT8, square_root},
 
 	{F_FLOAT8_FLOAT4, widen, KERNEL_TOTAL},
 	{F_FLOAT4_FLOAT8, narrow},

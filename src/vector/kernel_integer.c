@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "common/int.h"
+#include "utils/date.h"
 #include "utils/fmgroids.h"
-#include "utils/timestamp.h"
 
 #include "vector/kernel.h"
 
@@ -15,7 +15,7 @@
  * does not fit its type is doubtful too.
  */
 #define ARITHMETIC(name, body)                                                    \
-	static SIMD_FUNCTION bool name(const KernelCall *call)                        \
+	SIMD_FUNCTION(bool, name, (const KernelCall *call), (call))                   \
 	{                                                                             \
 		const Datum *restrict left = call->left;                                  \
 		const Datum *restrict right = call->right;                                \
@@ -44,7 +44,7 @@
 	}
 
 #define COMPARISON(name, test)                                                    \
-	static SIMD_FUNCTION bool name(const KernelCall *call)                        \
+	SIMD_FUNCTION(bool, name, (const KernelCall *call), (call))                   \
 	{                                                                             \
 		const Datum *restrict left = call->left;                                  \
 		const Datum *restrict right = call->right;                                \
@@ -67,6 +67,8 @@
 #define DIVIDE(a, operator, b) \
 	((((uint64) (a) | (uint64) (b)) >> 32) == 0 ? (int64) ((uint32) (a) operator(uint32)(b)) : (a) operator(b))
 
+#define NO_DATE(days) (!IS_VALID_DATE(days))
+
 /* clang-format off */
 COMPARISON(equal_integers, a == b)
 COMPARISON(unequal_integers, a != b)
@@ -82,54 +84,13 @@ ARITHMETIC(modulo, doubt = (b == 0) | (b == -1); b = doubt ? 1 : b; result = DIV
 ARITHMETIC(negate, result = (int64) -(uint64) a; doubt = a == PG_INT64_MIN)
 ARITHMETIC(absolute, result = a < 0 ? (int64) -(uint64) a : a; doubt = a == PG_INT64_MIN)
 ARITHMETIC(convert, result = a)
+ARITHMETIC(bits_in_both, result = a & b)
+ARITHMETIC(bits_in_either, result = a | b)
+
+ARITHMETIC(add_days, result = a + b; doubt = NO_DATE(a) | NO_DATE(result))
+ARITHMETIC(subtract_days, result = a - b; doubt = NO_DATE(a) | NO_DATE(result))
+ARITHMETIC(days_between, result = a - b; doubt = NO_DATE(a) | NO_DATE(b))
 /* clang-format on */
-
-#define FIXED_SPAN "a constant interval without days or months"
-
-/* A constant interval that means the same in every time zone, and cannot wrap a sum around. */
-static bool
-is_fixed_span(List *args, Oid collation)
-{
-	const int64 limit = INT64CONST(1) << 61;
-	Const *constant = lsecond(args);
-	Interval *span;
-
-	if (!IsA(constant, Const) || constant->constisnull)
-		return false;
-	span = DatumGetIntervalP(constant->constvalue);
-	return span->month == 0 && span->day == 0 && span->time > -limit && span->time < limit;
-}
-
-static SIMD_FUNCTION bool
-shift_times(const Datum *restrict times, int64 span, Datum *restrict out, uint8 *restrict doubtful, int count)
-{
-	uint8 any = 0;
-
-	for (int i = 0; i < count; i++)
-	{
-		Timestamp time = (Timestamp) times[i];
-		Timestamp result = (Timestamp) (times[i] + (uint64) span);
-		uint8 doubt = (time < MIN_TIMESTAMP) | (time >= END_TIMESTAMP) |
-					  (result < MIN_TIMESTAMP) | (result >= END_TIMESTAMP);
-
-		out[i] = (Datum) result;
-		doubtful[i] = doubt;
-		any |= doubt;
-	}
-	return any;
-}
-
-static bool
-add_span(const KernelCall *call)
-{
-	return shift_times(call->left, DatumGetIntervalP(call->right[0])->time, call->out, call->doubtful, call->count);
-}
-
-static bool
-subtract_span(const KernelCall *call)
-{
-	return shift_times(call->left, -DatumGetIntervalP(call->right[0])->time, call->out, call->doubtful, call->count);
-}
 
 /* clang-format off */
 #define COMPARISONS(prefix) \
@@ -170,6 +131,12 @@ const Kernel integer_kernels[] = {
 	{F_ABS_INT2, absolute},
 	{F_ABS_INT4, absolute},
 	{F_ABS_INT8, absolute},
+	{F_INT2AND, bits_in_both, KERNEL_TOTAL},
+	{F_INT2OR, bits_in_either, KERNEL_TOTAL},
+	{F_INT4AND, bits_in_both, KERNEL_TOTAL},
+	{F_INT4OR, bits_in_either, KERNEL_TOTAL},
+	{F_INT8AND, bits_in_both, KERNEL_TOTAL},
+	{F_INT8OR, bits_in_either, KERNEL_TOTAL},
 
 	{F_INT2_INT4, convert},
 	{F_INT2_INT8, convert},
@@ -185,8 +152,7 @@ const Kernel integer_kernels[] = {
 	COMPARISONS(F_TIME_),
 	COMPARISONS(F_TIMESTAMP_),
 	COMPARISONS(F_TIMESTAMPTZ_),
-	{F_TIMESTAMP_PL_INTERVAL, add_span, 0, is_fixed_span, FIXED_SPAN},
-	{F_TIMESTAMPTZ_PL_INTERVAL, add_span, 0, is_fixed_span, FIXED_SPAN},
-	{F_TIMESTAMP_MI_INTERVAL, subtract_span, 0, is_fixed_span, FIXED_SPAN},
-	{F_TIMESTAMPTZ_MI_INTERVAL, subtract_span, 0, is_fixed_span, FIXED_SPAN},
+	{F_DATE_PLI, add_days},
+	{F_DATE_MII, subtract_days},
+	{F_DATE_MI, days_between},
 	{0}};

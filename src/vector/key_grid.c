@@ -288,8 +288,8 @@ offset_of_place(uint64 place, uint64 places, uint32 cells_per_place)
 }
 
 /* Adds one axis to the rows' cells.  A value that has no place there adds enough to pass the last. */
-static SIMD_FUNCTION void
-add_axis(const Axis *axis, const Datum *restrict values, int count, uint64 *restrict cell_of_row)
+SIMD_FUNCTION(void, add_axis, (const Axis *axis, const Datum *restrict values, int count, uint64 *restrict cell_of_row),
+			  (axis, values, count, cell_of_row))
 {
 	uint64 first = axis->first;
 	uint64 places = axis->places;

@@ -6,8 +6,8 @@
 
 #include "utils/fmgroids.h"
 
-#include "operator/aggregates/decimal.h"
 #include "operator/aggregates/subtracting.h"
+#include "vector/decimal.h"
 
 typedef enum IntegerResult
 {

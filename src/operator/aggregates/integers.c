@@ -8,8 +8,8 @@
 #include "utils/fmgroids.h"
 
 #include "operator/aggregates/aggregate.h"
-#include "operator/aggregates/decimal.h"
 #include "operator/aggregates/encoding.h"
+#include "vector/decimal.h"
 
 typedef struct IntegerAggregate
 {

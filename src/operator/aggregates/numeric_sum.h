@@ -8,8 +8,8 @@
 #ifndef STREAMING_AGGREGATES_NUMERIC_SUM_H
 #define STREAMING_AGGREGATES_NUMERIC_SUM_H
 
-#include "operator/aggregates/decimal.h"
 #include "operator/aggregates/subtracting.h"
+#include "vector/decimal.h"
 
 /* A part is its units, as in a decimal, plus its numeric. */
 typedef struct NumericSum

@@ -102,7 +102,7 @@ spread_weigh(Aggregate *self, char **live, const Vector *arguments, const int64 
 		Decimal square;
 		NumericRoom room;
 
-		if ((width > 0 || decimal_from_numeric(argument, &value)) && decimal_square(value, &square))
+		if ((width > 0 || decimal_from_numeric(argument, &value)) && decimal_multiply(value, value, &square))
 		{
 			numeric_sum_add_decimal(self, &state->values, value, weight);
 			numeric_sum_add_decimal(self, &state->squares, square, weight);

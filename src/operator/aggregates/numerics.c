@@ -15,8 +15,8 @@
 #include "utils/numeric.h"
 
 #include "operator/aggregates/aggregate.h"
-#include "operator/aggregates/decimal.h"
 #include "operator/aggregates/encoding.h"
+#include "vector/decimal.h"
 
 typedef struct NumericAggregate
 {

@@ -45,8 +45,7 @@ read_number(const uint8 *in, int length)
 	return little_endian(bytes) & (length == 8 ? PG_UINT64_MAX : (UINT64CONST(1) << (8 * length)) - 1);
 }
 
-static SIMD_FUNCTION uint64
-find_range(const uint64 *numbers, int count, uint64 *base)
+SIMD_FUNCTION(uint64, find_range, (const uint64 *numbers, int count, uint64 *base), (numbers, count, base))
 {
 	int64 least = PG_INT64_MAX;
 	int64 greatest = PG_INT64_MIN;
@@ -60,8 +59,7 @@ find_range(const uint64 *numbers, int count, uint64 *base)
 	return (uint64) greatest - (uint64) least;
 }
 
-static SIMD_FUNCTION bool
-differ_by_constant(const uint64 *a, const uint64 *b, int count)
+SIMD_FUNCTION(bool, differ_by_constant, (const uint64 *a, const uint64 *b, int count), (a, b, count))
 {
 	uint64 first = a[0] - b[0];
 	uint64 deviations = 0;
