@@ -60,6 +60,7 @@ plan_list_stores(const QueryPlan *plan, int32 query, bool with_companions)
 			*store = (PlanStore){.id = {query, foreach_current_index(cell), 0, state->store_names[i]},
 								 .schema = state->schemas[i],
 								 .route = state->route,
+								 .expires_by_clock = state->expires_by_clock[i],
 								 .ttl = ttl_of(plan, state, i)};
 			stores = lappend(stores, store);
 			if (with_companions && store->ttl.rule != TTL_EXEMPT)

@@ -28,6 +28,7 @@ typedef struct PlanStore
 	StateStoreId id; /* of its partition 0 */
 	StateSchema schema;
 	const Bitmapset *route;
+	bool expires_by_clock;
 	bool is_companion; /* of the store before it */
 	TtlSpec ttl;
 } PlanStore;

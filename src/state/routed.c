@@ -45,7 +45,8 @@ typedef struct Routed
 	int partitions;
 	StateStore *parts[MAX_PARTITIONS];
 	int nheld;
-	StateStore *held[MAX_PARTITIONS];
+	int nopen;						  /* with the stand-ins */
+	StateStore *held[MAX_PARTITIONS]; /* and then those */
 	Dealer *dealer;
 } Routed;
 
@@ -292,7 +293,7 @@ routed_least_expiry(StateStore *head)
 	Routed *routed = (Routed *) head;
 	int64 least = STATE_NEVER_EXPIRES;
 
-	for (int i = 0; i < routed->nheld; i++)
+	for (int i = 0; i < routed->nopen; i++)
 	{
 		int64 expiry = routed->held[i]->methods->least_expiry(routed->held[i]);
 
@@ -317,7 +318,7 @@ routed_commit(StateStore *head, StateMark mark)
 {
 	Routed *routed = (Routed *) head;
 
-	for (int i = 0; i < routed->nheld; i++)
+	for (int i = 0; i < routed->nopen; i++)
 		routed->held[i]->methods->commit(routed->held[i], mark);
 }
 
@@ -327,7 +328,7 @@ routed_maintain(StateStore *head, int64 oldest)
 	Routed *routed = (Routed *) head;
 	bool is_left = false;
 
-	for (int i = 0; i < routed->nheld; i++)
+	for (int i = 0; i < routed->nopen; i++)
 		is_left |= routed->held[i]->methods->maintain(routed->held[i], oldest);
 	return is_left;
 }
@@ -344,6 +345,8 @@ routed_get_metrics(StateStore *head, StateMetrics *metrics)
 		routed->held[i]->methods->get_metrics(routed->held[i], &part);
 		state_metrics_add(metrics, &part, routed->provider);
 	}
+	for (int i = routed->nheld; i < routed->nopen; i++)
+		routed->held[i]->methods->get_metrics(routed->held[i], metrics);
 }
 
 static void
@@ -351,7 +354,7 @@ routed_close(StateStore *head)
 {
 	Routed *routed = (Routed *) head;
 
-	for (int i = 0; i < routed->nheld; i++)
+	for (int i = 0; i < routed->nopen; i++)
 		routed->held[i]->methods->close(routed->held[i]);
 	MemoryContextDelete(routed->context);
 }
@@ -395,13 +398,36 @@ routed_store_set_part(StateStore *head, int partition, StateStore *part)
 {
 	Routed *routed = (Routed *) head;
 
-	Assert(partition < routed->partitions);
+	Assert(partition < routed->partitions && routed->nopen == routed->nheld);
 	routed->parts[partition] = part;
 	routed->nheld = 0;
 	for (int p = 0; p < routed->partitions; p++)
 	{
 		if (routed->parts[p] != NULL)
 			routed->held[routed->nheld++] = routed->parts[p];
+	}
+	routed->nopen = routed->nheld;
+}
+
+void
+routed_store_add_stand_in(StateStore *head, StateStore *stand_in)
+{
+	Routed *routed = (Routed *) head;
+
+	Assert(routed->nopen < routed->partitions);
+	routed->held[routed->nopen++] = stand_in;
+}
+
+void
+routed_store_drop_stand_ins(StateStore *head)
+{
+	Routed *routed = (Routed *) head;
+
+	while (routed->nopen > routed->nheld)
+	{
+		StateStore *stand_in = routed->held[--routed->nopen];
+
+		stand_in->methods->close(stand_in);
 	}
 }
 

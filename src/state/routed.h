@@ -13,10 +13,19 @@
 /* It holds no part yet, and lives in a child of the current context.  close() closes the parts. */
 extern StateStore *routed_store_create(TupleDesc key, const Bitmapset *route, int partitions, const StateProvider *provider);
 
-/* Between calls.  With NULL it gives the part up, which the caller then closes. */
+/* Between calls, and with no stand-ins.  With NULL it gives the part up, which the caller then closes. */
 extern void routed_store_set_part(StateStore *head, int partition, StateStore *part);
 
 /* NULL if it is not held. */
 extern StateStore *routed_store_part(const StateStore *head, int partition);
+
+/*
+ * Adds the stand-in of a partition that another process holds.  Only commit(),
+ * get_metrics(), least_expiry(), maintain() and close() reach it.
+ */
+extern void routed_store_add_stand_in(StateStore *routed, StateStore *stand_in);
+
+/* Closes the stand-ins. */
+extern void routed_store_drop_stand_ins(StateStore *routed);
 
 #endif

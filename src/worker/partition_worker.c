@@ -24,6 +24,7 @@
 #include "runtime/skipped.h"
 #include "state/allowance.h"
 #include "worker/crew_order.h"
+#include "worker/holding.h"
 #include "worker/rejects.h"
 #include "worker/worker.h"
 
@@ -95,7 +96,9 @@ run_plan(PartitionWorker *self, const BatchOrder *order)
 	skipped_begin_batch();
 	batch_rejects_begin(execution->definition, order->info.id);
 	results_begin(execution->options.skip_errors, false);
+	holding_follow(execution, &order->info);
 	plan_begin_batch(execution->plan, &order->info, NULL);
+	execution_age_state(execution, &order->info, order->timestamp);
 
 	const SourceStats *stats = plan_read_sources(execution->plan, &input);
 
@@ -105,6 +108,7 @@ run_plan(PartitionWorker *self, const BatchOrder *order)
 	rejects_send_to_leader();
 	report_send(execution->plan, stats, order->end.count);
 	FAULT_POINT(FAULT_PARTITION_AFTER_REPORT, self->query);
+	holding_commit(execution, &order->info);
 }
 
 static void

@@ -13,6 +13,7 @@
 #include "runtime/settings.h"
 #include "state/allowance.h"
 #include "worker/crew_order.h"
+#include "worker/holding.h"
 #include "worker/shared_batch.h"
 
 /* A batch is shared if it would take one process this long, and has rows enough to divide. */
@@ -73,9 +74,10 @@ void
 shared_batch_decide(Worker *worker, const BatchInfo *info)
 {
 	crew_tend();
-	if (may_be_shared(worker) && (debug_partition_workers || gains_from_crew(info->input_rows)) &&
+	if (may_be_shared(worker) && (debug_partition_workers || gains_from_crew(info->input_rows) || holding_needs_crew(info->input_rows)) &&
 		crew_gather(worker->slot, worker->execution->options.partitions - 1))
 		crew_begin_batch();
+	holding_arrange(worker, info);
 }
 
 static void

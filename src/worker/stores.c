@@ -9,7 +9,11 @@
 #include "utils/memutils.h"
 
 #include "operator/expiry.h"
+#include "runtime/allocator.h"
+#include "runtime/crew.h"
 #include "state/open.h"
+#include "state/remote/holders.h"
+#include "state/remote/stand_in.h"
 #include "state/routed.h"
 #include "worker/stores.h"
 
@@ -41,13 +45,37 @@ execution_keeps_companions(const Execution *execution)
 	return execution->options.state_ttl > 0 && execution->plan->agings != NIL;
 }
 
-static StateStore *
-open_part(const Execution *execution, const PlanStore *store, int partition, ProviderMode mode, int64 version)
+static StateRequest
+part_request(const Execution *execution, const PlanStore *store, int partition, ProviderMode mode, int64 version)
 {
 	StateRequest request = {.id = store->id, .schema = store->schema, .provider = execution->options.provider, .mode = mode, .version = version};
 
 	request.id.partition = partition;
-	return state_store_open(&request);
+	return request;
+}
+
+static List *
+open_list(const Execution *execution)
+{
+	return plan_list_stores(execution->plan, execution->definition->query, execution_keeps_companions(execution));
+}
+
+static int
+count_parts(const Execution *execution, const PlanStore *store)
+{
+	return route_partitions(store->route, execution->options.partitions);
+}
+
+static const OperatorState *
+operator_of(const Execution *execution, const PlanStore *store)
+{
+	return list_nth(execution->plan->states, store->id.operator_id);
+}
+
+static bool
+is_held_here(const Execution *execution, const PlanStore *store, int partition)
+{
+	return (operator_of(execution, store)->stays_with_leader ? CREW_LEADER : partition_holder(partition)) == crew_member();
 }
 
 static StateStore *
@@ -75,17 +103,59 @@ stack_stores(Execution *execution, List *planned, int64 version)
 	}
 }
 
+/* Those of a store that this process is to hold and lacks; the leader gets stand-ins for the others. */
 static void
-open_partition(Execution *execution, List *planned, int partition, bool has_companions, int64 version)
+open_parts(const Execution *execution, const PlanStore *store, StateStore *routed, ProviderMode mode, int64 version)
 {
-	for (int i = 0; i < list_length(planned); i++)
+	for (int partition = 0; partition < count_parts(execution, store); partition++)
 	{
-		const PlanStore *store = list_nth(planned, i);
-		ProviderMode mode = store->is_companion && !has_companions ? PROVIDER_CREATE : PROVIDER_WRITE;
+		StateRequest request = part_request(execution, store, partition, mode, version);
 
-		if (partition < route_partitions(store->route, execution->options.partitions))
-			routed_store_set_part(list_nth(execution->routed, i), partition, open_part(execution, store, partition, mode, version));
+		if (is_held_here(execution, store, partition) && routed_store_part(routed, partition) == NULL)
+			routed_store_set_part(routed, partition, state_store_open(&request));
 	}
+	for (int partition = 0; crew_member() == CREW_LEADER && partition < count_parts(execution, store); partition++)
+	{
+		StateRequest request = part_request(execution, store, partition, mode, version);
+
+		if (!is_held_here(execution, store, partition))
+			routed_store_add_stand_in(routed, stand_in_store_open(&request));
+	}
+}
+
+static void
+close_parts_held_elsewhere(const Execution *execution, const PlanStore *store, StateStore *routed)
+{
+	routed_store_drop_stand_ins(routed);
+	for (int partition = 0; partition < count_parts(execution, store); partition++)
+	{
+		StateStore *part = routed_store_part(routed, partition);
+
+		if (part != NULL && !is_held_here(execution, store, partition))
+		{
+			routed_store_set_part(routed, partition, NULL);
+			part->methods->close(part);
+		}
+	}
+}
+
+void
+stores_divide(Execution *execution, int holders, int64 version)
+{
+	List *planned = open_list(execution);
+	MemoryContext outer = MemoryContextSwitchTo(MemoryContextGetParent(execution->plan_context));
+	ListCell *store;
+	ListCell *routed;
+
+	holders_set(holders);
+	forboth(store, planned, routed, execution->routed)
+		close_parts_held_elsewhere(execution, lfirst(store), lfirst(routed));
+	forboth(store, planned, routed, execution->routed)
+		open_parts(execution, lfirst(store), lfirst(routed), PROVIDER_WRITE, version);
+	MemoryContextSwitchTo(outer);
+
+	/* The workers are about to take as much again. */
+	allocator_release_freed_memory();
 }
 
 void
@@ -93,25 +163,32 @@ execution_open_stores(Execution *execution, int64 version)
 {
 	bool keeps = execution_keeps_companions(execution);
 	bool has_companions = version > 0 ? last_commit(execution->definition).has_companions : keeps;
-	List *planned = plan_list_stores(execution->plan, execution->definition->query, keeps);
+	List *planned = open_list(execution);
 	MemoryContext outer = MemoryContextSwitchTo(MemoryContextGetParent(execution->plan_context));
 
 	stack_stores(execution, planned, version);
-	for (int partition = 0; partition < execution->options.partitions; partition++)
-		open_partition(execution, planned, partition, has_companions, version);
+	for (int i = 0; i < list_length(planned); i++)
+	{
+		const PlanStore *store = list_nth(planned, i);
+
+		open_parts(execution, store, list_nth(execution->routed, i), store->is_companion && !has_companions ? PROVIDER_CREATE : PROVIDER_WRITE, version);
+	}
 	MemoryContextSwitchTo(outer);
 	stores_attach(execution, false);
 
+	if (crew_member() != CREW_LEADER)
+		return;
 	execution->companions_change = keeps != has_companions;
 	if (keeps)
 		execution->oldest_touch = has_companions ? plan_oldest_touch(execution->plan) : execution->definition->altered_at;
 }
 
-static void
-close_stores(Execution *execution)
+void
+stores_close(Execution *execution)
 {
 	ListCell *cell;
 
+	holders_recall();
 	foreach(cell, execution->stores)
 		((StateStore *) lfirst(cell))->methods->close(lfirst(cell));
 	list_free(execution->stores);
@@ -129,7 +206,7 @@ stores_attach(Execution *execution, bool reload)
 		return;
 	if (reload)
 	{
-		close_stores(execution);
+		stores_close(execution);
 		execution_open_stores(execution, stores_committed_version(execution));
 	}
 	foreach(cell, execution->plan->states)
@@ -138,6 +215,47 @@ stores_attach(Execution *execution, bool reload)
 
 		for (int i = 0; i < state->nstores; i++)
 			state->stores[i] = list_nth(execution->stores, next++);
+	}
+}
+
+static bool
+leader_asks_expiry(const PlanStore *store, bool watches_watermark)
+{
+	if (store->is_companion)
+		return store->ttl.rule != TTL_WITH_GROUP;
+	return watches_watermark || store->expires_by_clock;
+}
+
+static void
+report_parts(const Execution *execution, const PlanStore *store, StateStore *routed, int64 version, bool watches_watermark)
+{
+	StateStoreId id = store->id;
+
+	for (id.partition = 0; id.partition < count_parts(execution, store); id.partition++)
+	{
+		StateStore *part = routed_store_part(routed, id.partition);
+
+		if (part != NULL)
+			stand_in_store_update(&id, part, version, leader_asks_expiry(store, watches_watermark));
+	}
+}
+
+void
+stores_commit_for_leader(const Execution *execution, int64 version, bool watches_watermark)
+{
+	ListCell *next = list_head(execution->stores);
+	ListCell *store;
+	ListCell *routed;
+
+	forboth(store, open_list(execution), routed, execution->routed)
+	{
+		/* A companion is committed with its store. */
+		if (!((const PlanStore *) lfirst(store))->is_companion)
+		{
+			((StateStore *) lfirst(next))->methods->commit(lfirst(next), state_new_mark(version));
+			next = lnext(execution->stores, next);
+		}
+		report_parts(execution, lfirst(store), lfirst(routed), version, watches_watermark);
 	}
 }
 
@@ -170,9 +288,10 @@ delete_companions(const Execution *execution, int64 version)
 	{
 		const PlanStore *planned = lfirst(cell);
 
-		for (int partition = 0; planned->is_companion && partition < route_partitions(planned->route, execution->options.partitions); partition++)
+		for (int partition = 0; planned->is_companion && partition < count_parts(execution, planned); partition++)
 		{
-			StateStore *store = open_part(execution, planned, partition, PROVIDER_CREATE, version);
+			StateRequest request = part_request(execution, planned, partition, PROVIDER_CREATE, version);
+			StateStore *store = state_store_open(&request);
 
 			store->methods->commit(store, state_new_mark(version + 1));
 			store->methods->close(store);

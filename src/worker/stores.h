@@ -17,6 +17,15 @@ extern int64 stores_committed_version(const Execution *execution);
 /* Gives the open stores to a new plan's operators; with "reload", after opening them again. */
 extern void stores_attach(Execution *execution, bool reload);
 
+/* A leader's partition workers close theirs too.  It needs no transaction. */
+extern void stores_close(Execution *execution);
+
+/* For the leader, while no worker has a store open: keeps or loads its own partitions, and gives up the others. */
+extern void stores_divide(Execution *execution, int holders, int64 version);
+
+/* For a partition worker.  With "watches_watermark" the leader learns when each store's next entry expires. */
+extern void stores_commit_for_leader(const Execution *execution, int64 version, bool watches_watermark);
+
 /*
  * When a batch is next called for by state_ttl, or by setting or removing it.
  * The first may be too early; the second is right if it is not after "now", and

@@ -4,14 +4,7 @@
 #include "postgres.h"
 
 #include "catalog/renames.h"
-#include "catalog/state_pieces.h"
 #include "state/allowance.h"
-
-/* piece_write() has sealed the piece where it lies. */
-void
-state_pieces_insert(const PieceOwner *owner, PieceId id, bytea *data)
-{
-}
 
 int64
 generation_current(void)

@@ -8,8 +8,10 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "runtime/crew.h"
 #include "state/cache/backing.h"
 #include "state/directory.h"
+#include "state/remote/proxy.h"
 
 typedef struct Opening
 {
@@ -18,6 +20,7 @@ typedef struct Opening
 } Opening;
 
 dlist_head open_backings = DLIST_STATIC_INIT(open_backings);
+dlist_head hosted_backings = DLIST_STATIC_INIT(hosted_backings);
 
 static void
 close_store(Backing *backing)
@@ -47,6 +50,8 @@ close_on_exit(int code, Datum arg)
 	MemoryContextSwitchTo(TopMemoryContext);
 	while (!dlist_is_empty(&open_backings))
 		close_store(dlist_head_element(Backing, link, &open_backings));
+	while (!dlist_is_empty(&hosted_backings))
+		close_store(dlist_head_element(Backing, link, &hosted_backings));
 }
 
 static bool
@@ -58,7 +63,7 @@ can_resume(const ProviderRequest *request, StateMark mark)
 }
 
 int64
-backing_open(Backing *backing, const StateRequest *request, StateMark *mark)
+backing_open(Backing *backing, dlist_head *list, const StateRequest *request, StateMark *mark)
 {
 	static bool closes_on_exit = false;
 	Opening opening = {.origin = request};
@@ -70,6 +75,8 @@ backing_open(Backing *backing, const StateRequest *request, StateMark *mark)
 
 	backing->name = request->provider->name;
 	backing->provider = request->provider->table;
+	if (backing->provider->durable && crew_member() != CREW_LEADER)
+		backing->provider = proxy_provider_create(backing->provider);
 	backing->scratch = AllocSetContextCreate(CurrentMemoryContext, "streaming state provider call", ALLOCSET_DEFAULT_SIZES);
 
 	/* Not a child of the current context, whose children are gone by the time of its callback. */
@@ -96,7 +103,7 @@ backing_open(Backing *backing, const StateRequest *request, StateMark *mark)
 	backing->store = backing->provider->open(&opening.request, mark, &entries);
 	if (backing->store == NULL)
 		elog(ERROR, "state provider \"%s\" opened no store", backing->name);
-	dlist_push_tail(&open_backings, &backing->link);
+	dlist_push_tail(list, &backing->link);
 	backing_leave(backing);
 	return entries;
 }
@@ -117,4 +124,36 @@ backing_leave(Backing *backing)
 	MemoryContextReset(backing->scratch);
 	if (backing->pushed_snapshot)
 		PopActiveSnapshot();
+}
+
+bool
+backing_maintain(Backing *backing, int64 oldest)
+{
+	bool more;
+
+	if (backing->provider->maintain == NULL)
+		return false;
+	backing_enter(backing);
+	more = backing->provider->maintain(backing->store, oldest);
+	backing_leave(backing);
+	return more;
+}
+
+void
+backing_add_metrics(Backing *backing, StateMetrics *metrics)
+{
+	ProviderMetrics measured = {.log = metrics->log};
+
+	if (backing->provider->get_metrics != NULL)
+	{
+		backing_enter(backing);
+		backing->provider->get_metrics(backing->store, &measured);
+		backing_leave(backing);
+	}
+	*backing->outside = (OutsideMemory){measured.memory_bytes, measured.shared_memory_bytes};
+	state_memory_check();
+
+	metrics->memory_bytes += measured.memory_bytes + (int64) MemoryContextMemAllocated(backing->memory, true);
+	metrics->shared_memory_bytes = measured.shared_memory_bytes;
+	memcpy(metrics->custom, measured.custom, backing->provider->nmetrics * sizeof(int64));
 }

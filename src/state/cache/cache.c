@@ -294,37 +294,17 @@ cache_commit(StateStore *head, StateMark mark)
 static bool
 cache_maintain(StateStore *head, int64 oldest)
 {
-	Backing *below = &((CachedStore *) head)->below;
-	bool more;
-
-	if (below->provider->maintain == NULL)
-		return false;
-	backing_enter(below);
-	more = below->provider->maintain(below->store, oldest);
-	backing_leave(below);
-	return more;
+	return backing_maintain(&((CachedStore *) head)->below, oldest);
 }
 
 static void
 cache_get_metrics(StateStore *head, StateMetrics *metrics)
 {
 	CachedStore *store = (CachedStore *) head;
-	ProviderMetrics measured = {.log = metrics->log};
-
-	if (store->below.provider->get_metrics != NULL)
-	{
-		backing_enter(&store->below);
-		store->below.provider->get_metrics(store->below.store, &measured);
-		backing_leave(&store->below);
-	}
-	*store->below.outside = (OutsideMemory){measured.memory_bytes, measured.shared_memory_bytes};
-	state_memory_check();
 
 	metrics->entries = store->count;
-	metrics->memory_bytes = measured.memory_bytes + (int64) MemoryContextMemAllocated(store->context, true) +
-							(int64) MemoryContextMemAllocated(store->below.memory, true);
-	metrics->shared_memory_bytes = measured.shared_memory_bytes;
-	memcpy(metrics->custom, measured.custom, sizeof(measured.custom));
+	metrics->memory_bytes = (int64) MemoryContextMemAllocated(store->context, true);
+	backing_add_metrics(&store->below, metrics);
 	memcpy(metrics->custom + store->below.provider->nmetrics, store->metrics, sizeof(store->metrics));
 	memset(store->metrics, 0, sizeof(store->metrics));
 }
@@ -369,7 +349,7 @@ cache_store_open(const StateRequest *request, StateMark *mark)
 		store->copies[i] = AllocSetContextCreate(context, "streaming state copies", ALLOCSET_DEFAULT_SIZES);
 	cache_start_empty(store);
 
-	store->count = store->count_below = store->uncached = backing_open(&store->below, request, mark);
+	store->count = store->count_below = store->uncached = backing_open(&store->below, &open_backings, request, mark);
 	store->has_mark = mark->version > 0;
 	if (request->mode != PROVIDER_READ)
 		cache_read_least_below(store);

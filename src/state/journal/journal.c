@@ -8,36 +8,33 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "runtime/crew.h"
 #include "state/allowance.h"
 #include "state/journal/compaction.h"
 #include "state/journal/journal.h"
+#include "state/journal/log_writer.h"
 #include "state/journal/replay.h"
-
-/* A step of trimming deletes this much, and twice what was written since the last. */
-#define TRIM_STEP_COST (4 * 1024 * 1024)
+#include "state/remote/holders.h"
+#include "state/remote/message.h"
 
 typedef struct Journal
 {
 	StateStore head;
 	MemoryContext context;
-	MemoryContext scratch;
 	StateStore *copy;
 	PieceOwner owner;
+	LogWriter *log;		  /* NULL in a partition worker */
+	StateMessage message; /* with which that sends a piece to the leader */
 	ChangeSchema schema;
 	ChangeWriter *writer;
 	Compaction compaction;
 
 	/* The version being written. */
 	PieceId next_piece;
+	bool is_committing;
 	bool is_last_piece;
 	bool snapshot_due; /* so its changes are not logged */
 	Weight shown;	   /* by the copy, for a snapshot or a slice */
-
-	/* The first piece that is written replaces the versions from this one on.  Then it is 0. */
-	int64 replaces_from;
-
-	int64 untrimmed;	/* no version before it has a piece; 0 until that is looked up */
-	int64 written_cost; /* since the last step of trimming */
 
 	ProviderLogMetrics metrics;
 } Journal;
@@ -48,17 +45,18 @@ static void
 store_piece(void *arg, char *piece, Size size)
 {
 	Journal *journal = arg;
-	MemoryContext caller = MemoryContextSwitchTo(journal->scratch);
 
-	if (journal->replaces_from != 0)
-		state_pieces_delete(&journal->owner, journal->replaces_from, PG_INT64_MAX);
-	journal->replaces_from = 0;
-
-	piece_write(&journal->owner, journal->next_piece, piece, size, journal->is_last_piece ? &journal->compaction.summary : NULL);
+	piece_seal(&journal->owner, journal->next_piece, piece, size, journal->is_last_piece ? &journal->compaction.summary : NULL);
+	journal->message.piece = journal->next_piece;
+	if (journal->log != NULL)
+		log_writer_add(journal->log, journal->next_piece, piece);
+	else
+		state_message_send(&journal->message, piece, size);
 	journal->next_piece.number++;
-	journal->written_cost += PIECE_COST(size);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(journal->scratch);
+
+	/* The other partitions are being committed too, and would wait out a long snapshot. */
+	if (journal->is_committing && journal->log != NULL && state_holders > 1)
+		(void) crew_poll();
 }
 
 static void
@@ -126,12 +124,14 @@ journal_store_open(const StateRequest *request, StateLayerOpen open_copy)
 	journal->head.methods = &journal_methods;
 	journal->context = context;
 	state_memory_track(context);
-	journal->scratch = AllocSetContextCreate(context, "streaming state piece", ALLOCSET_DEFAULT_SIZES);
 	journal->owner = log_owner(&request->id);
 	journal->schema = change_schema_create(&request->schema);
 	journal->writer = change_writer_create(&journal->schema, sizeof(PieceHeader), store_piece, journal);
 	journal->next_piece = (PieceId){request->version + 1, creates ? PIECE_SNAPSHOT : PIECE_DELTA, 0};
-	journal->replaces_from = creates ? 1 : request->version + 1;
+	if (crew_member() == CREW_LEADER)
+		journal->log = log_writer_create(request);
+	else
+		journal->message = state_message(&request->id, CALL_PIECE);
 
 	/* Beside this layer, so that each counts its own memory. */
 	MemoryContextSwitchTo(caller);
@@ -298,6 +298,7 @@ journal_commit(StateStore *head, StateMark mark)
 
 	if (mark.version != journal->next_piece.version)
 		elog(ERROR, "state version %lld is out of order", (long long) mark.version);
+	journal->is_committing = true;
 	consider_snapshot(journal);
 	if (journal->snapshot_due)
 		write_snapshot(journal);
@@ -308,39 +309,18 @@ journal_commit(StateStore *head, StateMark mark)
 	change_writer_flush(journal->writer);
 	journal->metrics.commit_ms = TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
 
-	journal->is_last_piece = journal->snapshot_due = false;
+	journal->is_committing = journal->is_last_piece = journal->snapshot_due = false;
 	journal->next_piece = (PieceId){mark.version + 1, PIECE_DELTA, 0};
 	compaction_next_version(&journal->compaction, mark.version + 1);
 	journal->copy->methods->commit(journal->copy, mark);
-}
-
-/* Deletes some of what precedes the base of "oldest", and returns whether more is left. */
-static bool
-trim(Journal *journal, int64 oldest)
-{
-	int64 version = journal->next_piece.version - 1;
-	int64 cost = TRIM_STEP_COST + 2 * journal->written_cost;
-	VersionSummary needed;
-
-	journal->written_cost = 0;
-	if (journal->untrimmed == 0)
-		journal->untrimmed = state_pieces_floor(&journal->owner, version, NULL);
-	if (journal->untrimmed >= Min(oldest, journal->compaction.summary.base) ||
-		!log_find_summary(&journal->owner, Min(oldest, version), &needed) || journal->untrimmed >= needed.base)
-		return false;
-	state_pieces_trim(&journal->owner, &journal->untrimmed, needed.base - 1, cost);
-	return journal->untrimmed < needed.base;
 }
 
 static bool
 journal_maintain(StateStore *head, int64 oldest)
 {
 	Journal *journal = (Journal *) head;
-	MemoryContext caller = MemoryContextSwitchTo(journal->scratch);
-	bool more = trim(journal, oldest);
+	bool more = journal->log != NULL && log_writer_trim(journal->log, oldest);
 
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(journal->scratch);
 	return journal->copy->methods->maintain(journal->copy, oldest) || more;
 }
 

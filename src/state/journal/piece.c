@@ -27,7 +27,7 @@ checksum(const PieceOwner *owner, PieceId id, const char *piece, Size size)
 }
 
 void
-piece_write(const PieceOwner *owner, PieceId id, char *piece, Size size, const VersionSummary *summary)
+piece_seal(const PieceOwner *owner, PieceId id, char *piece, Size size, const VersionSummary *summary)
 {
 	PieceHeader *header = (PieceHeader *) piece;
 
@@ -36,7 +36,6 @@ piece_write(const PieceOwner *owner, PieceId id, char *piece, Size size, const V
 		header->summary = *summary;
 	header->checksum = checksum(owner, id, piece, size);
 	SET_VARSIZE(piece, size);
-	state_pieces_insert(owner, id, (bytea *) piece);
 }
 
 void

@@ -36,8 +36,8 @@ typedef struct PieceHeader
 	VersionSummary summary; /* zeroes but in the last piece */
 } PieceHeader;
 
-/* Fills in the header with which "piece" starts, and inserts it.  Only a version's last has a summary. */
-extern void piece_write(const PieceOwner *owner, PieceId id, char *piece, Size size, const VersionSummary *summary);
+/* Fills in the header with which "piece" starts, which makes it a bytea.  Only a version's last has a summary. */
+extern void piece_seal(const PieceOwner *owner, PieceId id, char *piece, Size size, const VersionSummary *summary);
 
 /* Verifies a piece, and returns its changes, in the current context. */
 extern Bytes piece_read(const PieceOwner *owner, PieceId id, Datum data, PieceHeader *header);

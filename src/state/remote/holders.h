@@ -13,4 +13,13 @@ partition_holder(int partition)
 	return partition % state_holders;
 }
 
+/* Comes before any store is opened under the new division. */
+extern void holders_set(int count);
+
+/* For the leader: do workers that are still there hold state? */
+extern bool holders_are_workers(void);
+
+/* Has them close their stores, by a call with topic CREW_STATE.  The leader is then the only holder. */
+extern void holders_recall(void);
+
 #endif

@@ -75,7 +75,7 @@ replay(Store *store, const char *changes, Size size)
 	Bytes read;
 
 	memcpy(piece + sizeof(PieceHeader), changes, size);
-	piece_write(&owner, id, piece, sizeof(PieceHeader) + size, &(VersionSummary){0});
+	piece_seal(&owner, id, piece, sizeof(PieceHeader) + size, &(VersionSummary){0});
 	read = piece_read(&owner, id, PointerGetDatum(piece), &header);
 	if (!change_reader_replay(change_reader_create(&store->schema, &handler), read.data, read.length))
 		piece_report(&owner, id, "is malformed");

@@ -1,0 +1,20 @@
+/*
+ * Moving the partitions of a query's state between the leader and its partition
+ * workers.  docs/design/remote_state.md has the rule.
+ */
+#ifndef STREAMING_HOLDING_H
+#define STREAMING_HOLDING_H
+
+#include "worker/worker.h"
+
+/* Do workers hold state that is too dear to load for a batch of so few rows? */
+extern bool holding_needs_crew(int64 rows);
+
+/* For the leader, in each batch, once it has decided whether the crew shares it. */
+extern void holding_arrange(Worker *worker, const BatchInfo *batch);
+
+/* For a partition worker, before and after its plan runs. */
+extern void holding_follow(Execution *execution, const BatchInfo *batch);
+extern void holding_commit(Execution *execution, const BatchInfo *batch);
+
+#endif
