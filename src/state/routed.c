@@ -2,8 +2,7 @@
  * The layer that deals a call's keys to the partitions of a store.
  *
  * With one part, calls pass straight through.  Otherwise each part gets one call
- * for its share of the keys.  A prefix scan is the exception, since its visitor
- * expects the prefixes in order: it takes a call for each run of them.
+ * for its share of the keys.
  */
 #include "postgres.h"
 
@@ -11,6 +10,7 @@
 
 #include "runtime/settings.h"
 #include "state/open.h"
+#include "state/read_ahead.h"
 #include "state/routed.h"
 
 /* What a process that holds one part has no need of. */
@@ -30,9 +30,7 @@ typedef struct Dealer
 	Bytes values[VECTOR_ROWS];
 	int64 expiries[VECTOR_ROWS];
 
-	/* Copies of the values of a prefix scan, which must outlast the next call on their part. */
-	MemoryContext copies[2];
-	int ncopies; /* in the first */
+	ReadAhead *ahead; /* NULL until there is a prefix scan */
 } Dealer;
 
 typedef struct Routed
@@ -50,14 +48,6 @@ typedef struct Routed
 	Dealer *dealer;
 } Routed;
 
-typedef struct Run
-{
-	Dealer *dealer;
-	int first;
-	StateScanVisitor visitor;
-	void *arg;
-} Run;
-
 /* The part that takes all keys unseen, or NULL. */
 static inline StateStore *
 sole_part(const Routed *routed)
@@ -74,8 +64,6 @@ dealer_create(const Routed *routed)
 	dealer->router = router_create(routed->key, routed->route, routed->partitions);
 	dealer->key_type = record_type_create(routed->key, false);
 	dealer->keys = rows_create(routed->key->natts);
-	for (size_t i = 0; i < lengthof(dealer->copies); i++)
-		dealer->copies[i] = AllocSetContextCreate(routed->context, "streaming scanned values", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(caller);
 	return dealer;
 }
@@ -217,28 +205,6 @@ routed_remove(StateStore *head, const Records *keys, const StatePosition *positi
 	}
 }
 
-static bool
-visit_copy(void *arg, int index, StatePosition position, Bytes value)
-{
-	Run *run = arg;
-	Dealer *dealer = run->dealer;
-
-	if (dealer->ncopies++ == 2 * VECTOR_ROWS)
-	{
-		MemoryContext oldest = dealer->copies[1];
-
-		MemoryContextReset(oldest);
-		dealer->copies[1] = dealer->copies[0];
-		dealer->copies[0] = oldest;
-		dealer->ncopies = 1;
-	}
-
-	char *copy = MemoryContextAlloc(dealer->copies[0], value.length);
-
-	bytes_copy(copy, value);
-	return run->visitor(run->arg, run->first + index, position, (Bytes){copy, value.length});
-}
-
 static void
 routed_prefix_scan(StateStore *head, const Records *prefixes, const int64 *low, const int64 *high, StateScanVisitor visitor, void *arg)
 {
@@ -251,20 +217,29 @@ routed_prefix_scan(StateStore *head, const Records *prefixes, const int64 *low, 
 		return;
 	}
 
-	Dealer *dealer = find_partitions(routed, prefixes);
+	Dealer *dealer = deal(routed, prefixes, NULL);
 
-	MemoryContextReset(dealer->copies[0]);
-	MemoryContextReset(dealer->copies[1]);
-	dealer->ncopies = 0;
-	for (int first = 0, end = 0; first < prefixes->count; first = end)
+	if (dealer->ahead == NULL)
 	{
-		StateStore *part = routed->parts[dealer->partitions[first]];
+		MemoryContext caller = MemoryContextSwitchTo(routed->context);
 
-		while (end < prefixes->count && dealer->partitions[end] == dealer->partitions[first])
-			end++;
-		part->methods->prefix_scan(part, &(Records){end - first, prefixes->items + first, prefixes->hashes != NULL ? prefixes->hashes + first : NULL},
-								   low + first, high + first, visit_copy, &(Run){dealer, first, visitor, arg});
+		dealer->ahead = read_ahead_create();
+		MemoryContextSwitchTo(caller);
 	}
+	read_ahead_begin(dealer->ahead, prefixes, low, high);
+	for (int p = 0; p < routed->partitions; p++)
+	{
+		StateEntries share = share_of(dealer, p, prefixes, NULL);
+
+		if (share.keys.count == prefixes->count && share.keys.count > 0)
+		{
+			routed->parts[p]->methods->prefix_scan(routed->parts[p], prefixes, low, high, visitor, arg);
+			return;
+		}
+		if (share.keys.count > 0)
+			read_ahead_from(dealer->ahead, routed->parts[p], &share.keys, dealer->origins + dealer->starts[p]);
+	}
+	read_ahead_finish(dealer->ahead, visitor, arg);
 }
 
 static void
