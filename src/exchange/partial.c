@@ -15,6 +15,7 @@
 #include "operator/stateful.h"
 #include "runtime/compat.h"
 #include "runtime/crew.h"
+#include "vector/key_grid.h"
 
 #define MAX_GROUPS 65536
 #define MAX_BYTES ((int64) 8 * 1024 * 1024)
@@ -27,6 +28,7 @@ typedef struct Partial
 	PartialSpec spec;
 	RecordType *key_type;
 	KeyTable *groups; /* the payload is a live state, then a count of rows */
+	KeyGrid *grid;
 	Size live_size;
 	Rows *output;
 	MemoryContext state_memory;
@@ -99,9 +101,15 @@ gather(Partial *partial, const Rows *rows)
 {
 	instr_time start = stopwatch_start();
 	char *live[VECTOR_ROWS];
+	char *found[VECTOR_ROWS];
 	uint16 added[VECTOR_ROWS];
+	const Records *unknown = key_grid_find(partial->grid, rows->columns, rows->count, live);
 
-	(void) key_table_add(partial->groups, records_pack(partial->key_type, rows->columns, rows->count), live, added);
+	if (unknown != NULL)
+	{
+		(void) key_table_add(partial->groups, unknown, found, added);
+		key_grid_learn(partial->grid, found, live);
+	}
 	for (int row = 0; row < rows->count; row++)
 		(*row_count(partial, live[row]))++;
 	aggregate_set_accumulate(partial->spec.set, live, rows);
@@ -159,6 +167,7 @@ partial_create(const PartialSpec *spec)
 	partial->key_type = record_type_create(spec->key, true);
 	partial->live_size = MAXALIGN(aggregate_set_live_size(spec->set));
 	partial->groups = key_table_create(partial->key_type, partial->live_size + sizeof(int64));
+	partial->grid = key_grid_create(partial->groups, partial->key_type, spec->key);
 	partial->output = rows_create(spec->key->natts + 2);
 	partial->state_memory = AllocSetContextCreate(CurrentMemoryContext, "streaming partial states", ALLOCSET_DEFAULT_SIZES);
 	return &partial->base;
