@@ -43,7 +43,8 @@ static const char *const point_names[FAULT_POINT_COUNT] = {
 	[FAULT_PARTITION_ORDER] = "partition_order",
 	[FAULT_PARTITION_AFTER_READ] = "partition_after_read",
 	[FAULT_PARTITION_BEFORE_REPORT] = "partition_before_report",
-	[FAULT_PARTITION_AFTER_REPORT] = "partition_after_report"};
+	[FAULT_PARTITION_AFTER_REPORT] = "partition_after_report",
+	[FAULT_PARTITION_AFTER_STATE] = "partition_after_state"};
 
 /* The names, between spaces.  The install script leaves it to tests to declare this. */
 Datum

@@ -109,6 +109,7 @@ run_plan(PartitionWorker *self, const BatchOrder *order)
 	report_send(execution->plan, stats, order->end.count);
 	FAULT_POINT(FAULT_PARTITION_AFTER_REPORT, self->query);
 	holding_commit(execution, &order->info);
+	FAULT_POINT(FAULT_PARTITION_AFTER_STATE, self->query);
 }
 
 static void

@@ -176,7 +176,7 @@ subtest 'a failure costs one batch' => sub {
 		}
 	}
 
-	$node->arm('partition_after_report', 'crash');
+	$node->arm('partition_after_state', 'crash');
 	$node->connection->attempt('INSERT INTO events VALUES (0)');
 	$db->wait_until_lost;
 	$db->wait_until("state = 'active' AND total_input_rows = (SELECT count(*) FROM events) FROM streaming.queries");
