@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "pgstat.h"
 #include "utils/memutils.h"
 
 #include "exchange/exchange.h"
+#include "runtime/allocator.h"
 #include "runtime/crew.h"
 #include "runtime/settings.h"
 #include "state/allowance.h"
@@ -92,7 +94,6 @@ move_state(Execution *execution, int holders, const Bitmapset *operators, int64 
 	bms_free(spread_operators);
 	spread_operators = bms_copy(operators);
 	MemoryContextSwitchTo(outer);
-	ereport(DEBUG1, errmsg_internal("state version %lld is held by %d processes", (long long) version, holders));
 }
 
 void
@@ -112,10 +113,18 @@ holding_arrange(Worker *worker, const BatchInfo *batch)
 		*(HoldingOrder *) crew_post(CREW_STATE, sizeof(HoldingOrder)) = (HoldingOrder){holders, worker->oldest_batch + 1, worker->idleness != NULL};
 }
 
+void
+holding_report_idle(void)
+{
+	pgstat_report_activity(STATE_IDLE, state_holders > 1 ? "Holding state for the next batch" : "Waiting for a large batch");
+}
+
 static void
 give_up_state(void *execution, int sender, const char *data, Size size)
 {
 	stores_close(execution);
+	allocator_release_freed_memory();
+	holding_report_idle();
 	crew_reply(sender, NULL, 0);
 }
 

@@ -17,4 +17,7 @@ extern void holding_arrange(Worker *worker, const BatchInfo *batch);
 extern void holding_follow(Execution *execution, const BatchInfo *batch);
 extern void holding_commit(Execution *execution, const BatchInfo *batch);
 
+/* For a partition worker between batches: shows in pg_stat_activity whether it holds state. */
+extern void holding_report_idle(void);
+
 #endif

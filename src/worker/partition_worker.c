@@ -155,7 +155,7 @@ serve(PartitionWorker *self)
 	{
 		MemoryContextReset(self->batch_context);
 		MemoryContextSwitchTo(self->batch_context);
-		pgstat_report_activity(STATE_IDLE, "Waiting for a large batch");
+		holding_report_idle();
 
 		StringInfo order = crew_await_order(TIDY_AFTER_MS);
 
