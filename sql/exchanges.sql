@@ -35,7 +35,7 @@ SELECT places('SELECT k::checked FROM t');
 SELECT places('SELECT k, sum(random()) FROM t GROUP BY k');
 SELECT places('SELECT k, processes(id) FROM t GROUP BY k');
 SELECT places('SELECT k, count(DISTINCT (id, s)) FROM t GROUP BY k');
-SELECT places('SELECT k, count(*) FROM t GROUP BY k', options => '{"rejects": "rejected"}');
+SELECT places('SELECT ts, count(*) FROM (SELECT DISTINCT ON (id) ts FROM t) d GROUP BY ts', options => '{"rejects": "rejected"}');
 
 -- Counts the rows by which a query's sink and a SELECT differ.
 CREATE FUNCTION outcome(name text, query text) RETURNS text LANGUAGE plpgsql AS $$
@@ -112,11 +112,19 @@ CALL add_rows(3001, 6000);
 SELECT count(streaming.create_query(name, format('SELECT window_start, k %% 2 AS k, count(*) FROM t, streaming.%s GROUP BY 1, 2', call),
                                    ARRAY[streaming.source('t', 'ts', '0')], 'update', options => jsonb_build_object('partitions', partitions)))
 FROM (VALUES ('tumbled', 'tumble(ts, ''10 s'')', 3), ('hopped', 'hop(ts, ''10 s'', ''5 s'')', 2), ('hopped_alone', 'hop(ts, ''10 s'', ''5 s'')', 1)) v (name, call, partitions);
+SELECT count(streaming.create_query(name, query, ARRAY[streaming.source('t', 'ts', '0')], options => jsonb_build_object('rejects', name || '_rejects')))
+FROM (VALUES ('summed', 'SELECT ts, k, sum(id) FROM t GROUP BY 1, 2'), ('unique', 'SELECT DISTINCT ts, k FROM t'),
+             ('joined', 'SELECT a.id FROM t a JOIN t b ON a.id = b.id AND a.ts = b.ts')) v (name, query);
 TABLE catch_up;
 CALL add_rows(1, 9000);
 TABLE catch_up;
 SELECT name, sum(num_rows_dropped_by_watermark) FROM streaming.state_operator_progress GROUP BY 1 ORDER BY 1;
 SELECT outcome('hopped', 'TABLE hopped_alone');
+
+-- Late rows are kept once, as their source had them.
+SELECT count(*), count(*) FILTER (WHERE source IS NULL) FROM summed_rejects
+UNION ALL SELECT count(*), count(*) FILTER (WHERE source IS NULL) FROM unique_rejects
+UNION ALL SELECT count(*), count(*) FILTER (WHERE source IS NULL) FROM joined_rejects;
 TABLE drop_all;
 
 ALTER DATABASE :"DBNAME" RESET streaming.debug_partition_workers;

@@ -472,6 +472,7 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 	aggregate->spec = *spec;
 	aggregate->late = (LateRows){spec->folded != NULL ? select_late_for_panes : late_rows_select_expired, aggregate, spec->input,
 								 &aggregate->spec.expiry, &aggregate->late_watermark};
+	late_rows_declare(&aggregate->late, aggregate->base.state, NULL);
 	aggregate->key_type = record_type_create(spec->key, true);
 	group_output_init(&aggregate->output, &aggregate->spec, output);
 	aggregate->scratch = scratch_create();

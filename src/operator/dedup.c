@@ -112,6 +112,7 @@ dedup_create(const DedupSpec *spec, RowConsumer *output)
 	dedup->base.state->metrics.custom_name = "numDroppedDuplicateRows";
 	dedup->spec = *spec;
 	dedup->late = (LateRows){late_rows_select_expired, dedup, spec->input, &dedup->spec.lateness, &dedup->late_watermark};
+	late_rows_declare(&dedup->late, dedup->base.state, NULL);
 	dedup->seen = seen_keys_create(spec->key, spec->expiry);
 	carry_init_all(&dedup->timely, spec->width);
 	carry_init_all(&dedup->firsts, spec->width);

@@ -401,6 +401,7 @@ side_init(StreamJoin *join, int index, Vector *output_columns)
 	side->spec = &join->spec.sides[index];
 	side->nvalues = side->spec->values->natts;
 	side->late = (LateRows){late_rows_select_expired, side, side->spec->values, &side->spec->lateness, &join->batch.late_watermark};
+	late_rows_declare(&side->late, state, &side->input);
 	side->output_columns = output_columns;
 	side->value_type = record_type_create(side->spec->values, false);
 	side->unpacked = rows_create(side->nvalues);

@@ -166,6 +166,7 @@ key_eviction_input(Operator *self, TupleDesc columns, int first_key, RowConsumer
 	input->expiry = input->eviction->expiry;
 	input->expiry.column += first_key;
 	input->late = (LateRows){late_rows_select_expired, input, columns, &input->expiry, &input->eviction->late_watermark};
+	late_rows_declare(&input->late, input->eviction->state, &input->input);
 	input->output = output;
 	carry_init_all(&input->timely, columns->natts);
 	return &input->input;

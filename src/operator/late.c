@@ -15,7 +15,59 @@ typedef struct Watch
 	const LateRows *dropper;
 } Watch;
 
+typedef struct LateReporter
+{
+	Operator base;
+	LateRows late;
+	Timestamp watermark;
+} LateReporter;
+
 static Watch watch;
+
+/* The latest comes first, since a test for one input stands before the operator's own. */
+void
+late_rows_declare(LateRows *late, OperatorState *state, const RowConsumer *input)
+{
+	late->input = input;
+	state->late_tests = lcons(late, state->late_tests);
+}
+
+static void
+reporter_push(RowConsumer *self, const Rows *rows)
+{
+	LateReporter *reporter = (LateReporter *) self;
+
+	late_rows_report(&reporter->late, rows);
+	rows_push(reporter->base.output, rows);
+}
+
+static void
+reporter_begin(Operator *self, const BatchInfo *batch)
+{
+	((LateReporter *) self)->watermark = batch->late_watermark;
+}
+
+Operator *
+late_reporter_create(const OperatorState *state, const RowConsumer *input, RowConsumer *output)
+{
+	ListCell *cell;
+
+	foreach(cell, state->late_tests)
+	{
+		LateRows *late = lfirst(cell);
+
+		if ((late->input != NULL && late->input != input) || late->expiry->column < 0)
+			continue;
+
+		LateReporter *reporter = palloc(sizeof(LateReporter));
+
+		*reporter = (LateReporter){{.input.push = reporter_push, .output = output, .begin = reporter_begin}, *late};
+		reporter->late.watermark = &reporter->watermark;
+		late->is_reported_ahead = true;
+		return &reporter->base;
+	}
+	return NULL;
+}
 
 int
 late_rows_select_expired(const LateRows *self, const Rows *rows, uint16 *selected)

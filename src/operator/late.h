@@ -5,6 +5,7 @@
 #define STREAMING_LATE_H
 
 #include "operator/expiry.h"
+#include "operator/operator.h"
 #include "reject/table.h"
 
 typedef struct LateRows LateRows;
@@ -18,8 +19,19 @@ struct LateRows
 	const void *owner;
 	TupleDesc columns; /* the input's first */
 	const Expiry *expiry;
-	const Timestamp *watermark;
+	const Timestamp *watermark; /* the batch's late_watermark */
+
+	const RowConsumer *input; /* NULL for the operator's only one */
+	bool is_reported_ahead;
 };
+
+extern void late_rows_declare(LateRows *late, OperatorState *state, const RowConsumer *input);
+
+/*
+ * An operator that reports the late rows for one input of "state", in its place, and passes all rows on.  It can stand
+ * before an exchange, where the source rows are still known.  NULL if no row of that input can be late.
+ */
+extern Operator *late_reporter_create(const OperatorState *state, const RowConsumer *input, RowConsumer *output);
 
 /* The usual "select": the rows that have expired. */
 extern int late_rows_select_expired(const LateRows *self, const Rows *rows, uint16 *selected);
@@ -39,7 +51,7 @@ extern void late_rows_push_part(RowConsumer *consumer, const Rows *whole, const 
 static inline void
 late_rows_report(LateRows *late, const Rows *rows)
 {
-	if (rejects_are_kept() && late->expiry->column >= 0 && *late->watermark != NO_WATERMARK)
+	if (rejects_are_kept() && !late->is_reported_ahead && late->expiry->column >= 0 && *late->watermark != NO_WATERMARK)
 		late_rows_reject(late, rows);
 }
 

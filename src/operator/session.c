@@ -365,6 +365,7 @@ session_create(const AggregateSpec *spec, RowConsumer *output)
 	};
 	session->spec = *spec;
 	session->late = (LateRows){select_late_spans, session, spec->input, &session->spec.expiry, &session->late_watermark};
+	late_rows_declare(&session->late, session->base.state, NULL);
 	session->start_column = prefix->natts;
 	session->key_type = record_type_create(prefix, true);
 	session->finish_memory = scratch_context(scratch);

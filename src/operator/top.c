@@ -256,6 +256,7 @@ top_create(const TopSpec *spec, RowConsumer *output)
 	top->spool_memory = scratch_context(top->scratch);
 	top->keys = rows_create(rank->nkeys);
 	top->late = (LateRows){late_rows_select_expired, top, rank->columns, &top->spec.expiry, &top->late_watermark};
+	late_rows_declare(&top->late, top->base.state, NULL);
 	carry_init_all(&top->timely, rank->columns->natts);
 	if (spec->output == TOP_WEIGHTED)
 	{

@@ -83,7 +83,7 @@ traces_late_rows(const FragmentNode *fragment, const Planner *planner)
 
 /* For a fragment that can take its input in parts; else NULL. */
 static ResultGuard *
-guard_of(const FragmentNode *fragment, const Planner *planner, RowConsumer *output)
+guard_of(const FragmentNode *fragment, Planner *planner, RowConsumer *output)
 {
 	const PlanNode *node = &fragment->node;
 	QueryPlan *plan = planner->plan;
@@ -93,6 +93,7 @@ guard_of(const FragmentNode *fragment, const Planner *planner, RowConsumer *outp
 		ResultGuard *guard = result_guard_create(node->columns, output, NULL);
 
 		result_guard_trace_late_rows(guard, !needs_guard(node, planner));
+		planner->traces_late_rows = true;
 		return guard;
 	}
 	if (!needs_guard(node, planner) || fragment->whole)

@@ -10,6 +10,7 @@
 
 #include "exchange/exchange.h"
 #include "exchange/partial.h"
+#include "operator/late.h"
 #include "plan/hazard.h"
 #include "plan/join_node.h"
 #include "plan/output.h"
@@ -85,6 +86,17 @@ add_keyed_exchange(PlanNode *node, Planner *planner, TupleDesc columns, int firs
 						consumer);
 }
 
+static RowConsumer *
+report_late_rows(PlanNode *node, Planner *planner, const RowConsumer *input, RowConsumer *exchange)
+{
+	Operator *op = planner->request->keeps_rejects ? late_reporter_create(node->state, input, exchange) : NULL;
+
+	if (op == NULL)
+		return exchange;
+	planner_add_operator(planner, op, node_meter(node, planner), NULL);
+	return &op->input;
+}
+
 RowConsumer *
 exchange_to_holders(PlanNode *node, Planner *planner, const PlanNode *input, int width, RowConsumer *consumer)
 {
@@ -94,7 +106,7 @@ exchange_to_holders(PlanNode *node, Planner *planner, const PlanNode *input, int
 		return consumer;
 	if (node->kind == NODE_JOIN)
 		first_key = join_node_spec(node)->sides[input == linitial(node->inputs) ? LEFT_SIDE : RIGHT_SIDE].values->natts;
-	return add_keyed_exchange(node, planner, leading_columns(input->columns, width), first_key, consumer);
+	return report_late_rows(node, planner, consumer, add_keyed_exchange(node, planner, leading_columns(input->columns, width), first_key, consumer));
 }
 
 RowConsumer *
@@ -125,7 +137,7 @@ exchange_partial_states(PlanNode *node, Planner *planner, Operator *aggregate, A
 
 	planner_add_operator(planner, op, node_meter(node, planner), NULL);
 	((AggregateNode *) node)->merges_partial_states = true;
-	return &op->input;
+	return report_late_rows(node, planner, &aggregate->input, &op->input);
 }
 
 /* Can the order in which its rows arrive change its result? */
@@ -203,8 +215,8 @@ placement_end(Planner *planner)
 	if (placement == NULL)
 		return;
 	place_state(planner->plan->root, placement, false);
-	if (planner->request->keeps_rejects && planner->plan->states != NIL && event_time_text(planner) != NULL)
-		placement->obstacle = "option \"rejects\" must trace late rows back to their source";
+	if (planner->traces_late_rows && event_time_text(planner) != NULL)
+		placement->obstacle = "option \"rejects\" must trace late rows back through a deduplication or a LIMIT";
 	if (placement->obstacle == NULL)
 		describe_places(planner->plan->root);
 	if (placement->obstacle == NULL && placement->leader_reads && !placement->spreads_state)

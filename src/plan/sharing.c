@@ -46,12 +46,6 @@ plan_can_be_shared(const QueryPlan *plan)
 	return plan->planner->placement != NULL && plan->planner->placement->obstacle == NULL;
 }
 
-bool
-plan_lets_state_move(const QueryPlan *plan)
-{
-	return plan_can_be_shared(plan) && plan->planner->placement->spreads_state;
-}
-
 static int
 count_morsels(const Placement *placement, const BatchInput *input, int index)
 {

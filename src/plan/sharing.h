@@ -9,9 +9,6 @@
 /* Can the crew run its batches? */
 extern bool plan_can_be_shared(const QueryPlan *plan);
 
-/* May partition workers hold its state?  If not, they still run the steps before it. */
-extern bool plan_lets_state_move(const QueryPlan *plan);
-
 /* The rows of a batch: for each of the Source pointers, two offsets. */
 typedef struct BatchInput
 {

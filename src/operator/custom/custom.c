@@ -319,6 +319,7 @@ custom_create(const CustomSpec *spec, RowConsumer *output)
 		custom->value_types[i] = record_type_create(state->schemas[i].value, false);
 	custom->spec = spec;
 	custom->late = (LateRows){late_rows_select_expired, custom, spec->input, &spec->lateness, &custom->late_watermark};
+	late_rows_declare(&custom->late, state, NULL);
 	carry_init_all(&custom->timely, spec->input->natts);
 	custom->gathered = key_rows_create(spec);
 	custom->results.push = push_results;

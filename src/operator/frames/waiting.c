@@ -32,6 +32,7 @@ waiting_init(WaitingRows *waiting, const FramesSpec *spec, OperatorState *state,
 	waiting->key_view = palloc(key->natts * sizeof(Vector));
 	waiting->row_type = record_type_create(spec->input, false);
 	waiting->late = (LateRows){late_rows_select_expired, waiting, spec->input, &spec->due, &waiting->batch.late_watermark};
+	late_rows_declare(&waiting->late, state, NULL);
 	waiting->unpacked = rows_create(width + 1);
 	carry_init_all(&waiting->timely, width);
 	carry_init_all(&waiting->held, width);
