@@ -76,6 +76,24 @@ FROM :change_log,
               FROM generate_series(0, 3) i) stored (little_endian, big_endian);
 SELECT streaming.drop_query('held', drop_sink => true);
 
+-- Batches are cut alike in runs of full chunks, which are not scanned for it, and between them.
+DROP TABLE narrow;
+CREATE TABLE narrow (v bigint);
+CREATE TABLE sizes (size) AS VALUES (3000), (10240), (12345);
+SELECT count(streaming.create_query('cut_' || size, 'SELECT now() AS batch, count(*), min(v), max(v) FROM narrow GROUP BY 1',
+                                    ARRAY[streaming.source('narrow', max_rows_per_batch => size)], 'update', start => false))
+FROM sizes;
+INSERT INTO narrow SELECT generate_series(1, 10240);
+INSERT INTO narrow SELECT generate_series(10241, 10300);
+INSERT INTO narrow SELECT generate_series(10301, 20000);
+INSERT INTO narrow SELECT generate_series(20001, 30720);
+SELECT count(streaming.start_query('cut_' || size)) FROM sizes;
+SELECT count(streaming.process_all_available('cut_' || size, '1 minute')) FROM sizes;
+SELECT array_agg(count ORDER BY min) AS batches, bool_and(count = max - min + 1) AS in_order FROM cut_3000
+UNION ALL SELECT array_agg(count ORDER BY min), bool_and(count = max - min + 1) FROM cut_10240
+UNION ALL SELECT array_agg(count ORDER BY min), bool_and(count = max - min + 1) FROM cut_12345;
+SELECT count(streaming.drop_query('cut_' || size, drop_sink => true)) FROM sizes;
+
 -- Time moves on, out of order, with a few strays; each key's values change on the way.
 DROP TABLE events;
 CREATE TABLE events AS

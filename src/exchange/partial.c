@@ -101,15 +101,8 @@ gather(Partial *partial, const Rows *rows)
 {
 	instr_time start = stopwatch_start();
 	char *live[VECTOR_ROWS];
-	char *found[VECTOR_ROWS];
-	uint16 added[VECTOR_ROWS];
-	const Records *unknown = key_grid_find(partial->grid, rows->columns, rows->count, live);
 
-	if (unknown != NULL)
-	{
-		(void) key_table_add(partial->groups, unknown, found, added);
-		key_grid_learn(partial->grid, found, live);
-	}
+	key_grid_add(partial->grid, rows->columns, rows->count, live, key_table_add);
 	for (int row = 0; row < rows->count; row++)
 		(*row_count(partial, live[row]))++;
 	aggregate_set_accumulate(partial->spec.set, live, rows);

@@ -21,6 +21,7 @@
 #include "operator/session_rows.h"
 #include "operator/stateful.h"
 #include "runtime/compat.h"
+#include "vector/key_grid.h"
 
 typedef struct Aggregate
 {
@@ -35,6 +36,7 @@ typedef struct Aggregate
 	RowConsumer state_input;
 	Carry timely_states;
 	KeyTable *panes; /* the payload is a live state, then a count of rows */
+	KeyGrid *pane_grid;
 	Timestamp late_watermark;
 	LateRows late;
 	Carry timely;
@@ -274,11 +276,10 @@ static void
 add_to_panes(Aggregate *aggregate, const Rows *rows)
 {
 	char *live[VECTOR_ROWS];
-	uint16 added[VECTOR_ROWS];
 
 	if (panes_are_full(aggregate, rows->count))
 		fold_panes(aggregate);
-	scratch_add_keys(aggregate->panes, records_pack(aggregate->key_type, rows->columns, rows->count), live, added);
+	key_grid_add(aggregate->pane_grid, rows->columns, rows->count, live, scratch_add_keys);
 	for (int row = 0; row < rows->count; row++)
 		(*pane_row_count(aggregate, live[row]))++;
 	aggregate_set_accumulate(aggregate->spec.set, live, rows);
@@ -483,6 +484,7 @@ aggregate_create(const AggregateSpec *spec, RowConsumer *output)
 	if (spec->folded != NULL)
 	{
 		aggregate->panes = scratch_key_table(aggregate->scratch, aggregate->key_type, aggregate->output.live_size + sizeof(int64));
+		aggregate->pane_grid = key_grid_create(aggregate->panes, aggregate->key_type, spec->key);
 		aggregate->pane_keys = rows_create(nkeys);
 		carry_init_all(&aggregate->window_keys, nkeys);
 	}

@@ -14,6 +14,7 @@
 #include "operator/group_changes.h"
 #include "operator/group_table.h"
 #include "operator/stateful.h"
+#include "vector/key_grid.h"
 #include "vector/spool.h"
 #include "vector/weights.h"
 
@@ -42,6 +43,7 @@ struct GroupTable
 	Scratch *scratch;
 	const KeyTable *panes;
 	KeyTable *groups;
+	KeyGrid *grid;
 	MemoryContext context;
 
 	/* Of the pass that is under way. */
@@ -81,6 +83,7 @@ group_table_create(GroupOutput *output, OperatorState *state, RecordType *key_ty
 	table->panes = panes;
 	table->changes = output->spec->weighted != NULL ? output->spec->weighted->changes : NULL;
 	table->groups = scratch_key_table(scratch, key_type, output->live_size + (table->changes != NULL ? group_changes_size() : 0));
+	table->grid = key_grid_create(table->groups, key_type, output->spec->key);
 	table->context = CurrentMemoryContext;
 	return table;
 }
@@ -132,12 +135,12 @@ groups_load(AggregateSet *set, StateStore *store, const Records *keys, char **li
 	load(set, NULL, store, keys, live, added, count);
 }
 
-static void
-admit(GroupTable *table, const Records *keys, Admission *admission)
+/* Is there room for so many more keys? */
+static bool
+stays_open(GroupTable *table, int more_keys)
 {
-	admission->count = admission->nrefused = 0;
 	if (!table->is_closed)
-		close_if_full(table, keys->count);
+		close_if_full(table, more_keys);
 
 	/* A check could not see rows that were put off. */
 	if (unlikely(table->is_closed) && table->spec->is_checked && table->level == 0)
@@ -145,13 +148,44 @@ admit(GroupTable *table, const Records *keys, Admission *admission)
 		group_table_write_back(table);
 		table->is_closed = false;
 	}
-	if (!table->is_closed)
-	{
-		uint16 added[VECTOR_ROWS];
-		int nadded = scratch_add_keys(table->groups, keys, admission->live, added);
+	return !table->is_closed;
+}
 
-		if (nadded > 0)
-			load(table->spec->set, table->changes, table->state->stores[0], keys, admission->live, added, nadded);
+static void
+find_or_load(GroupTable *table, const Records *keys, char **live)
+{
+	uint16 added[VECTOR_ROWS];
+	int nadded = scratch_add_keys(table->groups, keys, live, added);
+
+	if (nadded > 0)
+		load(table->spec->set, table->changes, table->state->stores[0], keys, live, added, nadded);
+}
+
+/* Returns false, and does nothing, unless the table is open. */
+static pg_noinline bool
+admit_all(GroupTable *table, const Vector *key_columns, int count, char **live)
+{
+	char *found[VECTOR_ROWS];
+	const Records *unknown;
+
+	if (!stays_open(table, count))
+		return false;
+	unknown = key_grid_find(table->grid, key_columns, count, live);
+	if (unknown != NULL)
+	{
+		find_or_load(table, unknown, found);
+		key_grid_learn(table->grid, found, live);
+	}
+	return true;
+}
+
+static void
+admit(GroupTable *table, const Records *keys, Admission *admission)
+{
+	admission->count = admission->nrefused = 0;
+	if (stays_open(table, keys->count))
+	{
+		find_or_load(table, keys, admission->live);
 		admission->count = keys->count;
 		return;
 	}
@@ -246,9 +280,15 @@ add_weighted(GroupTable *table, const Records *keys, const Rows *rows, Admission
 void
 group_table_add_rows(GroupTable *table, const Rows *rows)
 {
-	const Records *keys = records_pack(table->key_type, rows->columns, rows->count);
+	const Records *keys;
 	Admission admission;
 
+	if (table->changes == NULL && admit_all(table, rows->columns, rows->count, admission.live))
+	{
+		aggregate_set_accumulate(table->spec->set, admission.live, rows);
+		return;
+	}
+	keys = records_pack(table->key_type, rows->columns, rows->count);
 	admit(table, keys, &admission);
 	if (admission.nrefused > 0)
 		rows = put_off_rows(table, keys, rows, &admission);
@@ -286,7 +326,12 @@ add_states(GroupTable *table, const Records *keys, char **states)
 void
 group_table_add_states(GroupTable *table, const Vector *key_columns, char **states, int count)
 {
-	add_states(table, records_pack(table->key_type, key_columns, count), states);
+	char *live[VECTOR_ROWS];
+
+	if (admit_all(table, key_columns, count, live))
+		aggregate_set_merge(table->spec->set, live, states, count);
+	else
+		add_states(table, records_pack(table->key_type, key_columns, count), states);
 }
 
 static void

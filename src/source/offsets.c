@@ -14,6 +14,9 @@
 #include "source/holes.h"
 #include "source/table_state.h"
 
+/* Stepping over a shorter run of full chunks would cost more than scanning it. */
+#define MIN_FULL_RUN 8
+
 static ChunkScan
 scan_log(const TableSource *source, IdSet ids)
 {
@@ -37,14 +40,17 @@ table_initial_offset(Source *self)
 }
 
 static void
-set_frontier(TableSource *source, IdSet chunks, int64 rows)
+set_frontier(TableSource *source, IdSet chunks, IdSet full, int64 rows)
 {
 	MemoryContext outer = MemoryContextSwitchTo(source->context);
 	IdSet copy = id_set_copy(chunks);
+	IdSet full_copy = id_set_copy(full);
 
 	MemoryContextSwitchTo(outer);
 	id_set_free(&source->frontier.chunks);
+	id_set_free(&source->frontier.full);
 	source->frontier.chunks = copy;
+	source->frontier.full = full_copy;
 	source->frontier.rows = rows;
 	source->frontier.known = true;
 }
@@ -67,6 +73,19 @@ check_not_released(const TableSource *source, const Position *start)
 				errhint_damage());
 }
 
+/* Adds a full chunk to a run, and the run to "long_runs" once it is one. */
+static void
+extend_run(IdRange *run, int64 id, IdSet *long_runs)
+{
+	if (id != run->end)
+		run->first = id;
+	run->end = id + 1;
+	if (run->end - run->first == MIN_FULL_RUN)
+		id_set_append(long_runs, run->first, run->end);
+	else if (run->end - run->first > MIN_FULL_RUN)
+		id_set_append(long_runs, id, run->end);
+}
+
 SourceOffset
 table_latest_offset(Source *self, SourceOffset start)
 {
@@ -75,6 +94,8 @@ table_latest_offset(Source *self, SourceOffset start)
 	Position from = position_parse(start.position);
 	Position latest = {.history_rows = table_source_history_rows(source)};
 	IdSet found = {0};
+	IdSet full = {0};
+	IdRange run = {0};
 	ChunkScan scan;
 	int64 rows;
 
@@ -95,11 +116,13 @@ table_latest_offset(Source *self, SourceOffset start)
 	{
 		id_set_append(&found, scan.id, scan.id + 1);
 		rows += scan.row_count;
+		if (scan.row_count == VECTOR_ROWS)
+			extend_run(&run, scan.id, &full);
 	}
 	chunk_scan_end(&scan);
 
 	latest.chunks = holes_close_dead(source, id_set_union(latest.chunks, found));
-	set_frontier(source, latest.chunks, rows);
+	set_frontier(source, latest.chunks, id_set_subtract(id_set_union(frontier->full, full), from.chunks), rows);
 	return (SourceOffset){position_format(&latest), rows};
 }
 
@@ -131,6 +154,28 @@ advance(const TableSource *source, Position *position, IdSet ids, int64 limit)
 	return rows;
 }
 
+/* The same for chunks that are not split, stepping over those that are known to be full. */
+static int64
+advance_quickly(const TableSource *source, Position *position, IdSet ids, int64 limit)
+{
+	IdSet full = id_set_intersect(ids, source->frontier.full);
+	int64 next = 0;
+	int64 rows = 0;
+
+	for (int i = 0; i < full.count && rows < limit; i++)
+	{
+		IdRange run = full.ranges[i];
+
+		rows += advance(source, position, id_set_intersect(ids, id_set_range(next, run.first)), limit - rows);
+		next = run.first + Min(run.end - run.first, (limit - rows) / VECTOR_ROWS);
+		position->chunks = id_set_union(position->chunks, id_set_range(run.first, next));
+		rows += (next - run.first) * VECTOR_ROWS;
+	}
+	if (rows < limit)
+		rows += advance(source, position, id_set_intersect(ids, id_set_range(next, ID_END)), limit - rows);
+	return rows;
+}
+
 SourceOffset
 table_next_offset(Source *self, SourceOffset start, SourceOffset bound, int64 max_rows)
 {
@@ -150,7 +195,7 @@ table_next_offset(Source *self, SourceOffset start, SourceOffset bound, int64 ma
 	if (rows < limit && split.count > 0)
 		rows += advance(source, &position, split, limit - rows);
 	if (rows < limit)
-		rows += advance(source, &position, id_set_subtract(goal.chunks, position.chunks), limit - rows);
+		rows += advance_quickly(source, &position, id_set_subtract(goal.chunks, position.chunks), limit - rows);
 	return (SourceOffset){position_format(&position), start.rows + rows};
 }
 

@@ -27,6 +27,8 @@
 #include "source/changes.h"
 #include "source/sieve.h"
 #include "source/table_state.h"
+#include "vector/bounds.h"
+#include "vector/simd.h"
 
 /* Times are summed without these low bits, which keeps a vector's sum within 64 bits. */
 #define LOW_BITS 10
@@ -96,23 +98,45 @@ add_time(TimeTotals *totals, Timestamp time)
 	totals->low_sum += time & ((1 << LOW_BITS) - 1);
 }
 
+SIMD_FUNCTION(uint64, sum_distances, (const Datum *times, int count, Timestamp from), (times, count, from))
+{
+	uint64 sum = 0;
+
+	for (int i = 0; i < count; i++)
+		sum += times[i];
+	return sum - (uint64) from * count;
+}
+
+/* Most vectors have no time to leave out, and span less than the 142 years that this can sum. */
+static bool
+total_all_times(const Vector *times, int count, Timestamp bound, TimeTotals *totals)
+{
+	Bounds bounds;
+
+	if (times->nulls != NULL || count == 0)
+		return false;
+	bounds = vector_bounds(times, count);
+	if (bounds.least == DT_NOBEGIN || bounds.greatest == DT_NOEND || bounds.greatest > bound ||
+		bounds_span(bounds) > PG_INT64_MAX >> (LOW_BITS + 1))
+		return false;
+
+	int64 high = bounds.least >> LOW_BITS;
+
+	*totals = (TimeTotals){count, bounds.least, bounds.greatest, high * count,
+						   (int64) sum_distances(times->values, count, bounds.least) + (bounds.least & ((1 << LOW_BITS) - 1)) * count};
+	return true;
+}
+
 static void
 measure_times(Reading *reading, const Rows *rows, TimestampTz written_at)
 {
-	const TimeTotals none = {.least = DT_NOEND, .greatest = DT_NOBEGIN};
 	Vector times = vector_expr_eval(reading->source->event_time, rows);
 	Timestamp bound = reading->all_times_count ? DT_NOEND : latest_plausible_time(&reading->source->source.spec, written_at);
 	SourceStats *stats = &reading->stats;
-	TimeTotals totals = none;
+	TimeTotals totals = {.least = DT_NOEND, .greatest = DT_NOBEGIN};
 
-	/* Most vectors have no time to leave out, and need only this loop. */
-	if (times.nulls == NULL)
-		for (int i = 0; i < rows->count; i++)
-			add_time(&totals, DatumGetTimestamp(times.values[i]));
-
-	if (times.nulls != NULL || totals.least == DT_NOBEGIN || totals.greatest == DT_NOEND || totals.greatest > bound)
+	if (!total_all_times(&times, rows->count, bound, &totals))
 	{
-		totals = none;
 		for (int i = 0; i < rows->count; i++)
 		{
 			Timestamp time;

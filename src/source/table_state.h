@@ -17,6 +17,7 @@ typedef struct Frontier
 {
 	bool known;
 	IdSet chunks;
+	IdSet full;			   /* long runs of unread ones that have VECTOR_ROWS rows each */
 	int64 rows;			   /* the offset that they make, with the history */
 	int64 closing_end;	   /* holes below this id, if it is not 0, are dead ... */
 	TransactionId horizon; /* ... once all transactions before this one have ended */

@@ -72,7 +72,7 @@ struct KeyGrid
 	bool was_used;
 	int nunknown;
 	uint16 unknown[VECTOR_ROWS];
-	uint64 *cell_of_row;
+	uint32 *cell_of_row; /* "ncells" if it is off the grid */
 
 	int naxes;
 	Axis axes[MAX_AXES];
@@ -111,7 +111,7 @@ prepare_axes(KeyGrid *grid)
 			axis->numbers = palloc(VECTOR_ROWS * sizeof(Datum));
 		}
 	}
-	grid->cell_of_row = palloc(VECTOR_ROWS * sizeof(uint64));
+	grid->cell_of_row = palloc(VECTOR_ROWS * sizeof(uint32));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -281,39 +281,42 @@ lay_around(KeyGrid *grid, const Vector *coordinates, int count)
 	return true;
 }
 
-static pg_attribute_always_inline uint64
-offset_of_place(uint64 place, uint64 places, uint32 cells_per_place)
+/* Moves a cell along an axis, or off the grid.  It is in halves, since vector instructions take twice as many of those. */
+static pg_attribute_always_inline uint32
+move_cell(uint32 cell, uint64 place, uint32 places, uint32 cells_per_place, uint32 ncells)
 {
-	return place < places ? (uint64) (uint32) place * cells_per_place : MAX_CELLS;
+	uint32 low = (uint32) place;
+	uint32 high = (uint32) (place >> 32);
+	uint32 moved = cell + ((high == 0) & (low < places) ? low * cells_per_place : ncells);
+
+	return Min(moved, ncells);
 }
 
-/* Adds one axis to the rows' cells.  A value that has no place there adds enough to pass the last. */
-SIMD_FUNCTION(void, add_axis, (const Axis *axis, const Datum *restrict values, int count, uint64 *restrict cell_of_row),
-			  (axis, values, count, cell_of_row))
+SIMD_FUNCTION(void, add_axis, (const Axis *axis, const Datum *restrict values, int count, uint32 ncells, uint32 *restrict cell_of_row),
+			  (axis, values, count, ncells, cell_of_row))
 {
 	uint64 first = axis->first;
-	uint64 places = axis->places;
+	uint32 places = axis->places;
 	uint32 cells_per_place = axis->cells_per_place;
 	Stride stride = axis->stride;
 
 	if (axis->length <= 1)
 		for (int row = 0; row < count; row++)
-			cell_of_row[row] += offset_of_place(values[row] - first, places, cells_per_place);
+			cell_of_row[row] = move_cell(cell_of_row[row], values[row] - first, places, cells_per_place, ncells);
 	else
 		for (int row = 0; row < count; row++)
-			cell_of_row[row] += offset_of_place(stride_count(stride, values[row] - first), places, cells_per_place);
+			cell_of_row[row] = move_cell(cell_of_row[row], stride_count(stride, values[row] - first), places, cells_per_place, ncells);
 }
 
 static void
-add_axis_with_nulls(const Axis *axis, const Vector *values, int count, uint64 *cell_of_row)
+add_axis_with_nulls(const Axis *axis, const Vector *values, int count, uint32 ncells, uint32 *cell_of_row)
 {
-	uint64 of_null = axis->has_null ? axis->places * axis->cells_per_place : MAX_CELLS;
-
 	for (int row = 0; row < count; row++)
 	{
-		uint64 place = stride_count(axis->stride, values->values[row] - axis->first);
+		bool is_null = values->nulls[row];
+		uint64 place = is_null ? axis->places : stride_count(axis->stride, values->values[row] - axis->first);
 
-		cell_of_row[row] += values->nulls[row] ? of_null : offset_of_place(place, axis->places, axis->cells_per_place);
+		cell_of_row[row] = move_cell(cell_of_row[row], place, axis->places + (is_null & axis->has_null), axis->cells_per_place, ncells);
 	}
 }
 
@@ -322,30 +325,29 @@ static int
 read_cells(KeyGrid *grid, const Vector *coordinates, int count, char **restrict payloads)
 {
 	char *const *cells = grid->cells;
-	uint64 *cell_of_row = grid->cell_of_row;
-	uint16 *unknown = grid->unknown;
-	uint64 ncells = grid->ncells;
+	uint32 *cell_of_row = grid->cell_of_row;
+	uint32 ncells = grid->ncells;
 	int nunknown = 0;
 	int off_grid = 0;
 
-	memset(cell_of_row, 0, count * sizeof(uint64));
+	memset(cell_of_row, 0, count * sizeof(uint32));
 	for (int i = 0; i < grid->naxes; i++)
 	{
 		if (coordinates[i].nulls == NULL)
-			add_axis(&grid->axes[i], coordinates[i].values, count, cell_of_row);
+			add_axis(&grid->axes[i], coordinates[i].values, count, ncells, cell_of_row);
 		else
-			add_axis_with_nulls(&grid->axes[i], &coordinates[i], count, cell_of_row);
+			add_axis_with_nulls(&grid->axes[i], &coordinates[i], count, ncells, cell_of_row);
 	}
+#pragma GCC unroll 4
 	for (int row = 0; row < count; row++)
 	{
-		char *payload = cells[Min(cell_of_row[row], ncells)];
-
-		payloads[row] = payload;
-		unknown[nunknown] = row;
-		nunknown += payload == NULL;
+		payloads[row] = cells[cell_of_row[row]];
+		if (unlikely(payloads[row] == NULL))
+		{
+			grid->unknown[nunknown++] = row;
+			off_grid += cell_of_row[row] == ncells;
+		}
 	}
-	for (int i = 0; i < nunknown; i++)
-		off_grid += cell_of_row[unknown[i]] >= ncells;
 	grid->nunknown = nunknown;
 	return off_grid;
 }
@@ -407,7 +409,6 @@ void
 key_grid_learn(KeyGrid *grid, char *const *found, char **payloads)
 {
 	char **cells = grid->cells;
-	uint64 ncells = grid->ncells;
 
 	if (!grid->was_used)
 	{
@@ -419,7 +420,21 @@ key_grid_learn(KeyGrid *grid, char *const *found, char **payloads)
 	{
 		int row = grid->unknown[i];
 
-		payloads[row] = cells[Min(grid->cell_of_row[row], ncells)] = found[i];
+		payloads[row] = cells[grid->cell_of_row[row]] = found[i];
 	}
-	cells[ncells] = NULL;
+	cells[grid->ncells] = NULL;
+}
+
+void
+key_grid_add(KeyGrid *grid, const Vector *columns, int count, char **payloads,
+			 int (*add)(KeyTable *table, const Records *keys, char **payloads, uint16 *added))
+{
+	const Records *unknown = key_grid_find(grid, columns, count, payloads);
+	char *found[VECTOR_ROWS];
+	uint16 added[VECTOR_ROWS];
+
+	if (unknown == NULL)
+		return;
+	add(grid->table, unknown, found, added);
+	key_grid_learn(grid, found, payloads);
 }

@@ -25,4 +25,8 @@ extern const Records *key_grid_find(KeyGrid *grid, const Vector *columns, int co
 /* Takes a pointer, not NULL, for each key that was just returned, and completes "payloads" with them. */
 extern void key_grid_learn(KeyGrid *grid, char *const *found, char **payloads);
 
+/* Both steps, for a table whose new payloads need nothing done.  "add" is key_table_add(), or stands for it. */
+extern void key_grid_add(KeyGrid *grid, const Vector *columns, int count, char **payloads,
+						 int (*add)(KeyTable *table, const Records *keys, char **payloads, uint16 *added));
+
 #endif
