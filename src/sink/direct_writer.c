@@ -14,10 +14,14 @@
 #include "utils/snapmgr.h"
 
 #include "runtime/wal.h"
+#include "sink/fixed_tuples.h"
 #include "sink/writer.h"
 
 #define BUFFER_ROWS 1000
 #define BUFFER_BYTES (256 * 1024)
+
+/* A shorter vector goes to the buffer, to share its pages' WAL records with the next. */
+#define LEAST_VECTOR_ROWS 200
 
 #if PG_VERSION_NUM >= 160000
 typedef TU_UpdateIndexes IndexesToUpdate;
@@ -39,6 +43,7 @@ typedef struct DirectWriter
 	TupleTableSlot *slots[BUFFER_ROWS];
 	int nbuffered;
 	Size buffered_bytes;
+	FixedTuples *fixed; /* NULL if the table does not suit them */
 
 	/* Set from the first change to the flush. */
 	Relation table;
@@ -185,23 +190,38 @@ index_new_version(DirectWriter *writer, const SinkRow *old, const SinkRow *row, 
 }
 
 static void
-insert_buffered(DirectWriter *writer)
+insert_slots(DirectWriter *writer, TupleTableSlot **slots, int count)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
 
-	table_multi_insert(writer->table, writer->slots, writer->nbuffered, writer->command, 0, writer->bulk);
+	table_multi_insert(writer->table, slots, count, writer->command, 0, writer->bulk);
 	MemoryContextSwitchTo(caller);
 	ResetPerTupleExprContext(writer->estate);
 
+	for (int i = 0; i < count && writer->table->rd_rel->relhasindex; i++)
+		insert_index_entries(writer, slots[i], false, TU_All);
+	wal_write_behind();
+}
+
+static void
+insert_buffered(DirectWriter *writer)
+{
+	insert_slots(writer, writer->slots, writer->nbuffered);
 	for (int i = 0; i < writer->nbuffered; i++)
-	{
-		if (writer->table->rd_rel->relhasindex)
-			insert_index_entries(writer, writer->slots[i], false, TU_All);
 		ExecClearTuple(writer->slots[i]);
-	}
 	writer->nbuffered = 0;
 	writer->buffered_bytes = 0;
-	wal_write_behind();
+}
+
+/* A large append should not flood the cache, but other methods come back to their pages. */
+static void
+expect_many_inserts(DirectWriter *writer)
+{
+	MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
+
+	if (writer->bulk == NULL && writer->target->spec->method == SINK_APPEND)
+		writer->bulk = GetBulkInsertState();
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -236,16 +256,31 @@ direct_insert(SinkWriter *self, const SinkRow *row)
 
 	if (++writer->nbuffered < BUFFER_ROWS && writer->buffered_bytes < BUFFER_BYTES)
 		return;
-
-	/* A large append should not flood the cache, but other methods come back to their pages. */
-	if (writer->bulk == NULL && writer->target->spec->method == SINK_APPEND)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
-
-		writer->bulk = GetBulkInsertState();
-		MemoryContextSwitchTo(caller);
-	}
+	expect_many_inserts(writer);
 	insert_buffered(writer);
+}
+
+static bool
+direct_insert_vector(SinkWriter *self, const Rows *rows)
+{
+	DirectWriter *writer = (DirectWriter *) self;
+
+	if (rows->count < LEAST_VECTOR_ROWS)
+		return false;
+	if (writer->table == NULL)
+		open_table(writer);
+	if (writer->fixed == NULL)
+		writer->fixed = fixed_tuples_create(writer->target, writer->table);
+
+	TupleTableSlot **slots = writer->fixed != NULL ? fixed_tuples_fill(writer->fixed, rows) : NULL;
+
+	if (slots == NULL)
+		return false;
+	expect_many_inserts(writer);
+	if (writer->nbuffered > 0)
+		insert_buffered(writer);
+	insert_slots(writer, slots, rows->count);
+	return true;
 }
 
 static bool
@@ -319,7 +354,7 @@ sink_direct_writer_create(const SinkTarget *target)
 {
 	DirectWriter *writer = palloc0(sizeof(DirectWriter));
 
-	writer->base = (SinkWriter){direct_begin, direct_insert, direct_update, direct_delete, direct_flush, NULL, NULL};
+	writer->base = (SinkWriter){direct_begin, direct_insert, direct_update, direct_delete, direct_flush, .insert_vector = direct_insert_vector};
 	writer->target = target;
 	return &writer->base;
 }

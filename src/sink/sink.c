@@ -226,9 +226,24 @@ add_weighted_row(TableSink *sink, SinkRow *row, int64 weight)
 	}
 }
 
+static bool
+append_whole_vector(TableSink *sink, const Rows *rows)
+{
+	if (sink->spec.method != SINK_APPEND || rows->weights != NULL || sink->writer->insert_vector == NULL)
+		return false;
+	for (int i = 0; i < sink->spec.columns->natts; i++)
+	{
+		if (sink->casts[i] != NULL)
+			return false;
+	}
+	return sink->writer->insert_vector(sink->writer, rows);
+}
+
 static void
 add_rows(TableSink *sink, const Rows *rows, bool is_removal)
 {
+	if (append_whole_vector(sink, rows))
+		return;
 	for (int r = 0; r < rows->count; r++)
 	{
 		SinkRow *row = cast_row(sink, rows, r, is_removal);

@@ -32,6 +32,9 @@ struct SinkWriter
 
 	/* Does any kind of change meet this error whatever its rows?  May be NULL. */
 	bool (*always_meets)(SinkWriter *writer, const ErrorData *error);
+
+	/* Inserts rows of the table's types, once each, or does nothing and returns false.  May be NULL. */
+	bool (*insert_vector)(SinkWriter *writer, const Rows *rows);
 };
 
 /* Both live in the current context.  The first is for a target with direct_writes. */
