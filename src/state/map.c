@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "state/map_entries.h"
+#include "state/map_purge.h"
 
 #define RECENT_PREFIXES 512
 
@@ -265,12 +266,49 @@ delete_expired(void *arg, const EntryRef *refs, int count)
 		delete_by_ref(map, refs[i]);
 }
 
+static void
+expire_unseen(StateMap *map, int64 time)
+{
+	EntryRef *refs;
+	EntryRef *more;
+	uint32 count = expiry_queue_take(map->queue, time, false, &refs);
+	Size capacity = count;
+	uint32 nmore;
+
+	if (count == 0)
+		return;
+	while ((nmore = expiry_queue_take(map->queue, time, false, &more)) > 0)
+	{
+		if (count + nmore > capacity)
+		{
+			capacity = Max(capacity + capacity / 2, count + nmore);
+			refs = repalloc_huge(refs, capacity * sizeof(EntryRef));
+		}
+		memcpy(refs + count, more, nmore * sizeof(EntryRef));
+		count += nmore;
+		pfree(more);
+	}
+
+	count = map_delete_many(map, refs, count);
+	for (Size first = 0; first < count; first += VECTOR_ROWS)
+	{
+		int length = (int) Min(count - first, VECTOR_ROWS);
+
+		show_expired(map, refs + first, length, NULL, NULL);
+		delete_expired(map, refs + first, length);
+	}
+	pfree(refs);
+}
+
 int64
 state_map_expire(StateMap *map, int64 time, StateVisitor visitor, void *arg)
 {
 	int64 before = map->count;
 
-	map_take_expired(map, time, visitor, arg, delete_expired, map);
+	if (visitor == NULL)
+		expire_unseen(map, time);
+	else
+		map_take_expired(map, time, visitor, arg, delete_expired, map);
 	return before - map->count;
 }
 

@@ -189,20 +189,28 @@ find_link(const StateMap *map, EntryRef *slot, const StatePosition *positions, i
 	return link != NULL && *link != NO_ENTRY ? link : NULL;
 }
 
+/* For an entry that nothing refers to any more. */
+static inline void
+free_entry(StateMap *map, EntryRef ref)
+{
+	const Entry *entry = arena_entry(&map->arena, ref);
+
+	map->count--;
+	map->bytes -= entry->key_length + entry->value_length;
+	arena_free(&map->arena, ref);
+}
+
 /* Frees an entry that is no longer in the expiry queue. */
 static inline void
 delete_entry(StateMap *map, const EntryRef *slot, EntryRef *link)
 {
 	EntryRef ref = *link;
-	const Entry *entry = arena_entry(&map->arena, ref);
 
 	if (map->ordered)
 		prefix_tree_unlink(&map->arena, link);
 	if (!map->ordered || *slot == NO_ENTRY)
 		slot_table_free(&map->slots, slot);
-	map->count--;
-	map->bytes -= entry->key_length + entry->value_length;
-	arena_free(&map->arena, ref);
+	free_entry(map, ref);
 }
 
 static inline void
