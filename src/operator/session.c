@@ -99,8 +99,6 @@ session_push(RowConsumer *self, const Rows *input)
 static inline int
 compare_spans(Span *const *a, Span *const *b)
 {
-	if ((*a)->key != (*b)->key)
-		return (*a)->key - (*b)->key;
 	if ((*a)->start != (*b)->start)
 		return (*a)->start < (*b)->start ? -1 : 1;
 	if ((*a)->stored != (*b)->stored)
@@ -117,12 +115,43 @@ compare_spans(Span *const *a, Span *const *b)
 typedef Span *SpanPointer;
 #include "lib/sort_template.h"
 
+/* Deals the spans out by key.  That reverses each key's, which come latest first, and so mostly leaves them sorted. */
+static pg_noinline void
+sort_by_key_and_start(Session *session, SpanList *list)
+{
+	int64 bounds[VECTOR_ROWS + 1] = {0};
+	int nkeys = 0;
+
+	if (list->count < 2)
+		return;
+
+	Span **dealt = MemoryContextAllocHuge(session->finish_memory, list->count * sizeof(Span *));
+
+	for (int64 i = 0; i < list->count; i++)
+	{
+		bounds[list->spans[i]->key]++;
+		nkeys = Max(nkeys, list->spans[i]->key + 1);
+	}
+	for (int key = 1; key <= nkeys; key++)
+		bounds[key] += bounds[key - 1];
+	for (int64 i = 0; i < list->count; i++)
+		dealt[--bounds[list->spans[i]->key]] = list->spans[i];
+	memcpy(list->spans, dealt, list->count * sizeof(Span *));
+	pfree(dealt);
+
+	for (int key = 0; key < nkeys; key++)
+	{
+		if (bounds[key + 1] - bounds[key] > 1)
+			sort_spans(list->spans + bounds[key], bounds[key + 1] - bounds[key]);
+	}
+}
+
 void
 session_merge_spans(Session *session, SpanList *list)
 {
 	int64 count = 0;
 
-	sort_spans(list->spans, list->count);
+	sort_by_key_and_start(session, list);
 	for (int64 i = 0; i < list->count; i++)
 	{
 		Span *span = list->spans[i];
@@ -284,6 +313,13 @@ session_list_spans(Session *session, Span **latest, int nkeys)
 {
 	SpanList list = {0};
 
+	for (int key = 0; key < nkeys; key++)
+		__builtin_prefetch(latest[key]);
+	for (int key = 0; key < nkeys; key++)
+	{
+		if (latest[key] != NULL)
+			__builtin_prefetch(latest[key]->earlier);
+	}
 	for (int key = 0; key < nkeys; key++)
 	{
 		uint32 younger = 0;

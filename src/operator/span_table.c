@@ -17,6 +17,7 @@
 #define NO_SPAN ((SpilledSpan){.start = DT_NOBEGIN, .end = DT_NOBEGIN, .state = {"", 0}})
 
 #define MEASURES_PER_SHARE 256
+#define SPAN_BLOCK_SIZE 4096
 
 typedef struct HeldSpan
 {
@@ -33,6 +34,8 @@ struct SpanTable
 	Scratch *scratch;
 	KeyTable *latest_spans;
 	MemoryContext span_memory;
+	char *free; /* in its last block: spans lie side by side, so that more of them fit in the cache */
+	Size nfree;
 
 	MemoryContext sorter_memory;
 	SpanSorter *sorter; /* NULL until the batch spills */
@@ -67,6 +70,7 @@ empty(SpanTable *table)
 {
 	key_table_reset(table->latest_spans);
 	MemoryContextReset(table->span_memory);
+	table->nfree = 0;
 	aggregate_set_reset(table->set);
 	(void) scratch_measure_anew(table->scratch);
 }
@@ -152,8 +156,20 @@ spill(SpanTable *table)
 static inline Span *
 open_span(SpanTable *table, Span **latest, Timestamp start, Timestamp end)
 {
-	Span *span = span_create(table->span_memory, table->output, start, end);
+	Size size = MAXALIGN(sizeof(Span)) + MAXALIGN(table->output->live_size);
 
+	if (table->nfree < size)
+	{
+		table->nfree = Max(size, SPAN_BLOCK_SIZE);
+		table->free = MemoryContextAllocZero(table->span_memory, table->nfree);
+	}
+
+	Span *span = (Span *) table->free;
+
+	table->free += size;
+	table->nfree -= size;
+	span->start = start;
+	span->end = end;
 	span->earlier = *latest;
 	*latest = span;
 	return span;
