@@ -25,8 +25,8 @@
 #define POLL_INTERVAL MSECS(1000)
 
 /* After a burst of this many, commits start at most one batch per interval. */
-#define PACE_INTERVAL MSECS(10)
-#define PACE_BURST 32
+#define PACE_INTERVAL MSECS(5)
+#define PACE_BURST 64
 
 /* Cleanup runs after this many batches or rows, or this long a pause. */
 #define CLEANUP_BATCHES 32
