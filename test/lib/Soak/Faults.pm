@@ -49,6 +49,17 @@ sub terminate
 	return $process;
 }
 
+# One that is in a batch.
+sub end_partition_worker
+{
+	my ($self) = @_;
+	my $function = pick(qw(pg_terminate_backend pg_cancel_backend));
+	my $sql = "SELECT $function(pid) FROM pg_stat_activity WHERE backend_type = 'streaming partition worker' AND state = 'active' LIMIT 1";
+
+	Connection::poll($sql, sub { $self->db->query($sql) eq 't' });
+	return $function;
+}
+
 sub kill_outright
 {
 	my ($self, $process) = @_;
@@ -216,6 +227,7 @@ sub kinds
 {
 	my ($self) = @_;
 	my @names = $self->{queries}->names;
+	my $has_crews = $ENV{PARTITIONS} && ($ENV{PARTITION_WORKERS} || 'on') eq 'on';
 
 	return (
 		[ 'terminate a worker', 10, sub { $self->terminate(pick(@names)) } ],
@@ -229,6 +241,7 @@ sub kinds
 		[ 'deadlock with a reader', 4, sub { $self->deadlock } ],
 		[ 'shut down with the synchronous standby down', 4, sub { $self->shut_down_without_standby } ],
 		[ 'run short of workers', 2, sub { $self->run_short_of_workers } ],
+		$has_crews ? [ 'end a partition worker', 10, sub { $self->end_partition_worker } ] : (),
 		map { $self->point_kind($_) } $self->node->fault_points);
 }
 
