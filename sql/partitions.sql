@@ -123,6 +123,42 @@ SELECT streaming.process_all_available('aged', '1 minute');
 SELECT (SELECT count(*) FROM aged), count(*) FROM streaming.read_state('aged');
 TABLE drop_all;
 
+-- From here on the partition workers hold the state.
+ALTER DATABASE :"DBNAME" SET streaming.debug_partition_workers = on;
+CREATE VIEW partition_workers AS SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'streaming partition worker';
+
+-- Rows of one time that several processes have stored get their first matches in one.
+CREATE TABLE lefts (ts timestamptz, k int);
+CREATE TABLE rights (LIKE lefts);
+SELECT FROM streaming.create_query('matched', $$SELECT l.k, r.k AS other FROM lefts l LEFT JOIN rights r ON l.k = r.k AND l.ts = r.ts$$,
+                                   ARRAY[streaming.source('lefts', 'ts', '1 day'), streaming.source('rights', 'ts', '1 day')], options => '{"partitions": 3}');
+INSERT INTO lefts SELECT '2024-01-01', generate_series(1, 100);
+TABLE catch_up;
+TABLE partition_workers;
+SELECT streaming.alter_query('matched', options => '{"partitions": 1}');
+TABLE partition_workers;
+INSERT INTO rights TABLE lefts;
+SELECT streaming.advance_watermark('matched', 'infinity');
+TABLE catch_up;
+SELECT count(*), count(other) FROM matched;
+TABLE drop_all;
+
+-- A limit on memory is for all processes together: each of these holds well under it.
+CREATE TABLE words (word text);
+SELECT FROM streaming.create_query('limited', 'SELECT DISTINCT word FROM words', ARRAY[streaming.source('words', max_rows_per_batch => 500)],
+                                   options => '{"partitions": 4, "max_state_bytes": "4MB"}');
+INSERT INTO words SELECT repeat(md5(n::text), 32) FROM generate_series(1, 1000) n;
+TABLE catch_up;
+TABLE partition_workers;
+INSERT INTO words SELECT repeat(md5(n::text), 32) FROM generate_series(1001, 5000) n;
+SELECT left(outcome('TABLE catch_up'), 5);
+SELECT streaming.alter_query('limited', options => '{"max_state_bytes": "12MB"}');
+SELECT FROM streaming.start_query('limited');
+TABLE catch_up;
+SELECT count(*) FROM limited;
+TABLE drop_all;
+ALTER DATABASE :"DBNAME" RESET streaming.debug_partition_workers;
+
 -- Stored state lies where these keys go, so that must never change.
 CREATE TABLE pinned (a int2, b int8, c text, d numeric, e float8, f date, g uuid, h bool, i interval, j jsonb, k int[], l inet, m bpchar);
 SELECT FROM streaming.create_query('places', 'SELECT DISTINCT * FROM pinned', options => '{"partitions": 16}');
