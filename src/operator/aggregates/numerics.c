@@ -172,13 +172,25 @@ extreme_add(Aggregate *self, NumericState *state, const NumericState *value)
 static void
 extreme_accumulate(Aggregate *self, char **live, const Vector *arguments, int count)
 {
+	bool is_max = ((NumericAggregate *) self)->is_max;
+
 	for (int i = 0; i < count; i++)
 	{
-		NumericState value = {.count = 1};
+		NumericState *state = aggregate_state(self, live[i]);
+		Decimal value;
 
-		if (unlikely(!decimal_from_numeric(arguments->values[i], &value.decimal)))
-			value.numeric = arguments->values[i];
-		extreme_add(self, aggregate_state(self, live[i]), &value);
+		if (unlikely(!decimal_from_numeric(arguments->values[i], &value)))
+			extreme_add(self, state, &(NumericState){.numeric = arguments->values[i], .count = 1});
+		else if (likely(state->count != 0 && state->numeric == 0 && state->decimal.scale == value.scale))
+		{
+			/* Without a branch, which small groups would often take. */
+			int128 gain = value.units - state->decimal.units;
+			int128 falls = gain >> 127;
+
+			state->decimal.units += gain & (is_max ? ~falls : falls);
+		}
+		else
+			extreme_add(self, state, &(NumericState){.decimal = value, .count = 1});
 	}
 }
 
