@@ -7,6 +7,8 @@
  * one.  It reads whole leaves, so after a walk that did not pay, ever more keys
  * are probed singly before the next.
  *
+ * Keys past the index's last entry, as those of a new window are, need no probe.
+ *
  * An old snapshot keeps an entry for each version of a row.  They are in the
  * order of the heap, so a probe of a unique index starts with the last.
  */
@@ -32,6 +34,9 @@
 /* A walk pays if it serves this many keys. */
 #define WALK_MIN_KEYS 8
 
+/* With fewer keys, a look at the index's end could cost as much as it saves. */
+#define END_CHECK_MIN_KEYS 32
+
 /* Rows of neighbouring keys that came in different batches lie on different pages. */
 #define KEPT_PAGES 4
 
@@ -50,6 +55,7 @@ typedef struct IndexFinder
 	ScanKeyData equal[INDEX_MAX_KEYS];
 	ScanKeyData at_least; /* for the last column */
 	bool can_walk;
+	bool has_same_order; /* as the keys, in all their columns */
 	bool is_unique;		 /* on just the columns that are probed */
 	bool nulls_distinct; /* so that it allows many rows with a NULL */
 	SinkRow *row;
@@ -221,12 +227,58 @@ walk_may_pay(IndexFinder *finder, const SinkRun *run, int first)
 		   walk_reaches(finder->index->order, run->groups[first].probe, run->groups[first + WALK_MIN_KEYS - 1].probe);
 }
 
+static bool
+follows_entry(const IndexFinder *finder, const SinkRow *probe, IndexScanDesc scan)
+{
+	const SinkOrder *order = finder->index->order;
+	int comparison = 0;
+
+	for (int i = 0; i < order->ncolumns && comparison == 0; i++)
+	{
+		int column = order->columns[i];
+		bool is_null;
+		Datum entry = index_getattr(scan->xs_itup, i + 1, scan->xs_itupdesc, &is_null);
+
+		comparison = ApplySortComparator(probe->values[column], sink_row_nulls(probe, order->desc)[column], entry, is_null, &order->support[i]);
+	}
+	return comparison > 0;
+}
+
+/* How many groups do not come after the index's last entry. */
+static int
+groups_within_index(IndexFinder *finder, const SinkRun *run)
+{
+	IndexScanDesc scan;
+	int low = 0;
+	int high = run->ngroups;
+
+	if (!finder->has_same_order || run->ngroups < END_CHECK_MIN_KEYS)
+		return run->ngroups;
+	scan = index_beginscan(finder->table, finder->index_relation, finder->snapshot, NULL, 0, 0);
+	scan->xs_want_itup = true;
+	index_rescan(scan, NULL, 0, NULL, 0);
+	if (index_getnext_tid(scan, BackwardScanDirection) == NULL)
+		high = 0;
+	while (low < high)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (follows_entry(finder, run->groups[middle].probe, scan))
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	index_endscan(scan);
+	return low;
+}
+
 static void
 index_find(SinkFinder *self, SinkRun *run)
 {
 	IndexFinder *finder = (IndexFinder *) self;
 	int pause = 0;
 	int next_walk = 0;
+	int ngroups;
 
 	finder->table = table_open(finder->target->relid, NoLock);
 	finder->index_relation = index_open(finder->index->oid, AccessShareLock);
@@ -236,7 +288,8 @@ index_find(SinkFinder *self, SinkRun *run)
 	for (int i = 0; i < KEPT_PAGES; i++)
 		finder->pages[i] = (KeptPage){InvalidBlockNumber, NULL};
 
-	for (int i = 0; i < run->ngroups;)
+	ngroups = groups_within_index(finder, run);
+	for (int i = 0; i < ngroups;)
 	{
 		if (i >= next_walk && walk_may_pay(finder, run, i))
 		{
@@ -272,6 +325,21 @@ init_scan_key(ScanKey key, Relation relation, int position, StrategyNumber strat
 						   get_opcode(operator_oid), (Datum) 0);
 }
 
+static bool
+sorts_like_keys(Relation relation, const SinkOrder *order)
+{
+	for (int i = 0; i < order->ncolumns; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(order->desc, order->columns[i]);
+
+		if (relation->rd_indoption[i] != 0 || relation->rd_indcollation[i] != column->attcollation ||
+			TupleDescAttr(RelationGetDescr(relation), i)->attlen != column->attlen ||
+			get_op_opfamily_strategy(order->operators[i], relation->rd_opfamily[i]) != BTLessStrategyNumber)
+			return false;
+	}
+	return true;
+}
+
 SinkFinder *
 sink_index_finder_create(const SinkTarget *target, const SinkKeyIndex *index)
 {
@@ -296,6 +364,7 @@ sink_index_finder_create(const SinkTarget *target, const SinkKeyIndex *index)
 	finder->can_walk = !index->is_hashed && !(relation->rd_indoption[last] & INDOPTION_DESC) &&
 					   TupleDescAttr(RelationGetDescr(relation), last)->attlen ==
 						   TupleDescAttr(target->desc, index->columns[last])->attlen;
+	finder->has_same_order = !index->is_hashed && sorts_like_keys(relation, index->order);
 	index_close(relation, NoLock);
 	return &finder->base;
 }

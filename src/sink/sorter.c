@@ -2,12 +2,13 @@
  * Sorts rows in bounded memory.
  *
  * Rows that fit in the budget are sorted here, by radix where a
- * column orders as an integer.  Once they outgrow it, all go to a tuplesort.
+ * column orders as an integer, or by its values' ranks.  Once they outgrow it, all go to a tuplesort.
  */
 #include "postgres.h"
 
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
@@ -65,6 +66,7 @@ typedef struct Comparison
 {
 	const SinkOrder *order;
 	int first;
+	int end;
 } Comparison;
 
 static int64 limit_kb = PG_INT64_MAX;
@@ -137,7 +139,7 @@ compare_rows(const void *a, const void *b, void *argument)
 
 	CHECK_FOR_INTERRUPTS();
 	return sink_order_compare(comparison->order, ((const Entry *) a)->row, ((const Entry *) b)->row,
-							  comparison->first, comparison->order->ncolumns);
+							  comparison->first, comparison->end);
 }
 
 /* Makes a pass only for the digits in which keys differ. */
@@ -189,7 +191,7 @@ integer_key(int64 value)
 	return (uint64) value ^ (UINT64CONST(1) << 63);
 }
 
-/* Sets the keys from an integer column and moves NULLs to the end; returns where they start. */
+/* Sets the keys from an integer column, or to a varlena's hash, and moves NULLs to the end; returns where they start. */
 static Size
 load_keys(const SinkOrder *order, Entry *entries, Size count, int position)
 {
@@ -207,6 +209,8 @@ load_keys(const SinkOrder *order, Entry *entries, Size count, int position)
 			entries[i].row = entries[--count].row;
 			entries[count].row = row;
 		}
+		else if (width == 0)
+			entries[i++].key = hash_bytes((const unsigned char *) DatumGetPointer(value), VARSIZE_ANY(DatumGetPointer(value)));
 		else if (width == 8)
 			entries[i++].key = integer_key(DatumGetInt64(value));
 		else
@@ -215,21 +219,70 @@ load_keys(const SinkOrder *order, Entry *entries, Size count, int position)
 	return count;
 }
 
+static inline bool
+same_image(const Entry *a, const Entry *b, int column)
+{
+	Pointer left = DatumGetPointer(a->row->values[column]);
+	Pointer right = DatumGetPointer(b->row->values[column]);
+
+	return VARSIZE_ANY(left) == VARSIZE_ANY(right) && memcmp(left, right, VARSIZE_ANY(left)) == 0;
+}
+
+/*
+ * Turns a varlena column's hashes into its values' ranks.  The leading columns of
+ * a key repeat, and this has the collation compare only one row of each value.
+ */
+static void
+rank_values(const SinkOrder *order, Entry *entries, Size count, int position)
+{
+	Comparison comparison = {order, position, position + 1};
+	Entry *values = MemoryContextAllocHuge(CurrentMemoryContext, count * sizeof(Entry)); /* keyed by their number */
+	uint64 *ranks;
+	Size nvalues = 0;
+	uint64 rank = 0;
+
+	sort_by_key(entries, count);
+	for (Size i = 0; i < count; i++)
+	{
+		if (i == 0 || !same_image(&entries[i - 1], &entries[i], order->columns[position]))
+		{
+			values[nvalues] = (Entry){nvalues, entries[i].row};
+			nvalues++;
+		}
+		entries[i].key = nvalues - 1;
+	}
+
+	qsort_arg(values, nvalues, sizeof(Entry), compare_rows, &comparison);
+	ranks = MemoryContextAllocHuge(CurrentMemoryContext, nvalues * sizeof(uint64));
+	for (Size i = 0; i < nvalues; i++)
+	{
+		rank += i > 0 && compare_rows(&values[i - 1], &values[i], &comparison) != 0;
+		ranks[values[i].key] = rank;
+	}
+	for (Size i = 0; i < count; i++)
+		entries[i].key = ranks[entries[i].key];
+	pfree(ranks);
+	pfree(values);
+}
+
 /* Sorts rows that tie on the order's columns before "position". */
 static void
 sort_by_columns(const SinkOrder *order, Entry *entries, Size count, int position)
 {
+	bool by_rank = position + 1 < order->ncolumns && TupleDescAttr(order->desc, order->columns[position])->attlen == -1;
 	Size not_null;
 
-	if (count < RADIX_MIN_ROWS || order->integer_widths[position] == 0)
+	if (count < RADIX_MIN_ROWS || (order->integer_widths[position] == 0 && !by_rank))
 	{
-		Comparison comparison = {order, position};
+		Comparison comparison = {order, position, order->ncolumns};
 
 		qsort_arg(entries, count, sizeof(Entry), compare_rows, &comparison);
 		return;
 	}
 
 	not_null = load_keys(order, entries, count, position);
+	if (by_rank)
+		rank_values(order, entries, not_null, position);
 	sort_by_key(entries, not_null);
 	if (position + 1 == order->ncolumns)
 		return;

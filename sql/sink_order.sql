@@ -1,0 +1,44 @@
+-- A batch's keys are sorted into the order of the sink's index, and found there.
+CREATE SCHEMA sink_order;
+SET search_path = sink_order;
+SET client_min_messages = warning;
+SELECT setseed(0.5);
+
+\getenv source_dir PG_ABS_SRCDIR
+\set ECHO none
+\i :source_dir/sql/include/caseless.sql
+\set ECHO all
+CREATE TABLE events (name text COLLATE caseless, amount numeric, n int);
+
+-- Equal keys are spelled apart, and some are NULL.  Each batch has old keys, and keys past the last.
+CREATE FUNCTION add(most int, with_nulls bool) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO events
+    SELECT CASE WHEN i % 50 > 0 OR NOT with_nulls THEN (ARRAY['k', 'K'])[1 + i % 2] || chr(97 + (random() * most)::int) END,
+           nullif(round((random() * 300)::int, i % 3), 0), nullif((random() * 3)::int, 0)
+    FROM generate_series(1, 3000) i
+$$;
+
+CREATE TABLE backward (name text COLLATE caseless, amount numeric, n int, count bigint);
+CREATE UNIQUE INDEX ON backward (name DESC, amount, n NULLS FIRST);
+CREATE VIEW counts AS SELECT name, amount, n, count(*) FROM events GROUP BY 1, 2, 3;
+SELECT count(streaming.create_query(sink, 'SELECT * FROM counts', sink => sink, output_mode => 'update'))
+FROM unnest('{forward, backward}'::text[]) sink;
+
+CREATE FUNCTION differences() RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM streaming.process_all_available(name) FROM unnest('{forward, backward}'::text[]) name;
+    RETURN count(*) FROM ((TABLE forward EXCEPT ALL TABLE counts) UNION ALL (TABLE counts EXCEPT ALL TABLE forward) UNION ALL
+                          (TABLE backward EXCEPT ALL TABLE counts) UNION ALL (TABLE counts EXCEPT ALL TABLE backward)) d;
+END $$;
+
+SELECT add(1, false);
+SELECT differences();
+SELECT add(4, false);
+SELECT differences();
+SELECT add(8, true);
+SELECT differences();
+SELECT add(12, true);
+SELECT differences();
+
+SELECT count(*) FROM unnest('{forward, backward}'::text[]) name, streaming.drop_query(name);
+DROP SCHEMA sink_order CASCADE;
