@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "runtime/checksum.h"
+#include "runtime/settings.h"
 
 #if defined(__x86_64__) && defined(__GNUC__)
 
@@ -79,7 +80,7 @@ checksum_add(pg_crc32c checksum, const void *data, Size size)
 {
 	Size done = 0;
 
-	if (size >= 3 * STRETCH && __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul"))
+	if (size >= 3 * STRETCH && setting_simd && __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul"))
 	{
 		done = size - size % (3 * STRETCH);
 		checksum = add_triples(checksum, data, (const char *) data + done);

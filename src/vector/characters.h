@@ -6,6 +6,17 @@
 
 #include "vector/record.h"
 
+static pg_attribute_always_inline uint64
+differing_bits(const char *a, const char *b, Size size)
+{
+	uint64 left = 0;
+	uint64 right = 0;
+
+	memcpy(&left, a, size);
+	memcpy(&right, b, size);
+	return left ^ right;
+}
+
 /* Most text is so short that a call of memcmp() would cost more than the comparison. */
 static pg_attribute_always_inline bool
 same_bytes(const char *a, Bytes b)
@@ -15,9 +26,9 @@ same_bytes(const char *a, Bytes b)
 	if (length > 16)
 		return memcmp(a, b.data, length) == 0;
 	if (length >= 8)
-		return (memcmp(a, b.data, 8) == 0) & (memcmp(a + length - 8, b.data + length - 8, 8) == 0);
+		return (differing_bits(a, b.data, 8) | differing_bits(a + length - 8, b.data + length - 8, 8)) == 0;
 	if (length >= 4)
-		return (memcmp(a, b.data, 4) == 0) & (memcmp(a + length - 4, b.data + length - 4, 4) == 0);
+		return (differing_bits(a, b.data, 4) | differing_bits(a + length - 4, b.data + length - 4, 4)) == 0;
 	return length == 0 || ((a[0] == b.data[0]) & (a[length / 2] == b.data[length / 2]) & (a[length - 1] == b.data[length - 1]));
 }
 
