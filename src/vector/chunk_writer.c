@@ -159,14 +159,14 @@ copy_bytes(char *to, const char *from, Size length)
 {
 	if (length > 16 || length < 4)
 		memcpy(to, from, length);
-	else if (length >= 8)
-	{
-		memcpy(to, from, 8);
-		memcpy(to + length - 8, from + length - 8, 8);
-	}
 	else
 	{
+		/* Four pieces that overlap as needed: a branch on the length would often be mispredicted. */
+		Size inner = length / 8 * 4;
+
 		memcpy(to, from, 4);
+		memcpy(to + inner, from + inner, 4);
+		memcpy(to + length - 4 - inner, from + length - 4 - inner, 4);
 		memcpy(to + length - 4, from + length - 4, 4);
 	}
 }
