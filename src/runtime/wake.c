@@ -90,6 +90,32 @@ wake_relay(void)
 	}
 }
 
+static bool
+shares_source(const Slot *slot, const Slot *other)
+{
+	for (int i = 0; i < Min(slot->nsources, SLOT_MAX_SOURCES); i++)
+	{
+		if (slot_reads(other, slot->sources[i]))
+			return true;
+	}
+	return false;
+}
+
+int
+wake_count_fellow_readers(const Slot *slot)
+{
+	int count = 0;
+
+	for (int i = 0; i < slots->used; i++)
+	{
+		const Slot *other = &slots->slot[i];
+
+		count += other != slot && other->database == slot->database && other->pid != 0 && other->rest.interval == 0 &&
+				 shares_source(slot, other);
+	}
+	return count;
+}
+
 void
 wake_database(void)
 {

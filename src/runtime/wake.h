@@ -13,6 +13,10 @@ extern void wake_source_readers(Oid relid);
 /* The launcher's part of that. */
 extern void wake_relay(void);
 
+/* Roughly how many other queries run a batch on a commit to one of the slot's sources.  Needs no lock. */
+struct Slot;
+extern int wake_count_fellow_readers(const struct Slot *slot);
+
 /* Like the first, for a commit whose tables are not known. */
 extern void wake_database(void);
 

@@ -11,6 +11,7 @@
 #include "runtime/allocator.h"
 #include "runtime/crew_control.h"
 #include "runtime/status.h"
+#include "runtime/wake.h"
 #include "source/table_source.h"
 #include "state/allowance.h"
 #include "worker/announce.h"
@@ -27,6 +28,9 @@
 /* After a burst of this many, commits start at most one batch per interval. */
 #define PACE_INTERVAL MSECS(5)
 #define PACE_BURST 64
+
+/* Up to this many queries on a busy table share that pace. */
+#define PACE_MAX_SHARERS 20
 
 /* Cleanup runs after this many batches or rows, or this long a pause. */
 #define CLEANUP_BATCHES 32
@@ -45,7 +49,7 @@
 typedef struct Schedule
 {
 	TimestampTz next_look;	 /* at the sources, even if no commit is announced */
-	TimestampTz paced_until; /* moves on by PACE_INTERVAL with each batch of rows */
+	TimestampTz paced_until; /* moves on by pace_interval() with each batch of rows */
 	TimestampTz last_work;	 /* a batch, or a cleanup */
 	TimestampTz last_report;
 	bool statistics_pending;
@@ -214,6 +218,13 @@ trigger_time(const Worker *worker, const Schedule *schedule)
 	return Max(earliest, worker->slot->listening ? schedule->next_look : 0);
 }
 
+/* Each batch flushes WAL, for which writers wait.  They are busy if one has committed during the last batch. */
+static int64
+pace_interval(const Slot *slot)
+{
+	return PACE_INTERVAL * (slot->listening ? 1 : Min(1 + wake_count_fellow_readers(slot), PACE_MAX_SHARERS));
+}
+
 static void
 schedule_next(const Worker *worker, Schedule *schedule, const Batch *batch, Choice choice)
 {
@@ -234,7 +245,7 @@ schedule_next(const Worker *worker, Schedule *schedule, const Batch *batch, Choi
 	{
 		schedule->next_look = schedule->drained ? Min(batch->started_at + POLL_INTERVAL, Min(idle_next_look(worker), timer_batch_time(worker))) : 0;
 		if (ran && worker->slot->data_available)
-			schedule->paced_until = Max(schedule->paced_until, batch->started_at) + PACE_INTERVAL;
+			schedule->paced_until = Max(schedule->paced_until, batch->started_at) + pace_interval(worker->slot);
 	}
 }
 
