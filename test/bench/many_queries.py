@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import writers
 from profiler import Profiler
@@ -17,33 +18,40 @@ def one_client(stage: Stage, _: int) -> float:
     return writers.pgbench([stage], f"--transactions={writers.COMMITS_PER_CLIENT}", clients=1)[0]
 
 
-def measure(profiler: Profiler) -> Json:
+@contextmanager
+def tables(*, start: bool) -> Iterator[writers.Stages]:
+    """At the end, each query must account for all that was written. COPY goes first, or its rows would be late."""
     with ExitStack() as stack:
         stages = {label: stack.enter_context(staged("yahoo", label)) for label in COUNTS}
         for label, stage in stages.items():
             for number in range(COUNTS[label]):
-                stage.create_query(f"query_{number}", start=False, trigger="on_commit")
-        copy = writers.copier(stages["one"])
+                query = stage.create_query(f"query_{number}", start=start, trigger="on_commit")
+                if start:
+                    stage.catch_up(query)
         stages["one"].settle()
-
-        with profiler.recording("many-stopped"):
-            one, ten = writers.pgbench(list(stages.values()), f"--time={writers.MIXED_SECONDS}")
-            stopped = {"copy": writers.shuffled_rounds(stages, copy)["ten"], "commit": {"ratio": ten / one}}
-
-        workers = []
+        yield stages
         for stage in stages.values():
+            expected = stage.reference()["checksum"]
             for query in stage.queries:
-                stage.start(query)
+                if not start:
+                    stage.start(query)
                 stage.catch_up(query)
-                workers.append(stage.value("SELECT pid FROM streaming.queries WHERE name = %s", query))
+                compare(query, stage.checksum(query), expected)
+
+
+def measure(profiler: Profiler) -> Json:
+    with tables(start=False) as stages:
+        copy = writers.copier(stages["one"])
+        with profiler.recording("many-stopped"):
+            stopped = {"copy": writers.shuffled_rounds(stages, copy)["ten"]}
+            one, ten = writers.pgbench(list(stages.values()), f"--time={writers.MIXED_SECONDS}")
+            stopped["commit"] = {"seconds": ten, "ratio": ten / one}
+
+    with tables(start=True) as stages:
+        workers = stages["one"].value("SELECT array_agg(pid) FROM streaming.queries WHERE pid IS NOT NULL")
         with own_core(workers), profiler.recording("many-running"):
             running = {
                 kind: writers.shuffled_rounds(stages, write, running=list(stages))["ten"]
                 for kind, write in (("copy", copy), ("commit", one_client))
             }
-
-        for stage in stages.values():
-            expected = stage.reference()["checksum"]
-            for query in stage.queries:
-                compare(query, stage.checksum(query), expected)
     return {"stopped": stopped, "running": running}
