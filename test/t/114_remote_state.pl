@@ -97,9 +97,7 @@ $node->sql('TRUNCATE events');
 create("trimmed_$_", $counts, qq("partitions": 2, "state_provider": "$_", "retain_batches": 2), output_mode => q{'update'}) for qw(memory btree);
 $node->sql('CALL add_events(25, 500)');
 $node->wait_until('min(version) > 10 FROM streaming.state_pieces WHERE partition = 1');
-$node->wait_until(<<~'END');
-	count(*) < 100 FROM streaming.state_blocks WHERE substr(address, 5, 4) = int4send(1)
-	END
+$node->wait_until('count(*) BETWEEN 1 AND 24 FROM streaming.state_blocks WHERE substr(address, 5, 4) = int4send(1)');
 $node->same_rows(qq{SELECT (key ->> 'k')::int, (value ->> 'count')::bigint FROM streaming.read_state('trimmed_$_')},
 	$counts, "the leader trims a worker's versions, but not the last, with $_")
   for qw(memory btree);
@@ -130,7 +128,7 @@ drop_all();
 # Lists of entries far beyond one message, with a cache that holds next to nothing.
 my %through_leader = (
 	windows => [ 'append', q{SELECT md5(id::text), max(payload) FROM wide, streaming.tumble(ts, '1 day') GROUP BY window_start, 1} ],
-	groups => [ 'complete', q{SELECT repeat(md5((id % 1500)::text), 40) AS key, string_agg(payload, '' ORDER BY id) FROM wide GROUP BY 1 ORDER BY 1 LIMIT 1400} ],
+	groups => [ 'complete', q{SELECT repeat(md5((id % 1500)::text), 40) AS key, string_agg(payload || payload, '' ORDER BY id) FROM wide GROUP BY 1 ORDER BY 1 LIMIT 1400} ],
 	pairs => [ 'append', 'SELECT w.id, p.id AS probe, md5(w.payload) FROM wide w JOIN probes p USING (hot)' ],
 	matched => [ 'append', 'SELECT id FROM probes p WHERE EXISTS (SELECT FROM wide w WHERE w.hot = p.hot)' ],
 );
