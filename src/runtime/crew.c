@@ -229,10 +229,12 @@ dismiss_at_abort(XactEvent event, void *arg)
 		dismiss();
 }
 
+/* Deleting the crew's temporary files reports them to the statistics, which are gone by the time the server detaches segments. */
 static void
 dismiss_at_exit(int code, Datum arg)
 {
 	dismiss();
+	release_former();
 }
 
 void

@@ -149,6 +149,13 @@ $node->sql(<<~"END") for 0, 1500;
 	END
 $node->sql(q{SELECT streaming.advance_watermark('windows', '2025-02-01')});
 $node->catches_up($_, $through_leader{$_}[1], "a durable provider is called through the leader: $_") for sort keys %through_leader;
+drop_all();
+
+# The rows on their way to the leader have overflowed to a file, which is deleted as the leader exits.
+$node->sql(q{INSERT INTO wide (payload) SELECT rpad(n::text, 1000) FROM generate_series(1, 20000) n});
+create('heavy', q{SELECT length(string_agg(payload, '')) FROM wide}, '"partitions": 2, "state_provider": "memory", "max_state_bytes": "8MB"');
+like($node->error_of(q{SELECT streaming.process_all_available('heavy')}), qr/53400/, 'a query that outgrows its limit in a shared batch fails');
+$node->wait_until(q{count(*) = 0 FROM pg_stat_activity WHERE backend_type LIKE 'streaming%worker'});
 
 $node->finish;
 done_testing();
