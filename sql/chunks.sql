@@ -27,7 +27,7 @@ BEGIN
     DROP TABLE expected;
 END $$;
 
--- Each encoding of numbers, whole and cut by batches.
+-- Each encoding, whole and cut by batches.
 CREATE TABLE events AS
 SELECT n AS serial,
        9223372036854775807 - n * 1000003::bigint AS falling,
@@ -42,8 +42,10 @@ SELECT n AS serial,
        hashint8extended(n, 0) AS noise,
        (pick(n, 8, 64) - 32)::int2 * 1000::int2 AS small,
        pick(n, 9, 40) / 4::float8 AS quarters,
-       CASE WHEN n < 0 THEN 1 END AS all_null
-FROM generate_series(1, 2200) n;
+       CASE WHEN n < 0 THEN 1 END AS all_null,
+       repeat('x', pick(n, 10, 20)) || n AS short_text,
+       repeat('x', CASE WHEN n IN (700, 2199) THEN 500 ELSE 1 END) || n AS mostly_short
+FROM generate_series(1, 2199) n;
 CALL compare('SELECT * FROM events');
 CALL compare('SELECT * FROM events', 333);
 
@@ -74,6 +76,20 @@ SELECT bool_and(plain_crc32c(substr(data, 9)) IN (little_endian, big_endian)) AS
 FROM :change_log,
      LATERAL (SELECT sum(get_byte(data, 4 + i)::bigint << 8 * i), sum(get_byte(data, 7 - i)::bigint << 8 * i)
               FROM generate_series(0, 3) i) stored (little_endian, big_endian);
+SELECT streaming.drop_query('held', drop_sink => true);
+
+-- A chunk too large for a page is compressed, where the server can and that pays.
+CREATE TABLE wide (t text);
+SELECT FROM streaming.create_query('held', 'SELECT t FROM wide', ARRAY[streaming.source('wide')], start => false);
+SELECT change_log FROM streaming.captured_tables WHERE relation = 'wide'::regclass \gset
+INSERT INTO wide SELECT repeat('x', 50) || n FROM generate_series(1, 1024) n;
+INSERT INTO wide SELECT repeat('x', 50) || n FROM generate_series(1, 100) n;
+INSERT INTO wide SELECT encode(sha256(n::text::bytea), 'base64') FROM generate_series(1, 1024) n;
+SELECT (pg_column_compression(data) IS NOT NULL) = (id = 1 AND 'lz4' = ANY (enumvals)) AS as_expected
+FROM :change_log, pg_settings WHERE name = 'default_toast_compression' ORDER BY id;
+SELECT FROM streaming.start_query('held');
+SELECT streaming.process_all_available('held', '1 minute');
+SELECT count(*) AS wrong FROM ((TABLE wide EXCEPT ALL TABLE held) UNION ALL (TABLE held EXCEPT ALL TABLE wide)) d;
 SELECT streaming.drop_query('held', drop_sink => true);
 
 -- Batches are cut alike in runs of full chunks, which are not scanned for it, and between them.
@@ -132,6 +148,8 @@ SELECT streaming.drop_query('failing', drop_sink => true);
 -- Groups, panes and lookups.
 CALL compare($$SELECT small, nullable, count(*), sum(n) FROM events GROUP BY 1, 2$$);
 CALL compare($$SELECT spaced, count(*), sum(n) FROM events GROUP BY 1$$, 5000);
+CALL compare($$SELECT small * 4294967296 + (n % 3000 = 0)::int AS far, count(*), sum(n) FROM events GROUP BY 1$$);
+CALL compare($$SELECT small * 64 + (n % 3000 = 0)::int * 4294967296 AS near, count(*), sum(n) FROM events GROUP BY 1$$);
 CALL compare($$SELECT edge, count(*), sum(n) FROM events GROUP BY 1$$);
 CALL compare($$SELECT signed_zero, amount, count(*), sum(n) FROM events GROUP BY 1, 2$$);
 CALL compare($$SELECT upper(kind), nullable, count(*), sum(n) FROM events WHERE small <> 0 GROUP BY 1, 2$$, 7000);

@@ -144,8 +144,7 @@ write_sealed(CaptureBuffer *buffer, Relation log)
 		values[LOG_ROW_COUNT] = Int32GetDatum(chunk->row_count);
 		values[LOG_WRITTEN_AT] = TimestampTzGetDatum(chunk->sealed_at);
 		values[LOG_DATA] = PointerGetDatum(chunk->data);
-		change_log_insert(log, values, NULL);
-		buffer->logged_bytes += VARSIZE(chunk->data) + CHUNK_OVERHEAD_BYTES;
+		buffer->logged_bytes += (int64) change_log_insert(log, values, NULL) + CHUNK_OVERHEAD_BYTES;
 		chunk->written_level = level;
 		if (chunk->owner_level == level)
 			discard_chunk(chunk);

@@ -7,6 +7,8 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/toast_compression.h"
+#include "access/toast_internals.h"
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "miscadmin.h"
@@ -15,6 +17,10 @@
 #include "utils/rel.h"
 
 #include "capture/change_log.h"
+
+/* A smaller chunk fits in a page.  A larger one is a single huge row, of which a second copy might fail its writer. */
+#define MIN_COMPRESSED_BYTES (BLCKSZ - 256)
+#define MAX_COMPRESSED_BYTES (16 * 1024 * 1024)
 
 /* What lets a writer with no rights use a sequence, also after SET TRANSACTION READ ONLY. */
 typedef struct SequenceAccess
@@ -113,17 +119,47 @@ insert_index_entry(Relation log, Oid index_oid, const Datum *values, ItemPointer
 	index_close(index, NoLock);
 }
 
-void
+/*
+ * lz4 takes less time than it saves in writing, reading and deleting TOAST rows,
+ * if it saves a quarter of them; pglz does not.  Returns NULL if it is no use.
+ */
+static struct varlena *
+compress_chunk(Datum chunk)
+{
+#ifdef USE_LZ4
+	Size size = VARSIZE(DatumGetPointer(chunk));
+	struct varlena *compressed;
+
+	if (size < MIN_COMPRESSED_BYTES || size > MAX_COMPRESSED_BYTES)
+		return NULL;
+	compressed = (struct varlena *) DatumGetPointer(toast_compress_datum(chunk, TOAST_LZ4_COMPRESSION));
+	if (compressed == NULL || VARSIZE(compressed) <= size - size / 4)
+		return compressed;
+	pfree(compressed);
+#endif
+	return NULL;
+}
+
+Size
 change_log_insert(Relation log, Datum *values, BulkInsertState bulk)
 {
 	bool nulls[HISTORY_COLUMNS] = {0};
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(log), values, nulls);
+	struct varlena *compressed = compress_chunk(values[LOG_DATA]);
+	HeapTuple tuple;
 	ListCell *cell;
+	Size size;
 
+	if (compressed != NULL)
+		values[LOG_DATA] = PointerGetDatum(compressed);
+	size = VARSIZE(DatumGetPointer(values[LOG_DATA]));
+	tuple = heap_form_tuple(RelationGetDescr(log), values, nulls);
+	if (compressed != NULL)
+		pfree(compressed);
 	heap_insert(log, tuple, GetCurrentCommandId(true), 0, bulk);
 
 	/* There is a second index during REINDEX CONCURRENTLY. */
 	foreach(cell, RelationGetIndexList(log))
 		insert_index_entry(log, lfirst_oid(cell), values, &tuple->t_self);
 	heap_freetuple(tuple);
+	return size;
 }

@@ -29,7 +29,7 @@ extern int64 change_log_last_id(Oid sequence);
 /* Draws the next id.  Unlike nextval() it needs no right, and leaves lastval() alone. */
 extern int64 change_log_next_id(Oid sequence);
 
-/* Inserts a row with no NULL, and its index entries.  "bulk" may be NULL. */
-extern void change_log_insert(Relation log, Datum *values, BulkInsertState bulk);
+/* Inserts a row with no NULL, and its index entries.  "bulk" may be NULL.  Voids values[LOG_DATA], and returns its stored size. */
+extern Size change_log_insert(Relation log, Datum *values, BulkInsertState bulk);
 
 #endif

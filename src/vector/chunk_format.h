@@ -14,6 +14,7 @@
 
 #define CHUNK_VERSION 1
 #define CHUNK_DICTIONARY_MAX DICTIONARY_MAX_ENTRIES
+#define CHUNK_QUARTERS_SIZE (3 * sizeof(uint32))
 
 typedef struct ChunkHeader
 {
@@ -33,6 +34,7 @@ typedef enum ChunkEncoding
 	CHUNK_NUMBERS_8 = 8,
 	CHUNK_ITEMS = 16,	   /* an item for each row that is not NULL */
 	CHUNK_DICTIONARY = 17, /* a count, a one-byte code for each row, and the distinct items */
+	CHUNK_QUARTERS = 18,   /* where the last three quarters of the rows start, then the items */
 
 	/* Flags for numbers.  Each puts a number before the base, in this order. */
 	CHUNK_DELTAS = 32, /* the numbers are steps from the row before; where the first row steps from */

@@ -158,23 +158,47 @@ unwrap(const ChunkType *type, const char *item, Size length)
 	return value;
 }
 
-/* The usual case, in a loop of its own.  Returns how many items it took. */
-static int
-decode_short_items(Cursor *data, int count, Datum *restrict values)
+/* Takes an item that has a short header, and lies before "end". */
+static pg_attribute_always_inline bool
+take_short(const char **item, const char *end, Datum *value)
 {
-	const char *item = data->next;
-	const char *end = data->end;
-	int i = 0;
+	const char *start = *item;
 
-	for (; i < count && item < end && VARATT_IS_SHORT(item) && !VARATT_IS_EXTERNAL(item); i++)
+	if (unlikely(start >= end || !VARATT_IS_SHORT(start) || VARATT_IS_EXTERNAL(start) || (ptrdiff_t) VARSIZE_SHORT(start) > end - start))
+		return false;
+	*value = PointerGetDatum(start);
+	*item = start + VARSIZE_SHORT(start);
+	return true;
+}
+
+/* Reads all of a column's items, a quarter beside each other one.  Returns false unless all are short. */
+static bool
+decode_quarters(const char *offsets, Cursor data, int count, Datum *restrict values)
+{
+	const char *items[4] = {data.next};
+	Size quarter = count / 4;
+
+	for (int i = 1; i < 4; i++)
 	{
-		values[i] = PointerGetDatum(item);
-		if (unlikely((ptrdiff_t) VARSIZE_SHORT(item) > end - item))
-			break;
-		item += VARSIZE_SHORT(item);
+		uint32 offset;
+
+		memcpy(&offset, offsets + (i - 1) * sizeof(offset), sizeof(offset));
+		if (offset > data.end - data.next)
+			report_damage("It ends too soon.");
+		items[i] = data.next + offset;
 	}
-	data->next = item;
-	return i;
+	for (Size row = 0; row < quarter; row++)
+	{
+		if (!take_short(&items[0], data.end, &values[row]) || !take_short(&items[1], data.end, &values[row + quarter]) ||
+			!take_short(&items[2], data.end, &values[row + 2 * quarter]) || !take_short(&items[3], data.end, &values[row + 3 * quarter]))
+			return false;
+	}
+	for (Size row = 4 * quarter; row < count; row++)
+	{
+		if (!take_short(&items[3], data.end, &values[row]))
+			return false;
+	}
+	return true;
 }
 
 /* Reads an item for each of "count" values that is not NULL. */
@@ -182,11 +206,8 @@ static void
 decode_items(const ChunkType *type, Cursor data, const bool *nulls, int count, Datum *values)
 {
 	char *copies = NULL;
-	int first = 0;
 
-	if (type->form == CHUNK_FORM_VARLENA && type->packable && nulls == NULL)
-		first = decode_short_items(&data, count, values);
-	for (int i = first; i < count; i++)
+	for (int i = 0; i < count; i++)
 	{
 		const char *item = data.next;
 		Size length;
@@ -269,6 +290,15 @@ bit_is_set(const char *bitmap, uint32 bit)
 	return ((uint8) bitmap[bit / 8] >> (bit % 8)) & 1;
 }
 
+static void
+decode_slice(const ChunkType *type, Cursor data, const char *bitmap, Slice slice, const Vector *vector)
+{
+	for (int i = 0; i < slice.first; i++)
+		if (bitmap == NULL || !bit_is_set(bitmap, i))
+			skip_item(type, &data);
+	decode_items(type, data, vector->nulls, slice.count, vector->values);
+}
+
 static Vector
 decode_column(ReaderColumn *column, const ChunkColumnHeader *header, Cursor data, Slice slice)
 {
@@ -291,11 +321,13 @@ decode_column(ReaderColumn *column, const ChunkColumnHeader *header, Cursor data
 	else if (header->encoding == CHUNK_DICTIONARY)
 		decode_dictionary(column, &data, slice, &vector);
 	else if (header->encoding == CHUNK_ITEMS)
+		decode_slice(type, data, bitmap, slice, &vector);
+	else if (header->encoding == CHUNK_QUARTERS && type->form == CHUNK_FORM_VARLENA && bitmap == NULL)
 	{
-		for (int i = 0; i < slice.first; i++)
-			if (bitmap == NULL || !bit_is_set(bitmap, i))
-				skip_item(type, &data);
-		decode_items(type, data, vector.nulls, slice.count, vector.values);
+		const char *offsets = take(&data, CHUNK_QUARTERS_SIZE);
+
+		if (!type->packable || slice.count < slice.total || !decode_quarters(offsets, data, slice.count, vector.values))
+			decode_slice(type, data, NULL, slice, &vector);
 	}
 	else
 		report_damage("A column has an unknown encoding.");

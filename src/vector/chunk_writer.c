@@ -23,6 +23,7 @@
 /* Bytes past the last item, so that any item can be read as a whole word. */
 #define HEAP_SLACK sizeof(uint64)
 
+#define QUARTERS_MIN_ROWS 64
 #define DICTIONARY_MIN_ROWS 8
 #define DICTIONARY_MAX_ITEM 2048
 #define DICTIONARY_SLOT_BITS 10
@@ -372,6 +373,25 @@ encode_items(const char *heap, const uint64 *cells, int count, char *out)
 	return out;
 }
 
+/* Each item is found from the one before, so a reader is faster if it can follow four chains at once. */
+static char *
+encode_quarters(const char *heap, const uint64 *cells, int count, char *out)
+{
+	char *items = out + CHUNK_QUARTERS_SIZE;
+	char *end = items;
+	Size quarter = count / 4;
+
+	for (Size i = 0; i < 3; i++)
+	{
+		end = encode_items(heap, cells + i * quarter, (int) quarter, end);
+
+		uint32 offset = end - items;
+
+		memcpy(out + i * sizeof(offset), &offset, sizeof(offset));
+	}
+	return encode_items(heap, cells + 3 * quarter, (int) (count - 3 * quarter), end);
+}
+
 /* Up to eight bytes as a number, which takes no branch on their length. */
 static inline uint64
 load_word(const char *bytes, Size length)
@@ -487,6 +507,11 @@ encode_column(const ChunkWriter *writer, const WriterColumn *column, int first, 
 		header.encoding = CHUNK_DICTIONARY;
 		end = encode_dictionary(writer->heap, cells, count, data);
 	}
+	if (end == NULL && count >= QUARTERS_MIN_ROWS && column->type.form == CHUNK_FORM_VARLENA && !header.has_nulls)
+	{
+		header.encoding = CHUNK_QUARTERS;
+		end = encode_quarters(writer->heap, cells, count, data);
+	}
 	if (end == NULL)
 	{
 		header.encoding = CHUNK_ITEMS;
@@ -510,7 +535,7 @@ size_bound(const ChunkWriter *writer, int first, int count)
 		if (writer->columns[i].type.form == CHUNK_FORM_NUMBER)
 			size += chunk_numbers_bound(count);
 		else
-			size += sizeof(uint16) + count;
+			size += Max(sizeof(uint16) + count, CHUNK_QUARTERS_SIZE);
 	}
 	return size;
 }

@@ -281,12 +281,10 @@ lay_around(KeyGrid *grid, const Vector *coordinates, int count)
 	return true;
 }
 
-/* Moves a cell along an axis, or off the grid.  It is in halves, since vector instructions take twice as many of those. */
+/* Moves a cell along an axis, or off the grid.  The place is in halves, since a vector instruction takes twice as many of those. */
 static pg_attribute_always_inline uint32
-move_cell(uint32 cell, uint64 place, uint32 places, uint32 cells_per_place, uint32 ncells)
+move_cell(uint32 cell, uint32 high, uint32 low, uint32 places, uint32 cells_per_place, uint32 ncells)
 {
-	uint32 low = (uint32) place;
-	uint32 high = (uint32) (place >> 32);
 	uint32 moved = cell + ((high == 0) & (low < places) ? low * cells_per_place : ncells);
 
 	return Min(moved, ncells);
@@ -300,12 +298,25 @@ SIMD_FUNCTION(void, add_axis, (const Axis *axis, const Datum *restrict values, i
 	uint32 cells_per_place = axis->cells_per_place;
 	Stride stride = axis->stride;
 
-	if (axis->length <= 1)
+	if (axis->length <= PG_UINT32_MAX / places)
+	{
+		/* The axis spans less than 2^32, so stride_count() works modulo that too. */
 		for (int row = 0; row < count; row++)
-			cell_of_row[row] = move_cell(cell_of_row[row], values[row] - first, places, cells_per_place, ncells);
-	else
-		for (int row = 0; row < count; row++)
-			cell_of_row[row] = move_cell(cell_of_row[row], stride_count(stride, values[row] - first), places, cells_per_place, ncells);
+		{
+			uint64 distance = values[row] - first;
+			uint32 product = (uint32) distance * (uint32) stride.inverse;
+			uint32 place = (product >> stride.shift) | (product << (-stride.shift & 31));
+
+			cell_of_row[row] = move_cell(cell_of_row[row], distance >> 32, place, places, cells_per_place, ncells);
+		}
+		return;
+	}
+	for (int row = 0; row < count; row++)
+	{
+		uint64 place = stride_count(stride, values[row] - first);
+
+		cell_of_row[row] = move_cell(cell_of_row[row], place >> 32, place, places, cells_per_place, ncells);
+	}
 }
 
 static void
@@ -316,7 +327,7 @@ add_axis_with_nulls(const Axis *axis, const Vector *values, int count, uint32 nc
 		bool is_null = values->nulls[row];
 		uint64 place = is_null ? axis->places : stride_count(axis->stride, values->values[row] - axis->first);
 
-		cell_of_row[row] = move_cell(cell_of_row[row], place, axis->places + (is_null & axis->has_null), axis->cells_per_place, ncells);
+		cell_of_row[row] = move_cell(cell_of_row[row], place >> 32, place, axis->places + (is_null & axis->has_null), axis->cells_per_place, ncells);
 	}
 }
 
