@@ -50,7 +50,7 @@ state_store_read(const StateRequest *request, StateVisitor visitor, void *arg)
 {
 	StateRequest part = *request;
 
-	for (part.id.partition = 0; part.id.partition < route_partitions(request->route, request->partitions); part.id.partition++)
+	for (int i = 0; i < route_partitions(request->route, request->partitions); i++, part.id.partition++)
 		read_partition(&part, visitor, arg);
 }
 

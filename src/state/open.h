@@ -36,7 +36,7 @@ typedef StateStore *(*StateLayerOpen)(const StateRequest *request, StateMark *ma
 /* Opens a retained version to write the next.  One that is missing or damaged raises ERRCODE_DATA_CORRUPTED. */
 extern StateStore *state_store_open(const StateRequest *request);
 
-/* Visits a retained version in all partitions, under the active snapshot, in bounded memory, in any session. */
+/* Visits a retained version in all partitions from the id's on, under the active snapshot, in bounded memory, in any session. */
 extern void state_store_read(const StateRequest *request, StateVisitor visitor, void *arg);
 
 /* The metrics that a loaded provider's stores report. */
