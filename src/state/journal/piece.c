@@ -4,9 +4,9 @@
 #include "postgres.h"
 
 #include "fmgr.h"
-#include "port/pg_crc32c.h"
 #include "utils/builtins.h"
 
+#include "runtime/checksum.h"
 #include "runtime/compat.h"
 #include "runtime/damage.h"
 #include "state/journal/piece.h"
@@ -21,7 +21,7 @@ checksum(const PieceOwner *owner, PieceId id, const char *piece, Size size)
 	INIT_CRC32C(crc);
 	COMP_CRC32C(crc, key, sizeof(key));
 	COMP_CRC32C(crc, VARDATA(owner->store), VARSIZE(owner->store) - VARHDRSZ);
-	COMP_CRC32C(crc, piece + offsetof(PieceHeader, format), size - offsetof(PieceHeader, format));
+	crc = checksum_add(crc, piece + offsetof(PieceHeader, format), size - offsetof(PieceHeader, format));
 	FIN_CRC32C(crc);
 	return crc;
 }
