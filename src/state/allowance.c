@@ -42,8 +42,8 @@ typedef struct Limits
 	bool are_set;
 	bool in_memory; /* the provider is "memory" */
 	bool is_durable;
-	int64 query;	/* max_state_bytes */
-	int64 server;	/* for the claims of all queries */
+	int64 query;  /* max_state_bytes */
+	int64 server; /* for the claims of all queries */
 	int64 process;
 	int64 unclaimed; /* what a disk provider takes by streaming.state_cache_size, at most */
 	int64 recheck_at;
