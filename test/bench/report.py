@@ -12,7 +12,7 @@ Row = list[str]
 ENGINES = ["ours", "spark", "spark on rocksdb", "flink"]
 
 # How many times as fast as a peer we must be, by workload and by where our run starts.
-SPEED_TARGETS = {
+SPEED_TARGETS: dict[tuple[str, str], dict[str, float]] = {
     ("yahoo", "backlog"): {"spark": 25, "flink": 15},
     ("yahoo", "table"): {"spark": 4, "flink": 2.5},
     ("keyed", "backlog"): {"spark": 6, "flink": 1.5},
