@@ -38,7 +38,7 @@ eval_nullif(ExprNode *base, const Evaluation *evaluation, Selection selection)
 	{
 		int row = selection.rows[i];
 
-		out.nulls[row] = DatumGetBool(same[row]) | vector_is_null(&left, row);
+		out.nulls[row] = DatumGetBool(same[row]) || vector_is_null(&left, row);
 		out.values[row] = DatumGetBool(same[row]) ? 0 : left.values[row];
 	}
 }
@@ -55,7 +55,7 @@ eval_distinct(ExprNode *base, const Evaluation *evaluation, Selection selection)
 	{
 		int row = selection.rows[i];
 
-		base->room.values[row] = !(DatumGetBool(same[row]) | (vector_is_null(&left, row) & vector_is_null(&right, row)));
+		base->room.values[row] = !DatumGetBool(same[row]) && !(vector_is_null(&left, row) && vector_is_null(&right, row));
 	}
 	base->result.nulls = NULL;
 }
@@ -75,8 +75,8 @@ eval_extreme(ExprNode *base, const Evaluation *evaluation, Selection selection)
 		int row = selection.rows[i];
 		bool left_is_null = vector_is_null(&left, row);
 
-		out.values[row] = DatumGetBool(right_wins[row]) | left_is_null ? right.values[row] : left.values[row];
-		out.nulls[row] = left_is_null & vector_is_null(&right, row);
+		out.values[row] = (left_is_null || DatumGetBool(right_wins[row])) ? right.values[row] : left.values[row];
+		out.nulls[row] = left_is_null && vector_is_null(&right, row);
 	}
 	base->result.nulls = left.nulls != NULL && right.nulls != NULL ? out.nulls : NULL;
 }

@@ -164,7 +164,10 @@ match_last(const Pattern *pattern, const Piece *piece, const char *at, const cha
 	if (likely(!piece->has_wildcard))
 		return end - at >= piece->bytes.length ? match_at(pattern, piece, end - piece->bytes.length, end) : NULL;
 	for (int left = piece->characters; left > 0 && start > at;)
+	{
+		/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): all bytes from "at" to "end" are set. */
 		left -= !continues_character(pattern, *--start);
+	}
 	return match_at(pattern, piece, start, end);
 }
 

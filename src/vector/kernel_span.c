@@ -57,8 +57,9 @@ SIMD_FUNCTION(bool, shift_all, (const Datum *restrict times, SteadyClock clock, 
 	for (int i = 0; i < count; i++)
 	{
 		Timestamp result = (Timestamp) (times[i] + (uint64) (shift.days + shift.time));
-		uint8 doubt = (clock_covers(clock, (Timestamp) times[i]) & clock_covers(clock, (Timestamp) (times[i] + (uint64) shift.days)) &
-					   (result >= MIN_TIMESTAMP) & (result < END_TIMESTAMP)) == 0;
+		uint8 starts_steady = clock_covers(clock, (Timestamp) times[i]);
+		uint8 ends_steady = clock_covers(clock, (Timestamp) (times[i] + (uint64) shift.days));
+		uint8 doubt = (starts_steady & ends_steady & (result >= MIN_TIMESTAMP) & (result < END_TIMESTAMP)) == 0;
 
 		out[i] = (Datum) result;
 		doubtful[i] = doubt;
