@@ -223,7 +223,7 @@ typedef struct StateProvider
 	void (*commit)(ProviderStore *store, StateMark mark, int64 entries);
 
 	/*
-	 * May be NULL.  Comes between batches, in a transaction of its own.  Deletes
+	 * May be NULL.  Comes between batches, or in a partition worker as one starts.  Deletes
 	 * some of what only the versions before "oldest" need, and returns whether more
 	 * is left.  Its time must not grow with the store.  A busy query may call it
 	 * only once for each batch, so it must delete more than was written meanwhile.
