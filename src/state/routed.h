@@ -23,9 +23,9 @@ extern StateStore *routed_store_part(const StateStore *head, int partition);
  * Adds the stand-in of a partition that another process holds.  Only commit(),
  * get_metrics(), least_expiry(), maintain() and close() reach it.
  */
-extern void routed_store_add_stand_in(StateStore *routed, StateStore *stand_in);
+extern void routed_store_add_stand_in(StateStore *head, StateStore *stand_in);
 
 /* Closes the stand-ins. */
-extern void routed_store_drop_stand_ins(StateStore *routed);
+extern void routed_store_drop_stand_ins(StateStore *head);
 
 #endif
