@@ -161,6 +161,7 @@ table_source_resume(Source *self, const Source *earlier)
 
 	source->frontier = from->frontier;
 	source->frontier.chunks = id_set_copy(from->frontier.chunks);
+	source->frontier.full = id_set_copy(from->frontier.full);
 	source->trimmed = id_set_copy(from->trimmed);
 	source->nhistory_times = from->nhistory_times;
 	if (size > 0)
