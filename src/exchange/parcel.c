@@ -64,8 +64,8 @@ value_bytes(Datum value, int16 typlen)
 {
 	const char *data = DatumGetPointer(value);
 
-	return (Bytes){data, typlen == -1 ? VARSIZE_ANY(data) : typlen > 0 ? (Size) typlen
-																	   : strlen(data) + 1};
+	return (Bytes){data, typlen == -1 ? VARSIZE_ANY(data) : typlen > 0 ? (Size) typlen :
+																		 strlen(data) + 1};
 }
 
 Size

@@ -49,7 +49,7 @@ typedef struct OperatorState
 	StateSchema schemas[OPERATOR_MAX_STORES];
 	StateStore *stores[OPERATOR_MAX_STORES];
 	bool expires_by_clock[OPERATOR_MAX_STORES]; /* by the batch's timestamp, not by the watermark */
-	List *late_tests;		/* LateRows pointers: see late.h */
+	List *late_tests;							/* LateRows pointers: see late.h */
 	OperatorMetrics metrics;
 
 	/* See state/route.h.  These columns have the same places in the keys of all its stores. */

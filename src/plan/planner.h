@@ -83,14 +83,14 @@ typedef struct Planner
 	bool reads_final_groups; /* does an operator take an aggregate's closed windows? */
 	bool keeps_order;		 /* does an operator prefer the rows that arrive first? */
 	bool dedups_within_watermark;
-	bool traces_late_rows;	 /* see operator/late_trace.h */
-	List *rank_conditions;	 /* see rank_filter.h */
-	List *steps;			 /* all PlanStep pointers, by number */
-	PlanStep **source_steps; /* for each source, however often it is used */
-	List *operator_meters;	 /* for each of the plan's operators */
-	List *operator_nodes;	 /* likewise; NULL for those of exchanges */
+	bool traces_late_rows;		 /* see operator/late_trace.h */
+	List *rank_conditions;		 /* see rank_filter.h */
+	List *steps;				 /* all PlanStep pointers, by number */
+	PlanStep **source_steps;	 /* for each source, however often it is used */
+	List *operator_meters;		 /* for each of the plan's operators */
+	List *operator_nodes;		 /* likewise; NULL for those of exchanges */
 	struct Placement *placement; /* or NULL */
-	uint64 steps_hash;		 /* 0 until it is needed */
+	uint64 steps_hash;			 /* 0 until it is needed */
 } Planner;
 
 typedef struct PlanNode PlanNode;
