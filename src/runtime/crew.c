@@ -195,7 +195,7 @@ dismiss(void)
 	{
 		while (!has_stopped(member) && GetCurrentTimestamp() < deadline)
 		{
-			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT, LEAVE_GRACE_MS, WAIT_EVENT_BGWORKER_SHUTDOWN);
+			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_POSTMASTER_DEATH, LEAVE_GRACE_MS, WAIT_EVENT_BGWORKER_SHUTDOWN);
 			ResetLatch(MyLatch);
 		}
 		TerminateBackgroundWorker(crew->links[member].handle);
