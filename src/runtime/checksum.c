@@ -7,7 +7,6 @@
 
 #include "runtime/checksum.h"
 #include "runtime/settings.h"
-#include "runtime/settings.h"
 
 #if defined(__x86_64__) && defined(__GNUC__)
 

@@ -285,7 +285,7 @@ lay_around(KeyGrid *grid, const Vector *coordinates, int count)
 static pg_attribute_always_inline uint32
 move_cell(uint32 cell, uint32 high, uint32 low, uint32 places, uint32 cells_per_place, uint32 ncells)
 {
-	uint32 moved = cell + ((high == 0) & (low < places) ? low * cells_per_place : ncells);
+	uint32 moved = cell + (((high == 0) & (low < places)) ? low * cells_per_place : ncells);
 
 	return Min(moved, ncells);
 }
