@@ -7,6 +7,7 @@ sources := $(call find,test/fuzz/*.c test/fuzz/targets/*.c \
 	src/vector/bounds.c src/vector/chunk*.c src/vector/record*.c src/vector/stored*.c src/vector/decimal.c src/vector/simd.c src/vector/vector.c \
 	src/state/arena.c src/state/journal/changes.c src/state/expiry_queue.c src/state/map.c src/state/journal/number_column.c \
 	src/state/journal/piece.c src/state/prefix_tree.c src/state/slot_table.c src/state/btree/block.c \
+	src/state/map_purge.c src/vector/canonical.c src/vector/weights.c \
 	src/operator/aggregate_set.c src/operator/aggregates/*.c \
 	src/source/id_set.c src/source/position.c src/runtime/attempt.c src/runtime/checksum.c src/runtime/damage.c src/runtime/settings.c)
 objects := $(sources:.c=.o)

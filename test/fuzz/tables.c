@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "catalog/renames.h"
+#include "catalog/table.h"
 #include "state/allowance.h"
 
 int64
@@ -22,4 +23,10 @@ rename_follow(Oid type, int64 generation, uint32 member, NameData *name)
 void
 state_memory_reserve(int64 bytes)
 {
+}
+
+Oid
+catalog_schema(void)
+{
+	return InvalidOid;
 }
