@@ -8,6 +8,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "optimizer/planner.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
@@ -39,6 +40,18 @@ typedef struct PartitionWorker
 	TimestampTz reloaded_at; /* likewise, of the configuration; 0 before the first batch */
 	MemoryContext batch_context;
 } PartitionWorker;
+
+static planner_hook_type previous_planner;
+
+/*
+ * A parallel plan would make this process lead a lock group while it is a member of one, which corrupts
+ * both.  A setting cannot prevent that, since a function may have its own.
+ */
+static PlannedStmt *
+plan_serially(Query *query, const char *text, int options, ParamListInfo params)
+{
+	return (previous_planner != NULL ? previous_planner : standard_planner)(query, text, options & ~CURSOR_OPT_PARALLEL_OK, params);
+}
 
 static void
 prepare(PartitionWorker *self)
@@ -194,6 +207,8 @@ streaming_partition_worker_main(Datum arg)
 	PartitionWorker *self = MemoryContextAllocZero(TopMemoryContext, sizeof(PartitionWorker));
 
 	self->query = crew_join(arg);
+	previous_planner = planner_hook;
+	planner_hook = plan_serially;
 	self->batch_context = AllocSetContextCreate(TopMemoryContext, "streaming batch", ALLOCSET_DEFAULT_SIZES);
 	PG_TRY();
 	{

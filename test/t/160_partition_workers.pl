@@ -132,6 +132,22 @@ subtest 'they run as the leader does' => sub {
 	drop_query('seen');
 };
 
+subtest 'they start no parallel workers of their own' => sub {
+	my $select = 'SELECT n, process(), rates_below(n) FROM events WHERE n % 1024 = 0';
+
+	$db->query(<<~'END');
+		CREATE FUNCTION rates_below(n int) RETURNS bigint LANGUAGE sql STABLE PARALLEL SAFE
+		SET max_parallel_workers_per_gather = 1 SET parallel_setup_cost = 0 SET parallel_tuple_cost = 0 SET min_parallel_table_scan_size = 0
+		AS 'SELECT count(*) FROM rates WHERE rate < n'
+		END
+	$node->create_query('nested', $select, options => $three);
+	$db->query("SELECT streaming.process_all_available('nested')");
+	run_batch('nested', $spread);
+	is($db->query('SELECT count(DISTINCT process), sum(rates_below) FROM nested'), '3|3', 'though a function asks for some');
+	is($db->query("SELECT count(*) $crew AND leader_pid IS NOT NULL"), 2, 'and so stay in the lock group');
+	drop_query('nested');
+};
+
 subtest 'their errors are the query\'s' => sub {
 	$db->query(<<~'END');
 		CREATE FUNCTION picky(n int) RETURNS int LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
