@@ -1,6 +1,7 @@
 /*
- * Composites and arrays are hashed by their parts.  An enum's label and a
- * regclass's name can change, so those add nothing, and nor does a range that is not built in.
+ * Composites and arrays are hashed by their parts, since a dump does not keep their
+ * layout.  An enum's label and a regclass's name can change, so without their OIDs
+ * those add nothing, and nor does a range that is not built in.
  */
 #include "postgres.h"
 
@@ -16,9 +17,11 @@
 #include "vector/lasting_hash.h"
 #include "vector/stored.h"
 
+static uint64 hash_value(Oid type, Datum value, bool with_oids);
+
 /* A NULL field adds nothing, so an attribute can be added to the type. */
 static uint64
-hash_composite(HeapTupleHeader header)
+hash_composite(HeapTupleHeader header, bool with_oids)
 {
 	TupleDesc desc = lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
 	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
@@ -30,13 +33,13 @@ hash_composite(HeapTupleHeader header)
 	for (int i = 0; i < desc->natts; i++)
 	{
 		if (!nulls[i] && !TupleDescAttr(desc, i)->attisdropped)
-			hash = hash_combine64(hash, lasting_hash(TupleDescAttr(desc, i)->atttypid, values[i]));
+			hash = hash_combine64(hash, hash_value(TupleDescAttr(desc, i)->atttypid, values[i], with_oids));
 	}
 	return hash;
 }
 
 static uint64
-hash_elements(ArrayType *array)
+hash_elements(ArrayType *array, bool with_oids)
 {
 	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
 	uint64 hash = 0;
@@ -44,7 +47,7 @@ hash_elements(ArrayType *array)
 	bool is_null;
 
 	while (array_iterate(iterator, &element, &is_null))
-		hash = hash_combine64(hash, is_null ? 0 : lasting_hash(ARR_ELEMTYPE(array), element));
+		hash = hash_combine64(hash, is_null ? 0 : hash_value(ARR_ELEMTYPE(array), element, with_oids));
 	return hash;
 }
 
@@ -65,15 +68,27 @@ hash_image(const TypeCacheEntry *type, Datum value)
 	return hash_bytes_extended((const unsigned char *) VARDATA_ANY(flat), (int) VARSIZE_ANY_EXHDR(flat), 0);
 }
 
-uint64
-lasting_hash(Oid type, Datum value)
+static uint64
+hash_value(Oid type, Datum value, bool with_oids)
 {
 	const TypeCacheEntry *entry = lookup_type_cache(getBaseType(type), 0);
 
 	check_stack_depth();
 	if (entry->typtype == TYPTYPE_COMPOSITE || entry->type_id == RECORDOID)
-		return hash_composite(DatumGetHeapTupleHeader(value));
+		return hash_composite(DatumGetHeapTupleHeader(value), with_oids);
 	if (OidIsValid(get_element_type(entry->type_id)))
-		return hash_elements(DatumGetArrayTypeP(value));
-	return stored_type_is_raw(stored_type_create(entry->type_id, -1)) ? hash_image(entry, value) : 0;
+		return hash_elements(DatumGetArrayTypeP(value), with_oids);
+	return with_oids || stored_type_is_raw(stored_type_create(entry->type_id, -1)) ? hash_image(entry, value) : 0;
+}
+
+uint64
+lasting_hash(Oid type, Datum value)
+{
+	return hash_value(type, value, false);
+}
+
+uint64
+hash_with_oids(Oid type, Datum value)
+{
+	return hash_value(type, value, true);
 }

@@ -104,6 +104,10 @@ extern Aggregate *numeric_aggregate_create(Oid function);
 extern Aggregate *transition_aggregate_create(struct SupportFunctions *support);
 extern Aggregate *inputs_aggregate_create(struct SupportFunctions *support);
 
+/* Methods for a state that is one count, with or without weights. */
+extern void count_read(Aggregate *self, void *state, StringInfo in);
+extern void count_finalize(Aggregate *self, char **live, int count, Vector *result);
+
 #define NATIVE_TIER "native state"
 #define SUBTRACTING_TIER "subtracting state"
 

@@ -48,20 +48,6 @@ count_write(Aggregate *self, void *state, StringInfo out)
 	put_remaining(out, *(int64 *) state);
 }
 
-static void
-count_read(Aggregate *self, void *state, StringInfo in)
-{
-	*(int64 *) state = get_count(in);
-}
-
-static void
-count_finalize(Aggregate *self, char **live, int count, Vector *result)
-{
-	for (int i = 0; i < count; i++)
-		result->values[i] = Int64GetDatum(*(int64 *) aggregate_state(self, live[i]));
-	memset(result->nulls, false, count);
-}
-
 static pg_attribute_always_inline void
 total_loop(char **live, Size offset, const Datum *values, const int64 *weights, int count, int width)
 {

@@ -55,13 +55,13 @@ count_write(Aggregate *self, void *state, StringInfo out)
 	put_unsigned(out, *(uint64 *) state);
 }
 
-static void
+void
 count_read(Aggregate *self, void *state, StringInfo in)
 {
 	*(int64 *) state = get_count(in);
 }
 
-static void
+void
 count_finalize(Aggregate *self, char **live, int count, Vector *result)
 {
 	for (int i = 0; i < count; i++)
