@@ -43,6 +43,12 @@ call_reader_name(const Node *node)
 	return NULL;
 }
 
+bool
+is_call_reader(const Node *node)
+{
+	return call_reader_name(node) != NULL;
+}
+
 static bool
 find_new_rows(Node *node, void *context)
 {

@@ -12,6 +12,9 @@ extern bool takes_new_rows(Node *expr);
 extern bool is_new_rows(const Node *node);
 extern bool keeps_custom_state(const Query *query);
 
+/* Is it streaming.state(), or another function that tells of the current call? */
+extern bool is_call_reader(const Node *node);
+
 /* Refuses custom state, and its functions, wherever they have no meaning.  For the whole normalized SELECT. */
 extern void check_custom_state(const Planner *planner, Query *query);
 

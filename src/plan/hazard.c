@@ -64,7 +64,11 @@ find_hazard(Node *node, void *hazard)
 	}
 	if (IsA(node, CoerceToDomain) && has_unsafe_constraint(((CoerceToDomain *) node)->resulttype, hazard))
 		return true;
-	return check_functions_in_node(node, is_unsafe_function, hazard) || expression_tree_walker(node, find_hazard, hazard);
+
+	/* These cannot be PARALLEL SAFE, since only the process that makes a call knows of it.  A partition worker makes its own. */
+	if (!is_call_reader(node) && check_functions_in_node(node, is_unsafe_function, hazard))
+		return true;
+	return expression_tree_walker(node, find_hazard, hazard);
 }
 
 static void *

@@ -23,7 +23,7 @@ CREATE TYPE parity AS ENUM ('odd');
 ALTER TYPE parity ADD VALUE 'even' BEFORE 'odd';
 CREATE TYPE digest AS (hash int, parity parity);
 CREATE TABLE events (ts timestamptz, k int, v int);
-CREATE FUNCTION fold(rows events[], INOUT state digest, OUT event_timers timestamptz[], OUT line text) LANGUAGE plpgsql AS $$
+CREATE FUNCTION fold(rows events[], INOUT state digest, OUT event_timers timestamptz[], OUT line text) LANGUAGE plpgsql PARALLEL SAFE AS $$
 DECLARE
     event events;
     fired int := extract(epoch FROM streaming.fired_event_timer());
