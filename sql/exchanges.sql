@@ -76,6 +76,52 @@ CALL check_select('SELECT count(DISTINCT own_process(k)) AS n FROM t', 'SELECT 1
 CALL check_select('SELECT count(DISTINCT own_process(k)) AS n FROM (SELECT DISTINCT k FROM t) d', 'SELECT 1 AS n');
 CALL check_select('SELECT cardinality(array_agg(DISTINCT p[1])) AS n FROM (SELECT k, processes(id) AS p FROM t WHERE id % 9 = 0 GROUP BY k) d', 'SELECT 1 AS n');
 
+-- Custom state is shared if the user's function is parallel safe, and timers fire wherever their keys are held.
+CREATE FUNCTION tally(ids int[], fired timestamptz, INOUT state bigint, OUT processing_timer timestamptz, OUT total bigint, OUT process int)
+LANGUAGE plpgsql PARALLEL SAFE AS $$
+BEGIN
+    IF fired = streaming.fired_processing_timer() THEN
+        SELECT state, pg_backend_pid(), NULL INTO total, process, state;
+    ELSE
+        SELECT state + sum(id), now() + '1 ms' INTO state, processing_timer FROM unnest(ids) id;
+    END IF;
+END $$;
+\set tallies 'SELECT k, (tally(streaming.new_rows(id), streaming.fired_processing_timer(), streaming.state(0::bigint))).* FROM t GROUP BY k'
+SELECT places(:'tallies');
+SELECT places(replace(:'tallies', '0::bigint', 'own_process(k)::bigint'));
+SELECT count(streaming.create_query('tallies_' || provider, :'tallies', options => jsonb_build_object('state_provider', provider)))
+FROM unnest(ARRAY['memory', 'btree']) provider;
+CREATE VIEW tallied AS SELECT provider, k, total, process
+FROM (SELECT 'memory' AS provider, * FROM tallies_memory UNION ALL SELECT 'btree', * FROM tallies_btree) calls WHERE total IS NOT NULL;
+TABLE catch_up;
+DO $$ BEGIN
+    FOR i IN 1..6000 LOOP
+        EXIT WHEN (SELECT count(*) FROM tallied) >= 2 * (SELECT count(DISTINCT k) FROM t);
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+END $$;
+SELECT outcome('tallied', $$SELECT provider, k, sum(id) AS total FROM t, unnest(ARRAY['memory', 'btree']) provider GROUP BY 1, 2$$);
+SELECT provider, count(DISTINCT process) > 1 FROM tallied GROUP BY 1 ORDER BY 1;
+DROP VIEW tallied;
+TABLE drop_all;
+
+-- A function that writes, though it is declared parallel safe, fails with a hint.
+CREATE TABLE written (id int);
+CREATE FUNCTION writes(id int) RETURNS int LANGUAGE plpgsql PARALLEL SAFE AS 'BEGIN INSERT INTO written VALUES (id); RETURN id; END';
+SELECT FROM streaming.create_query('writer', 'SELECT writes(k) FROM (SELECT DISTINCT k FROM t) d');
+\set VERBOSITY sqlstate
+TABLE catch_up;
+\set VERBOSITY default
+SELECT error_hint FROM streaming.queries WHERE name = 'writer';
+TABLE drop_all;
+
+-- Progress tells how many processes ran a batch.
+SELECT count(streaming.create_query('by_' || n, 'SELECT k, count(*) FROM t GROUP BY k', options => jsonb_build_object('partitions', n)))
+FROM generate_series(1, 2) n;
+TABLE catch_up;
+SELECT name, num_processes FROM streaming.progress WHERE batch_id = 0 ORDER BY name;
+TABLE drop_all;
+
 -- Rows keep the order of one process, through the history and then the log.
 SELECT FROM streaming.create_query('ordered', 'SELECT k % 3 AS k, md5(array_agg(id)::text) FROM t GROUP BY 1',
                                    ARRAY[streaming.source('t', max_rows_per_batch => 70001)], start => false);

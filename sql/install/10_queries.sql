@@ -96,6 +96,7 @@ CREATE TABLE streaming.batch_commits (
     metric_values     bigint[] NOT NULL,
     steps_hash        bigint NOT NULL,
     step_figures      bigint[] NOT NULL,
+    processes         integer NOT NULL,
     checksum          integer NOT NULL,
     PRIMARY KEY (query, batch_id)
 ) WITH (toast_tuple_target = 8160);

@@ -207,7 +207,8 @@ SELECT name,
        phase_ms[7] AS commit_offsets_ms,
        streaming.shown_time(event_times[1], time_zone) AS min_event_time,
        streaming.shown_time(event_times[2], time_zone) AS max_event_time,
-       streaming.shown_time(event_times[3], time_zone) AS avg_event_time
+       streaming.shown_time(event_times[3], time_zone) AS avg_event_time,
+       processes AS num_processes
 FROM streaming.watched_batches;
 COMMENT ON VIEW streaming.progress IS 'a row for each batch: its rows, rates and times';
 

@@ -72,6 +72,7 @@ enum
 	COMMIT_METRIC_VALUES,
 	COMMIT_STEPS_HASH,
 	COMMIT_STEP_FIGURES,
+	COMMIT_PROCESSES,
 	COMMIT_CHECKSUM,
 	COMMIT_COLUMNS
 };
@@ -170,6 +171,7 @@ commit_log_append(int32 query, const CommitEntry *entry, const BatchProgress *pr
 		[COMMIT_METRIC_VALUES] = array_of_words(progress->metric_values, progress->nmetrics, INT8OID),
 		[COMMIT_STEPS_HASH] = Int64GetDatum(progress->steps_hash),
 		[COMMIT_STEP_FIGURES] = array_of_words(progress->step_figures, progress->nsteps * STEP_FIGURES, INT8OID),
+		[COMMIT_PROCESSES] = Int32GetDatum(progress->processes),
 		[COMMIT_CHECKSUM] = Int32GetDatum(commit_entry_checksum(entry, nsources))};
 
 	row_insert(COMMITS, values, NULL);
@@ -297,6 +299,7 @@ progress_from_row(const Datum *values)
 	BatchProgress progress = {
 		.input_rows = DatumGetInt64(values[COMMIT_INPUT_ROWS]),
 		.output_rows = DatumGetInt64(values[COMMIT_OUTPUT_ROWS]),
+		.processes = DatumGetInt32(values[COMMIT_PROCESSES]),
 		.noperators = array_count(values[COMMIT_OPERATOR_NAMES]),
 		.steps_hash = DatumGetInt64(values[COMMIT_STEPS_HASH]),
 		.nsteps = array_count(values[COMMIT_STEP_FIGURES]) / STEP_FIGURES};

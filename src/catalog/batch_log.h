@@ -92,6 +92,7 @@ typedef struct BatchProgress
 	int64 input_rows;
 	int64 output_rows;
 	int64 skipped_rows;
+	int processes;			  /* that shared the batch, with the query's worker */
 	Timestamp event_times[3]; /* least, greatest and mean; DT_NOBEGIN with none */
 
 	int nsources;

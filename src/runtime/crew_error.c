@@ -56,6 +56,8 @@ crew_error_raise(int sender, StringInfo message)
 	error.filename = lasting(error.filename);
 	error.funcname = lasting(error.funcname);
 	error.context = psprintf("%s%spartition worker %d", error.context != NULL ? error.context : "", error.context != NULL ? "\n" : "", sender);
+	if (error.sqlerrcode == ERRCODE_READ_ONLY_SQL_TRANSACTION && error.hint == NULL)
+		error.hint = pstrdup("A partition worker cannot write. Declare the function that writes PARALLEL UNSAFE, and the query's worker will run it.");
 
 	/* DDL that the worker has tripped over must count against our plan too. */
 	if (IsTransactionState())

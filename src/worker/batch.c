@@ -155,6 +155,7 @@ run_transaction(Worker *worker, Batch *batch)
 	if (crew_shares_batch())
 		plan_post_batch(execution->plan, &input);
 	shared_batch_call(worker, &batch->entry, &info);
+	progress.processes = crew_shares_batch() ? crew_size() : 1;
 	careful_begin(execution, sink);
 	plan_begin_batch(execution->plan, &info, sink);
 	execution_age_state(execution, &info, batch->entry.timestamp);
