@@ -168,11 +168,11 @@ keep_processes(int count)
 }
 
 static bool
-has_stopped(int member)
+has_stopped(const Crew *view, int member)
 {
 	pid_t pid;
 
-	return GetBackgroundWorkerPid(crew->links[member].handle, &pid) == BGWH_STOPPED;
+	return GetBackgroundWorkerPid(view->links[member].handle, &pid) == BGWH_STOPPED;
 }
 
 /* It is called in aborts and at exit too, so it raises no error. */
@@ -185,25 +185,27 @@ dismiss(void)
 	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), LEAVE_GRACE_MS);
 
 	HOLD_INTERRUPTS();
-	crew->shared->dismissed = true;
-	for (int member = 1; member < crew_size(); member++)
+
+	/* Should it fail all the same, it must not fail again in the abort, which would then never release the locks. */
+	former = crew;
+	crew = NULL;
+	former->shared->dismissed = true;
+	for (int member = 1; member < former->shared->size; member++)
 	{
-		if (crew->shared->members[member].process != NULL)
-			SetLatch(&crew->shared->members[member].process->procLatch);
+		if (former->shared->members[member].process != NULL)
+			SetLatch(&former->shared->members[member].process->procLatch);
 	}
-	for (int member = 1; member < crew_size(); member++)
+	for (int member = 1; member < former->shared->size; member++)
 	{
-		while (!has_stopped(member) && GetCurrentTimestamp() < deadline)
+		while (!has_stopped(former, member) && GetCurrentTimestamp() < deadline)
 		{
 			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_POSTMASTER_DEATH, LEAVE_GRACE_MS, WAIT_EVENT_BGWORKER_SHUTDOWN);
 			ResetLatch(MyLatch);
 		}
-		TerminateBackgroundWorker(crew->links[member].handle);
+		TerminateBackgroundWorker(former->links[member].handle);
 	}
-	for (int member = 1; member < crew_size(); member++)
-		(void) WaitForBackgroundWorkerShutdown(crew->links[member].handle);
-	former = crew;
-	crew = NULL;
+	for (int member = 1; member < former->shared->size; member++)
+		(void) WaitForBackgroundWorkerShutdown(former->links[member].handle);
 	keep_processes(0);
 
 	/* The waits may have used up a wakeup that was meant for the query. */
@@ -361,7 +363,7 @@ await_workers(void)
 	{
 		while (crew->shared->members[member].process == NULL)
 		{
-			if (has_stopped(member) || GetCurrentTimestamp() >= deadline)
+			if (has_stopped(crew, member) || GetCurrentTimestamp() >= deadline)
 				return false;
 			crew_sleep(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline));
 		}
