@@ -10,6 +10,7 @@
 #include "plan/output.h"
 #include "reject/result.h"
 #include "reject/suspects.h"
+#include "runtime/crew.h"
 #include "runtime/crew_control.h"
 #include "runtime/skipped.h"
 #include "worker/careful.h"
@@ -27,18 +28,28 @@ static ErrorData *fatal_error;
 /* The run has ended only to be made again, with what it has found. */
 static bool starts_over;
 
+/* The run was shared, and says nothing of how one process would fare. */
+static bool crew_is_suspect;
+
+/*
+ * Only the process that meets a data error knows in which step it did.  And exchanges
+ * can exceed temp_file_limit where one process needs no file.
+ */
+static bool
+needs_run_alone(const ErrorData *error)
+{
+	if (is_data_error(error))
+		return crew_raised_error();
+	return crew_shares_batch() && error->sqlerrcode == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED &&
+		   error->filename != NULL && strcmp(error->filename, "fd.c") == 0;
+}
+
 static bool
 care_may_help(const Execution *execution, const ErrorData *error)
 {
 	const QueryPlan *plan = execution->plan;
 
-	if (!is_data_error(error))
-		return false;
-
-	/* Only the process that meets the error knows in which step it did. */
-	if (crew_raised_error())
-		return true;
-	if (!execution->in_plan)
+	if (!is_data_error(error) || !execution->in_plan)
 		return false;
 
 	/* The checks of stateful operators know no weights, and window functions have none. */
@@ -76,9 +87,10 @@ run_once(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 		MemoryContextSwitchTo(worker->batch_context);
 		error = CopyErrorData();
 		worker->execution->cannot_skip = worker->execution->in_plan && plan_failed_beyond_skipping(worker->execution->plan);
-		if (!starts_over && !care_may_help(worker->execution, error))
+		crew_is_suspect = needs_run_alone(error);
+		if (!starts_over && !crew_is_suspect && !care_may_help(worker->execution, error))
 			PG_RE_THROW();
-		worker->execution->checks_inputs |= !crew_raised_error() && plan_failed_in_state(worker->execution->plan);
+		worker->execution->checks_inputs |= !crew_is_suspect && plan_failed_in_state(worker->execution->plan);
 		HOLD_INTERRUPTS();
 		AbortOutOfAnyTransaction();
 		FlushErrorState();
@@ -96,7 +108,7 @@ careful_run(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 	bool has_input = batch_describe(worker, &batch->entry).input_rows > 0;
 
 	suspects_forget();
-	for (int number = 1;; number += !crew_raised_error())
+	for (int number = 1;; number += !crew_is_suspect)
 	{
 		suspects_begin_run(has_input && number < MAX_RUNS);
 
@@ -105,7 +117,7 @@ careful_run(Worker *worker, Batch *batch, void (*run)(Worker *, Batch *))
 		if (error == NULL)
 			break;
 		execution->stale = execution->state_is_void = execution->runs_alone = true;
-		if (crew_raised_error())
+		if (crew_is_suspect)
 			continue;
 		fatal_error = execution->options.skip_errors ? NULL : error;
 		execution->careful_batches = CAREFUL_BATCHES;

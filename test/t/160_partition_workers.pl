@@ -148,6 +148,15 @@ subtest 'they start no parallel workers of their own' => sub {
 	drop_query('nested');
 };
 
+subtest 'a batch whose exchanges exceed temp_file_limit is run alone' => sub {
+	set_for_server('temp_file_limit', '1MB');
+	$node->create_query('wide', "SELECT n, repeat((n % 10)::text, 5000000) AS filler FROM events WHERE n % 1024 = 0", options => $three);
+	run_batch('wide', $spread);
+	is($db->query('SELECT count(*), sum(length(filler)) FROM wide'), '3|15000000', 'and its result is whole');
+	drop_query('wide');
+	set_for_server('temp_file_limit', '-1');
+};
+
 subtest 'their errors are the query\'s' => sub {
 	$db->query(<<~'END');
 		CREATE FUNCTION picky(n int) RETURNS int LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
