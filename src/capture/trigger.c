@@ -31,7 +31,7 @@
 #include "capture/truncate.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
-#include "source/table_scan.h"
+#include "vector/column_scan.h"
 
 /* What one trigger, on a table or on one partition of it, captures. */
 typedef struct CaptureTarget

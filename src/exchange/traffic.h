@@ -11,7 +11,7 @@
 #include "nodes/pg_list.h"
 
 #include "exchange/parcel.h"
-#include "operator/meter.h"
+#include "vector/meter.h"
 
 typedef struct Traffic Traffic;
 

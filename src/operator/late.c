@@ -92,24 +92,6 @@ holds_late_row(void *arg, const Rows *rows)
 }
 
 void
-late_row_keep(TupleDesc columns, const Rows *rows, int row)
-{
-	Datum *values = palloc(columns->natts * sizeof(Datum));
-	bool *nulls = palloc(columns->natts * sizeof(bool));
-
-	for (int column = 0; column < columns->natts; column++)
-	{
-		const Vector *vector = &rows->columns[column];
-
-		nulls[column] = vector->values == NULL || vector_is_null(vector, row);
-		values[column] = nulls[column] ? 0 : vector->values[row];
-	}
-	rejects_add_result_row(columns, values, nulls, REJECT_LATE, NULL);
-	pfree(values);
-	pfree(nulls);
-}
-
-void
 late_rows_reject(LateRows *late, const Rows *rows)
 {
 	uint16 selected[VECTOR_ROWS];
@@ -123,7 +105,7 @@ late_rows_reject(LateRows *late, const Rows *rows)
 		return;
 	}
 	for (int i = 0; i < count; i++)
-		late_row_keep(late->columns, rows, selected[i]);
+		rejects_add_late_row(late->columns, rows, selected[i]);
 }
 
 void

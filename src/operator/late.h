@@ -38,9 +38,6 @@ extern int late_rows_select_expired(const LateRows *self, const Rows *rows, uint
 
 extern void late_rows_reject(LateRows *late, const Rows *rows);
 
-/* Keeps a row whose source row is not known. */
-extern void late_row_keep(TupleDesc columns, const Rows *rows, int row);
-
 /* Pushes rows.  If the consumer itself drops any as late, returns its test, and leaves their keeping to the caller. */
 extern const LateRows *late_rows_push_watched(RowConsumer *consumer, const Rows *rows);
 

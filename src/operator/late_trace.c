@@ -66,7 +66,7 @@ blame_span(Search *search, RowSpan span)
 	if (span.count == 1)
 	{
 		if (!screen_blame(search->input, span.first, &(ErrorData){.sqlerrcode = BLAME_LATE}))
-			late_row_keep(search->trace->input_columns, search->input, span.first);
+			rejects_add_late_row(search->trace->input_columns, search->input, span.first);
 		return;
 	}
 	for (size_t i = 0; i < lengthof(halves); i++)

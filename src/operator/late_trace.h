@@ -5,8 +5,8 @@
 #define STREAMING_LATE_TRACE_H
 
 #include "operator/late.h"
-#include "operator/meter.h"
 #include "operator/operator.h"
+#include "vector/meter.h"
 #include "vector/row_stash.h"
 
 /* The fragment that follows such an operator, whose output collects in "held". */

@@ -6,8 +6,8 @@
 
 #include "nodes/parsenodes.h"
 
-#include "operator/meter.h"
 #include "operator/steps.h"
+#include "vector/meter.h"
 
 typedef struct LookupSpec
 {

@@ -6,8 +6,8 @@
 
 #include "nodes/parsenodes.h"
 
-#include "operator/meter.h"
 #include "operator/operator.h"
+#include "vector/meter.h"
 
 typedef struct OverSpec
 {

@@ -6,8 +6,8 @@
 #define STREAMING_SCREEN_H
 
 #include "operator/input_check.h"
-#include "operator/meter.h"
 #include "operator/operator.h"
+#include "vector/meter.h"
 
 typedef struct Screen Screen;
 

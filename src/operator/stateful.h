@@ -7,7 +7,7 @@
 
 #include "operator/carry.h"
 #include "operator/expiry.h"
-#include "operator/meter.h"
+#include "vector/meter.h"
 
 /* The state of an operator with one store, routed by all of its key. */
 extern OperatorState *operator_state_create(const char *name, StateSchema schema);

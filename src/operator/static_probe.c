@@ -11,8 +11,8 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
+#include "operator/query_tree.h"
 #include "operator/static_probe.h"
-#include "plan/query_tree.h"
 #include "runtime/compat.h"
 
 #define ENTER_PARAM 1

@@ -12,8 +12,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "operator/query_tree.h"
 #include "plan/equality.h"
-#include "plan/query_tree.h"
 
 static bool
 reads_only(Node *expr, const Bitmapset *relids)

@@ -13,12 +13,12 @@
 
 #include "operator/aggregate.h"
 #include "operator/dedup.h"
-#include "operator/meter.h"
 #include "plan/aging.h"
 #include "plan/describe.h"
 #include "plan/query_edit.h"
 #include "runtime/compat.h"
 #include "vector/expression.h"
+#include "vector/meter.h"
 
 /*
  * What the watermark says of a column: a row is late if its value plus "lag"

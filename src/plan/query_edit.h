@@ -6,7 +6,7 @@
 
 #include "access/tupdesc.h"
 
-#include "plan/query_tree.h"
+#include "operator/query_tree.h"
 
 /* A new SELECT of "exprs" from copies of some of a query's FROM items. */
 extern Query *extract_select(Query *query, List *items, List *conditions, List *exprs);

@@ -8,8 +8,8 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "operator/late.h"
 #include "reject/blame.h"
+#include "reject/table.h"
 #include "reject/result.h"
 #include "runtime/compat.h"
 #include "vector/row_stash.h"
@@ -122,7 +122,7 @@ blames_end(Blames *blames)
 			const Rows *row = row_stash_read(blames->rows, blame->position, blame->position + 1);
 
 			if (blame->error->sqlerrcode == BLAME_LATE)
-				late_row_keep(blames->columns, row, 0);
+				rejects_add_late_row(blames->columns, row, 0);
 			else
 				result_set_aside(blames->columns, row, 0, blame->error);
 		}

@@ -6,12 +6,12 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
-#include "operator/meter.h"
 #include "reject/result.h"
 #include "reject/row_json.h"
 #include "reject/table.h"
 #include "runtime/attempt.h"
 #include "runtime/skipped.h"
+#include "vector/meter.h"
 #include "vector/row_stash.h"
 
 #define MAX_SHOWN_BYTES 1000

@@ -236,3 +236,21 @@ rejects_accept_from_crew(void)
 {
 	crew_set_handler(CREW_REJECTS, keep_sent_row, NULL);
 }
+
+void
+rejects_add_late_row(TupleDesc columns, const Rows *rows, int row)
+{
+	Datum *values = palloc(columns->natts * sizeof(Datum));
+	bool *nulls = palloc(columns->natts * sizeof(bool));
+
+	for (int column = 0; column < columns->natts; column++)
+	{
+		const Vector *vector = &rows->columns[column];
+
+		nulls[column] = vector->values == NULL || vector_is_null(vector, row);
+		values[column] = nulls[column] ? 0 : vector->values[row];
+	}
+	rejects_add_result_row(columns, values, nulls, REJECT_LATE, NULL);
+	pfree(values);
+	pfree(nulls);
+}

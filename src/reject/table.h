@@ -54,4 +54,7 @@ extern void rejects_end(RowConsumer *consumer);
 extern void rejects_send_to_leader(void);
 extern void rejects_accept_from_crew(void);
 
+/* Keeps a late row whose source row is not known. */
+extern void rejects_add_late_row(TupleDesc columns, const Rows *rows, int row);
+
 #endif

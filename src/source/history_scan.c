@@ -10,7 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "source/history_scan.h"
-#include "source/table_scan.h"
+#include "vector/column_scan.h"
 
 /* Long enough that few chunks are cut short, and that the kernel reads ahead. */
 #define STRETCH_PAGES 256

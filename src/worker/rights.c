@@ -19,7 +19,7 @@
 
 #include "catalog/table.h"
 #include "catalog/view.h"
-#include "plan/query_tree.h"
+#include "operator/query_tree.h"
 #include "runtime/compat.h"
 #include "worker/rights.h"
 

@@ -8,7 +8,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
-#include "plan/query_tree.h"
+#include "operator/query_tree.h"
 
 typedef struct Collector
 {

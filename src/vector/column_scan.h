@@ -1,8 +1,8 @@
 /*
  * A fast scan of some of a table's columns, in the order of its pages.
  */
-#ifndef STREAMING_TABLE_SCAN_H
-#define STREAMING_TABLE_SCAN_H
+#ifndef STREAMING_COLUMN_SCAN_H
+#define STREAMING_COLUMN_SCAN_H
 
 #include "storage/block.h"
 #include "utils/relcache.h"

@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "operator/meter.h"
+#include "vector/meter.h"
 
 #define SMALL_VECTOR_ROWS 256
 #define SMALL_VECTORS_TIMED 32

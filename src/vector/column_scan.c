@@ -14,7 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "runtime/compat.h"
-#include "source/table_scan.h"
+#include "vector/column_scan.h"
 
 #define CACHE_LINE_BYTES 64
 
