@@ -86,7 +86,7 @@ log_table_create(CapturedTable *table)
 
 	/* It is a queue: vacuumed early and at full speed, and never analyzed. */
 	run_commands(psprintf("CREATE TABLE %s OF %s "
-						  "(PRIMARY KEY (id), row_count NOT NULL, written_at NOT NULL, data NOT NULL) "
+						  "(PRIMARY KEY (id) INCLUDE (row_count), row_count NOT NULL, written_at NOT NULL, data NOT NULL) "
 						  "USING heap WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02, "
 						  "autovacuum_vacuum_cost_delay = 0, autovacuum_analyze_threshold = 2000000000);"
 						  "CREATE TRIGGER " VET_TRIGGER " BEFORE INSERT OR UPDATE OR DELETE ON %s "

@@ -5,7 +5,12 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/itup.h"
+#include "access/relscan.h"
 #include "access/table.h"
+#include "access/visibilitymap.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/timestamp.h"
 
 #include "capture/change_log.h"
@@ -60,16 +65,33 @@ end_range(ChunkScan *scan)
 }
 
 static bool
+begin_next_range(ChunkScan *scan)
+{
+	end_range(scan);
+	if (scan->next_range == scan->ids.count)
+		return false;
+	begin_range(scan, scan->ids.ranges[scan->next_range++]);
+	return true;
+}
+
+static bool
 next_tuple(ChunkScan *scan)
 {
 	while (!scan->in_range || (scan->tuple = catalog_scan_next(&scan->range, ForwardScanDirection)) == NULL)
 	{
-		end_range(scan);
-		if (scan->next_range == scan->ids.count)
+		if (!begin_next_range(scan))
 			return false;
-		begin_range(scan, scan->ids.ranges[scan->next_range++]);
 	}
 	return true;
+}
+
+static void
+report_empty_chunk(const ChunkScan *scan)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_DATA_CORRUPTED),
+			 errmsg("chunk " INT64_FORMAT " of \"%s\" has no rows", scan->id, RelationGetRelationName(scan->relation)),
+			 errhint_damage()));
 }
 
 bool
@@ -86,10 +108,59 @@ chunk_scan_next(ChunkScan *scan)
 	scan->written_at = DatumGetTimestampTz(values[LOG_WRITTEN_AT]);
 	scan->data = (struct varlena *) DatumGetPointer(values[LOG_DATA]);
 	if (scan->row_count <= 0 || nulls[LOG_DATA])
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("chunk " INT64_FORMAT " of \"%s\" has no rows", scan->id, RelationGetRelationName(scan->relation)),
-				 errhint_damage()));
+		report_empty_chunk(scan);
+	return true;
+}
+
+/* A superuser may have replaced the primary key. */
+static bool
+index_has_sizes(Relation index)
+{
+	const int2vector *columns = &index->rd_index->indkey;
+
+	return columns->dim1 == 2 && columns->values[0] == LOG_ID + 1 && columns->values[1] == LOG_ROW_COUNT + 1;
+}
+
+/* As in an index-only scan, the index page stays pinned, which keeps a vacuum from freeing the entry's row. */
+static bool
+next_visible_entry(ChunkScan *scan)
+{
+	SysScanDesc range = scan->range.scan;
+	ItemPointer place;
+
+	while ((place = index_getnext_tid(range->iscan, ForwardScanDirection)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (VM_ALL_VISIBLE(scan->relation, ItemPointerGetBlockNumber(place), &scan->visibility_page) || index_fetch_heap(range->iscan, range->slot))
+			return true;
+	}
+	return false;
+}
+
+/* A chunk fills a page, so this spares one for each chunk that a vacuum has seen. */
+bool
+chunk_scan_next_size(ChunkScan *scan)
+{
+	bool is_null;
+
+	if (scan->in_range && !index_has_sizes(scan->range.index))
+		return chunk_scan_next(scan);
+	while (!scan->in_range || !next_visible_entry(scan))
+	{
+		if (!begin_next_range(scan))
+			return false;
+		if (!index_has_sizes(scan->range.index))
+			return chunk_scan_next(scan);
+		scan->range.scan->iscan->xs_want_itup = true;
+		index_rescan(scan->range.scan->iscan, NULL, scan->range.scan->iscan->numberOfKeys, NULL, 0);
+	}
+
+	IndexScanDesc entries = scan->range.scan->iscan;
+
+	scan->id = DatumGetInt64(index_getattr(entries->xs_itup, 1, entries->xs_itupdesc, &is_null));
+	scan->row_count = DatumGetInt32(index_getattr(entries->xs_itup, 2, entries->xs_itupdesc, &is_null));
+	if (scan->row_count <= 0)
+		report_empty_chunk(scan);
 	return true;
 }
 
@@ -118,5 +189,7 @@ void
 chunk_scan_end(ChunkScan *scan)
 {
 	end_range(scan);
+	if (BufferIsValid(scan->visibility_page))
+		ReleaseBuffer(scan->visibility_page);
 	table_close(scan->relation, NoLock);
 }

@@ -17,6 +17,7 @@ typedef struct ChunkScan
 	int next_range;
 	bool in_range;
 	CatalogScan range;
+	Buffer visibility_page;
 
 	/* The current chunk. */
 	HeapTuple tuple;
@@ -31,6 +32,9 @@ extern ChunkScan chunk_scan_log(Oid change_log, IdSet ids, Snapshot snapshot, LO
 extern ChunkScan chunk_scan_history(const SourceEntry *entry, IdSet ids, Snapshot snapshot, LOCKMODE lockmode);
 
 extern bool chunk_scan_next(ChunkScan *scan);
+
+/* The same for a change log, but it sets only "id" and "row_count".  A scan uses one or the other. */
+extern bool chunk_scan_next_size(ChunkScan *scan);
 
 /* The current chunk's data, detoasted and checked to be its own.  Free it unless it is scan->data. */
 extern struct varlena *chunk_scan_data(const ChunkScan *scan);

@@ -112,7 +112,7 @@ table_latest_offset(Source *self, SourceOffset start)
 	}
 
 	scan = scan_log(source, id_set_complement(latest.chunks));
-	while (chunk_scan_next(&scan))
+	while (chunk_scan_next_size(&scan))
 	{
 		id_set_append(&found, scan.id, scan.id + 1);
 		rows += scan.row_count;
