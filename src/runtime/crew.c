@@ -51,8 +51,10 @@ typedef enum SegmentPart
 
 Crew *crew;
 
-/* The rest is the leader's. */
+/* The query's. */
 static Slot *my_slot;
+
+/* The rest is the leader's. */
 static uint64 generations;
 static TimestampTz next_try;
 
@@ -175,6 +177,16 @@ has_stopped(const Crew *view, int member)
 	return GetBackgroundWorkerPid(view->links[member].handle, &pid) == BGWH_STOPPED;
 }
 
+/*
+ * The system takes milliseconds to unmap the buffers that a process has read.  A leader
+ * that exits need not wait for that, since it will start no workers in their place.
+ */
+static bool
+has_left(const Crew *view, int member)
+{
+	return has_stopped(view, member) || (proc_exit_inprogress && pg_atomic_read_u32(&my_slot->exited_workers) == (uint32) view->shared->size - 1);
+}
+
 /* It is called in aborts and at exit too, so it raises no error. */
 static void
 dismiss(void)
@@ -197,15 +209,19 @@ dismiss(void)
 	}
 	for (int member = 1; member < former->shared->size; member++)
 	{
-		while (!has_stopped(former, member) && GetCurrentTimestamp() < deadline)
+		while (!has_left(former, member) && GetCurrentTimestamp() < deadline)
 		{
 			(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_POSTMASTER_DEATH, LEAVE_GRACE_MS, WAIT_EVENT_BGWORKER_SHUTDOWN);
 			ResetLatch(MyLatch);
 		}
-		TerminateBackgroundWorker(former->links[member].handle);
+		if (!has_left(former, member))
+			TerminateBackgroundWorker(former->links[member].handle);
 	}
 	for (int member = 1; member < former->shared->size; member++)
-		(void) WaitForBackgroundWorkerShutdown(former->links[member].handle);
+	{
+		if (!has_left(former, member))
+			(void) WaitForBackgroundWorkerShutdown(former->links[member].handle);
+	}
 	keep_processes(0);
 
 	/* The waits may have used up a wakeup that was meant for the query. */
@@ -400,6 +416,7 @@ start(int workers)
 		return;
 	}
 	crew = view;
+	pg_atomic_init_u32(&my_slot->exited_workers, 0);
 	while (crew_size() <= workers && launch(crew_size()))
 		crew->shared->size++;
 	if (crew_size() == 1)
@@ -430,6 +447,14 @@ static void
 note_gone(dsm_segment *segment, Datum member)
 {
 	((SharedMember *) DatumGetPointer(member))->gone = true;
+}
+
+/* By now the process has let go of all that it had in the server, and has closed its stores. */
+static void
+note_exited(int code, Datum leader)
+{
+	pg_atomic_fetch_add_u32(&my_slot->exited_workers, 1);
+	SetLatch(&((PGPROC *) DatumGetPointer(leader))->procLatch);
 }
 
 /* The leader may have connected before an ALTER DATABASE ... SET, and a function can read any setting. */
@@ -473,6 +498,8 @@ crew_join(Datum arg)
 	/* Before any lock, or a wait for one that the leader holds would be a deadlock that nobody sees. */
 	if (!BecomeLockGroupMember(crew->shared->members[CREW_LEADER].process, crew->shared->leader_pid))
 		proc_exit(0);
+	my_slot = crew->shared->slot;
+	on_proc_exit(note_exited, PointerGetDatum(crew->shared->members[CREW_LEADER].process));
 	BackgroundWorkerInitializeConnectionByOid(crew->shared->database, InvalidOid, 0);
 	adopt_settings();
 	memory_claim_attach(crew->shared->slot);

@@ -23,7 +23,7 @@ typedef struct SharedCrew
 {
 	Oid database;
 	int32 query;
-	Slot *slot; /* the leader's, which only it changes */
+	Slot *slot; /* the leader's */
 	pid_t leader_pid;
 	uint64 generation;
 	volatile int size;

@@ -124,6 +124,10 @@ typedef struct Slot
 	uint64 generation; /* of the launch that may attach; 0 if none is under way */
 	pid_t pid;
 	int partition_workers; /* that the worker has, or is starting */
+
+	/* How many of them have run all their exit callbacks.  They count themselves, with no lock. */
+	pg_atomic_uint32 exited_workers;
+
 	TimestampTz launch_at; /* no launch before this */
 	int failures;		   /* workers lost since one last got through a trigger */
 	int backoff_level;	   /* workers lost since one last did all it had to */
