@@ -103,18 +103,12 @@ channels_shared_size(void)
 }
 
 /* They last as long as the crew, so that a batch meets no page faults. */
-static dsa_pointer
-crew_rings(void)
-{
-	static uint64 generation;
-	static dsa_pointer rings;
+static dsa_pointer crew_rings;
 
-	if (generation != crew_generation())
-	{
-		rings = dsa_allocate(crew_area(), ring_size() * crew_size());
-		generation = crew_generation();
-	}
-	return rings;
+void
+channels_allocate_rings(void)
+{
+	crew_rings = dsa_allocate(crew_area(), ring_size() * crew_size());
 }
 
 void
@@ -122,7 +116,7 @@ channels_set_up(void *shared)
 {
 	SharedChannels *channels = shared;
 
-	channels->rings = crew_rings();
+	channels->rings = crew_rings;
 	for (int i = 0; i < crew_size(); i++)
 		pg_atomic_init_u32(&channels->awaits_room[i], false);
 	for (int i = 0; i < crew_size() * crew_size(); i++)

@@ -9,6 +9,9 @@
 
 typedef struct Channels Channels;
 
+/* The leader calls it once for each crew. */
+extern void channels_allocate_rings(void);
+
 /* The leader sets up zeroed shared memory of this size, before any member opens it. */
 extern Size channels_shared_size(void);
 extern void channels_set_up(void *shared);

@@ -399,7 +399,7 @@ give_up_start(int pause_ms, const char *cause)
 }
 
 static void
-start(int workers)
+start(int workers, void (*meanwhile)(void))
 {
 	MemoryContext outer = MemoryContextSwitchTo(create_context());
 	Crew *view = create_view(CREW_LEADER, workers + 1);
@@ -420,15 +420,19 @@ start(int workers)
 	while (crew_size() <= workers && launch(crew_size()))
 		crew->shared->size++;
 	if (crew_size() == 1)
+	{
 		give_up_start(SHORTAGE_PAUSE_MS, NULL);
-	else if (!await_workers())
+		return;
+	}
+	meanwhile();
+	if (!await_workers())
 		give_up_start(FAILURE_PAUSE_MS, "A partition worker has ended, or has not connected in time.");
 	else if (crew_size() <= workers)
 		keep_processes(crew_size() - 1);
 }
 
 bool
-crew_gather(Slot *slot, int wanted)
+crew_gather(Slot *slot, int wanted, void (*meanwhile)(void))
 {
 	if (my_slot == NULL)
 	{
@@ -439,7 +443,7 @@ crew_gather(Slot *slot, int wanted)
 	}
 	release_former();
 	if (crew == NULL && GetCurrentTimestamp() >= next_try && reserve_processes(wanted) > 0)
-		start(slot->partition_workers);
+		start(slot->partition_workers, meanwhile);
 	return crew != NULL;
 }
 

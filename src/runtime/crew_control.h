@@ -10,8 +10,9 @@
 /*
  * For the leader, in a transaction.  Unless it has a crew, it starts up to "wanted"
  * workers from the processes that no query needs.  Returns whether it has one now.
+ * It calls "meanwhile" as they connect, when the crew has its size and its area.
  */
-extern bool crew_gather(Slot *slot, int wanted);
+extern bool crew_gather(Slot *slot, int wanted, void (*meanwhile)(void));
 
 /* Between batches: dismisses a crew that has lost a worker, or whose processes the launcher wants. */
 extern void crew_tend(void);

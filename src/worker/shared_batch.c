@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "exchange/channel.h"
 #include "plan/sharing.h"
 #include "reject/table.h"
 #include "runtime/crew_control.h"
@@ -75,7 +76,7 @@ shared_batch_decide(Worker *worker, const BatchInfo *info)
 {
 	crew_tend();
 	if (may_be_shared(worker) && (debug_partition_workers || gains_from_crew(info->input_rows) || holding_needs_crew(info->input_rows)) &&
-		crew_gather(worker->slot, worker->execution->options.partitions - 1))
+		crew_gather(worker->slot, worker->execution->options.partitions - 1, channels_allocate_rings))
 		crew_begin_batch();
 	holding_arrange(worker, info);
 }
