@@ -64,6 +64,18 @@ END $$;
 CALL make_and_close_holes(:capture);
 SELECT count = (SELECT count(*) FROM events) AS same FROM quick;
 
+-- A backlog is counted from the index where a vacuum has been, and else from the chunks.
+SELECT streaming.stop_query('quick');
+INSERT INTO events SELECT generate_series(1, 2500);
+VACUUM :change_log;
+BEGIN;
+INSERT INTO events SELECT generate_series(1, 2500);
+ROLLBACK;
+INSERT INTO events SELECT generate_series(1, 1100);
+SELECT streaming.start_query('quick') IS NOT NULL AS started;
+SELECT streaming.process_all_available('quick');
+SELECT count = (SELECT count(*) FROM events) AS same FROM quick;
+
 -- A chunk that goes missing fails the query.
 SELECT streaming.drop_query('quick', drop_sink => true) FROM (SELECT streaming.create_query('divide',
            'SELECT 1 / id AS inverse FROM events', ARRAY[streaming.source('events', start_from => 'latest')])) s;
