@@ -37,6 +37,16 @@ SELECT places('SELECT k, processes(id) FROM t GROUP BY k');
 SELECT places('SELECT k, count(DISTINCT (id, s)) FROM t GROUP BY k');
 SELECT places('SELECT ts, count(*) FROM (SELECT DISTINCT ON (id) ts FROM t) d GROUP BY ts', options => '{"rejects": "rejected"}');
 
+-- A foreign partition keeps its step in one process; a column that a primary key decides does not.
+CREATE EXTENSION file_fdw;
+CREATE SERVER files FOREIGN DATA WRAPPER file_fdw;
+CREATE TABLE regions (k int, region text) PARTITION BY LIST (k);
+CREATE FOREIGN TABLE far_regions PARTITION OF regions DEFAULT SERVER files OPTIONS (filename '/dev/null');
+SELECT places('SELECT id, region FROM t JOIN regions USING (k)');
+DROP EXTENSION file_fdw CASCADE;
+ALTER TABLE names ADD PRIMARY KEY (k);
+SELECT places('SELECT name, count(*) FROM t JOIN names n USING (k) GROUP BY n.k');
+
 -- Counts the rows by which a query's sink and a SELECT differ.
 CREATE FUNCTION outcome(name text, query text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE

@@ -26,7 +26,8 @@ CREATE TABLE failing (note text CHECK (note IS NULL));
 SELECT streaming.create_query('stopped', 'SELECT note FROM notes', start => false) IS NOT NULL,
        streaming.create_query('counted', 'SELECT note, count(*) FROM notes GROUP BY 1') IS NOT NULL,
        streaming.create_query('failing', 'SELECT note FROM notes', sink => 'failing') IS NOT NULL;
-INSERT INTO notes VALUES (repeat('secret', 2000));
+-- Too varied to compress, so it is toasted.
+INSERT INTO notes SELECT 'secret' || string_agg(md5(n::text), '') FROM generate_series(1, 400) n;
 SELECT streaming.process_all_available('counted'), left(outcome($$SELECT streaming.process_all_available('failing')$$), 5);
 RESET ROLE;
 DO $$

@@ -71,5 +71,5 @@ COMMENT ON FUNCTION streaming.session(timestamp, interval) IS 'the session that 
 CREATE FUNCTION streaming.keep_second(anyelement, anyelement) RETURNS anyelement
 	AS 'MODULE_PATHNAME', 'streaming_keep_second' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 CREATE AGGREGATE streaming.dependent_value(anyelement) (
-	SFUNC = streaming.keep_second, STYPE = anyelement, COMBINEFUNC = streaming.keep_second
+	SFUNC = streaming.keep_second, STYPE = anyelement, COMBINEFUNC = streaming.keep_second, PARALLEL = SAFE
 );

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
@@ -47,6 +48,22 @@ has_unsafe_constraint(Oid domain, void *hazard)
 }
 
 static bool
+has_foreign_table(const RangeTblEntry *rte, void *hazard)
+{
+	ListCell *cell;
+
+	foreach(cell, rte->inh ? find_all_inheritors(rte->relid, AccessShareLock, NULL) : list_make1_oid(rte->relid))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+		{
+			*(const char **) hazard = psprintf("table %s is foreign", quote_identifier(get_rel_name(lfirst_oid(cell))));
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool
 find_hazard(Node *node, void *hazard)
 {
 	if (node == NULL)
@@ -57,10 +74,7 @@ find_hazard(Node *node, void *hazard)
 	{
 		const RangeTblEntry *rte = (const RangeTblEntry *) node;
 
-		if (rte->rtekind != RTE_RELATION || rte->relkind != RELKIND_FOREIGN_TABLE)
-			return false;
-		*(const char **) hazard = psprintf("table %s is foreign", quote_identifier(get_rel_name(rte->relid)));
-		return true;
+		return rte->rtekind == RTE_RELATION && has_foreign_table(rte, hazard);
 	}
 	if (IsA(node, CoerceToDomain) && has_unsafe_constraint(((CoerceToDomain *) node)->resulttype, hazard))
 		return true;
