@@ -39,25 +39,29 @@ typedef enum Change
 static List *
 retracting_queries(Change change)
 {
-	List *numbers = NIL;
+	List *entries = source_entries();
 	List *maintained = NIL;
 	List *queries = NIL;
 	ListCell *cell;
 
-	foreach(cell, source_entries())
+	if (entries == NIL)
+		return NIL;
+	foreach(cell, entries)
 	{
 		const SourceEntry *entry = lfirst(cell);
 
 		if (entry->retracts)
 			maintained = lappend_int(maintained, entry->query);
-		if (entry->retracts || change != CHANGE_OF_SOURCE_ROWS)
-			numbers = list_append_unique_int(numbers, entry->query);
 	}
-	foreach(cell, list_difference_int(numbers, numbers != NIL ? give_up_list() : NIL))
-	{
-		Definition *query = definition_read(lfirst_int(cell));
 
-		if (query != NULL && (list_member_int(maintained, query->query) || (query->fingerprint != NULL && fingerprint_is_updating(query->fingerprint))))
+	List *given_up = give_up_list();
+
+	foreach(cell, definition_list())
+	{
+		Definition *query = lfirst(cell);
+
+		if (!list_member_int(given_up, query->query) &&
+			(list_member_int(maintained, query->query) || (change != CHANGE_OF_SOURCE_ROWS && fingerprint_is_updating(query->fingerprint))))
 			queries = lappend(queries, query);
 	}
 	return queries;
