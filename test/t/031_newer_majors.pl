@@ -51,7 +51,8 @@ sub check_16
 
 sub check_17
 {
-	agrees(q{SELECT id, JSON_VALUE(to_jsonb(t), '$' RETURNING int DEFAULT -1 ON ERROR) AS n,
+	# For a NULL, the server's JSON_VALUE repeats the row before's ON ERROR, so its own result depends on the order of rows.
+	agrees(q{SELECT id, JSON_VALUE(to_jsonb(coalesce(t, '0')), '$' RETURNING int DEFAULT -1 ON ERROR) AS n,
 					JSON_QUERY(jsonb_build_array(k, v), '$[*] ? (@ > $least)' PASSING k AS least WITH WRAPPER) AS l,
 					JSON_SERIALIZE(JSON_SCALAR(t)) AS s
 			 FROM a WHERE JSON_EXISTS(to_jsonb(v), '$ ? (@ > 2)')});

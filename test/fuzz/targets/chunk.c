@@ -16,8 +16,8 @@ static const char *const variants[] = {
 	"ROW(small, page, mood)",
 
 	/* Rows enough for steps, a stride and quarters. */
-	"row_number() OVER () * 4000 + generate_series(0, 3000, 1000), generate_series(0, 3000, 1000), "
-	"row_number() OVER () || '-' || generate_series(0, 3000, 1000)",
+	("row_number() OVER () * 4000 + generate_series(0, 3000, 1000), generate_series(0, 3000, 1000), "
+	 "row_number() OVER () || '-' || generate_series(0, 3000, 1000)"),
 };
 
 static TupleDesc descs[lengthof(variants)];
