@@ -41,10 +41,11 @@ offsets_get(const Offsets *offsets, int source)
 	return (SourceOffset){offsets->positions[source], offsets->rows[source]};
 }
 
+/* Copies the position, which may be that of a checkpoint that these offsets will replace. */
 static inline void
 offsets_set(Offsets *offsets, int source, SourceOffset offset)
 {
-	offsets->positions[source] = offset.position;
+	offsets->positions[source] = pstrdup(offset.position);
 	offsets->rows[source] = offset.rows;
 }
 
