@@ -200,6 +200,7 @@ sub wait_until_lost
 {
 	my ($self) = @_;
 
+	croak 'a connection that was never used cannot witness a crash' if !defined $self->{sql};
 	return poll('a crash', sub { !$self->{socket} || !$self->query('SELECT true') });
 }
 

@@ -130,6 +130,7 @@ sub strike
 	my ($sql, $point, $action) = @_;
 	my $witness = $node->connection;
 
+	$witness->wait_until('true');
 	$node->arm($point, $action);
 	$node->connection->attempt($sql);
 	Connection::poll($point, sub { !-e $node->fault_file($point) });

@@ -32,6 +32,7 @@ for my $point (grep { /^after_(?:read|sink|commit)$/ } $node->fault_points)
 {
 	my $db = $node->connection;
 
+	$db->wait_until('true');
 	$node->arm($point, 'crash');
 	$node->connection->attempt($add_late_rows);
 	$db->wait_until_lost;
