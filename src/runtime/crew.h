@@ -81,7 +81,4 @@ extern bool crew_poll(void);
 extern void crew_wait(void);
 extern void crew_wake_all(void);
 
-/* Waits until all members have called it.  By then each has handled what it was sent before. */
-extern void crew_barrier(void);
-
 #endif

@@ -19,7 +19,6 @@ typedef enum ControlKind
 {
 	KIND_ORDER = CREW_TOPICS,
 	KIND_LEFT_BATCH,
-	KIND_BARRIER,
 	KIND_REPLY,
 	KIND_ERROR
 } ControlKind;
@@ -165,9 +164,7 @@ static void
 handle(int sender, Letter *letter)
 {
 	dlist_delete(&letter->node);
-	if (letter->kind == KIND_BARRIER)
-		crew->arrivals++;
-	else if (letter->kind == KIND_LEFT_BATCH)
+	if (letter->kind == KIND_LEFT_BATCH)
 		crew->leavers++;
 	else if (letter->kind == KIND_ORDER)
 		crew->order = copy_as_string(letter->data, letter->size);
@@ -185,13 +182,13 @@ handle(int sender, Letter *letter)
 	pfree(letter);
 }
 
-/* What follows an order or a barrier must find the worker ready for it.  A reply is left for its caller. */
+/* What follows an order must find the worker ready for it.  A reply is left for its caller. */
 static Letter *
 next_to_handle(int sender)
 {
 	dlist_head *inbox = &crew->links[sender].inbox;
 
-	if (!is_leader() && ((crew->order != NULL && !crew->in_batch) || crew->arrivals > 0))
+	if (!is_leader() && crew->order != NULL && !crew->in_batch)
 		return NULL;
 
 	Letter *letter = dlist_is_empty(inbox) ? receive(sender) : dlist_head_element(Letter, node, inbox);
@@ -308,20 +305,6 @@ crew_call(int receiver, CrewTopic topic, const void *data, Size size, StringInfo
 	resetStringInfo(reply);
 	appendBinaryStringInfo(reply, letter->data, (int) letter->size);
 	pfree(letter);
-}
-
-void
-crew_barrier(void)
-{
-	if (!crew_shares_batch())
-		return;
-	if (!is_leader())
-		send_signal(CREW_LEADER, KIND_BARRIER);
-	while (crew->arrivals < (is_leader() ? crew_size() - 1 : 1))
-		crew_wait();
-	crew->arrivals = 0;
-	for (int member = 1; is_leader() && member < crew_size(); member++)
-		send_signal(member, KIND_BARRIER);
 }
 
 void

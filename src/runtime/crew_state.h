@@ -56,7 +56,6 @@ typedef struct Crew
 	bool in_batch;
 	bool in_handler;
 	bool in_send;	  /* a message is partly written */
-	int arrivals;	  /* at the barrier; for a worker, the leader's */
 	int leavers;	  /* of the batch */
 	uint32 wakes;	  /* that crew_wait() has answered */
 	StringInfo order; /* that a worker has yet to take up, or works on */
