@@ -145,7 +145,7 @@ cut_from_clause(Planner *planner, Query *query)
 	sublinks_to_joins(query);
 	if (bms_num_members(stream_relids(query)) > 1)
 	{
-		(void) takes_changes(planner, without_output(query), "a join of streams");
+		make_inputs_final_or_weighted(planner, without_output(query), "a join of streams");
 		cut_join(planner, query);
 	}
 	check_no_stream_sublinks(planner, without_output(query));
@@ -247,14 +247,14 @@ cut_query(Planner *planner, Query *query)
 	inline_grouping_keys(query);
 	if (query->setOperations != NULL)
 	{
-		(void) takes_changes(planner, query, "UNION");
+		make_inputs_final_or_weighted(planner, query, "UNION");
 		cut_union(planner, query);
 	}
 	cut_from_clause(planner, query);
 	if (is_grouped(query))
 	{
 		check_uncorrelated(planner, query, "GROUP BY");
-		(void) takes_changes(planner, without_output(query), "GROUP BY");
+		make_inputs_final_or_weighted(planner, without_output(query), "GROUP BY");
 		cut_aggregate(planner, query);
 		if (follows_aggregates(planner, query))
 			return;

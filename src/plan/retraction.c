@@ -119,14 +119,14 @@ reads_weighted_rows(const Planner *planner, Query *query)
 	return false;
 }
 
-bool
-takes_changes(Planner *planner, Query *query, const char *what)
+void
+make_inputs_final_or_weighted(Planner *planner, Query *query, const char *what)
 {
 	ListCell *cell;
 
 	check_uncorrelated(planner, query, what);
 	if (planner->maintains)
-		return true;
+		return;
 	foreach(cell, planner->request->mode != OUTPUT_UPDATE ? changing_aggregates(planner, (Node *) query) : NIL)
 	{
 		AggregateNode *aggregate = lfirst(cell);
@@ -141,7 +141,13 @@ takes_changes(Planner *planner, Query *query, const char *what)
 						"Use update mode, or group the aggregate by a window of the event time and use append mode.");
 	}
 	ask_for_retractions(planner, query);
-	return reads_weighted_rows(planner, query);
+}
+
+bool
+takes_changes(Planner *planner, Query *query, const char *what)
+{
+	make_inputs_final_or_weighted(planner, query, what);
+	return planner->maintains || reads_weighted_rows(planner, query);
 }
 
 Expiry

@@ -29,10 +29,8 @@ extern bool may_retract(const Planner *planner);
 /* Settles an open output mode.  What was cut before may then be cut otherwise, so the query is planned again. */
 extern void require_update_mode(Planner *planner);
 
-/*
- * For an operator, "what", over the query's inputs.  Makes each of them either final
- * or weighted, and returns true if any is weighted.
- */
+/* For an operator, "what", over the query's inputs.  The second also returns whether any is weighted. */
+extern void make_inputs_final_or_weighted(Planner *planner, Query *query, const char *what);
 extern bool takes_changes(Planner *planner, Query *query, const char *what);
 
 /* Makes each input that could still change weighted, even if its groups close.  Only if may_retract(). */
