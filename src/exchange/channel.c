@@ -275,6 +275,7 @@ send_by_file(Channels *channels, int receiver)
 	Queue *queue = queue_of(channels, channels->self, receiver);
 	End *end = &channels->outgoing[receiver];
 
+	crew_note_overflow();
 	if (end->filed++ == 0)
 		end->file = open_file(channels->self, receiver, true);
 	*(uint64 *) channels->overflow = channels->overflow_size;

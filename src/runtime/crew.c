@@ -103,6 +103,18 @@ crew_files(void)
 	return &crew->shared->files;
 }
 
+void
+crew_note_overflow(void)
+{
+	crew->shared->overflowed = true;
+}
+
+bool
+crew_has_overflowed(void)
+{
+	return crew_shares_batch() && crew->shared->overflowed;
+}
+
 void *
 crew_post(CrewTopic topic, Size size)
 {
@@ -122,6 +134,7 @@ crew_begin_batch(void)
 {
 	crew->in_batch = true;
 	crew->leavers = 0;
+	crew->shared->overflowed = false;
 }
 
 void

@@ -46,6 +46,10 @@ extern volatile int64 *crew_state_bytes(int member);
 extern dsa_area *crew_area(void);
 extern SharedFileSet *crew_files(void);
 
+/* Any member calls the first before it puts in a temporary file what is on its way to another.  It holds for the batch. */
+extern void crew_note_overflow(void);
+extern bool crew_has_overflowed(void);
+
 /*
  * Zeroed shared memory for one batch, a piece for each topic.  The leader posts
  * before it calls the workers to the batch; then any member can look, and gets

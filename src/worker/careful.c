@@ -40,8 +40,7 @@ needs_run_alone(const ErrorData *error)
 {
 	if (is_data_error(error))
 		return crew_raised_error();
-	return crew_shares_batch() && error->sqlerrcode == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED &&
-		   error->filename != NULL && strcmp(error->filename, "fd.c") == 0;
+	return error->sqlerrcode == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED && crew_has_overflowed();
 }
 
 static bool

@@ -67,6 +67,7 @@ spool_part(Answer *answer)
 
 	if (answer->part.len == 0)
 		return;
+	crew_note_overflow();
 	if (host->rest == NULL)
 		host->rest = spool_create(host->context);
 	spool_write(host->rest, 0, (Bytes){answer->part.data, answer->part.len}, (Bytes){0});
