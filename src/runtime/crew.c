@@ -36,6 +36,9 @@
 #define SHORTAGE_PAUSE_MS 1000
 #define FAILURE_PAUSE_MS 10000
 
+/* A crew that has started anew to be larger stays as it is for twice as long each time, up to this. */
+#define LONGEST_GROWTH_PAUSE_MS 600000
+
 /* An idle worker leaves by itself, which logs nothing.  A busy one is terminated after this. */
 #define LEAVE_GRACE_MS 20
 
@@ -49,6 +52,8 @@ typedef enum SegmentPart
 	SEGMENT_PARTS
 } SegmentPart;
 
+PGDLLEXPORT void streaming_probe_main(Datum arg);
+
 Crew *crew;
 
 /* The query's. */
@@ -57,6 +62,8 @@ static Slot *my_slot;
 /* The rest is the leader's. */
 static uint64 generations;
 static TimestampTz next_try;
+static TimestampTz next_growth;
+static int growth_pause_ms = SHORTAGE_PAUSE_MS;
 
 /* Dismissed, but still mapped: an abort has yet to release what points into its memory. */
 static Crew *former;
@@ -151,13 +158,12 @@ crew_end_batch(void)
 	crew->in_batch = false;
 }
 
-/* Notes in the slot how many of the wanted processes streaming.max_workers leaves, and returns that. */
+/* What streaming.max_workers leaves.  The caller has the slots' lock. */
 static int
-reserve_processes(int wanted)
+spare_processes(void)
 {
 	int spare = setting_worker_limit();
 
-	slots_lock(LW_EXCLUSIVE);
 	for (int i = 0; i < slots->used; i++)
 	{
 		const Slot *slot = &slots->slot[i];
@@ -165,7 +171,18 @@ reserve_processes(int wanted)
 		if (OidIsValid(slot->database) && slot->query > SCOUT_QUERY && (slot->pid != 0 || slot->generation != 0))
 			spare -= 1 + slot->partition_workers;
 	}
-	my_slot->partition_workers = slots->contended ? 0 : Max(Min(wanted, spare), 0);
+	return slots->contended ? 0 : Max(spare, 0);
+}
+
+/* Notes in the slot how many of the wanted processes are to be had, and returns that. */
+static int
+reserve_processes(int wanted)
+{
+	slots_lock(LW_EXCLUSIVE);
+
+	int spare = spare_processes();
+
+	my_slot->partition_workers = Min(wanted, spare);
 	my_slot->turn.recalled_at = 0;
 	slots_unlock();
 	return my_slot->partition_workers;
@@ -359,21 +376,29 @@ create_segment(void *arg)
 	dsm_pin_mapping(view->segment);
 }
 
-static bool
-launch(int member)
+static BackgroundWorker
+describe_worker(const char *function)
 {
 	BackgroundWorker process = {
 		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
 		.bgw_start_time = BgWorkerStart_RecoveryFinished,
 		.bgw_restart_time = BGW_NEVER_RESTART,
 		.bgw_library_name = "streaming",
-		.bgw_function_name = "streaming_partition_worker_main",
 		.bgw_type = "streaming partition worker",
 		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(crew->segment)),
 		.bgw_notify_pid = MyProcPid};
+
+	strlcpy(process.bgw_function_name, function, BGW_MAXLEN);
+	snprintf(process.bgw_name, BGW_MAXLEN, "streaming partition worker for %s", my_slot->name);
+	return process;
+}
+
+static bool
+launch(int member)
+{
+	BackgroundWorker process = describe_worker("streaming_partition_worker_main");
 	MemoryContext outer = MemoryContextSwitchTo(crew->context);
 
-	snprintf(process.bgw_name, BGW_MAXLEN, "streaming partition worker for %s", my_slot->name);
 	memcpy(process.bgw_extra, &member, sizeof(member));
 
 	bool launched = RegisterDynamicBackgroundWorker(&process, &crew->links[member].handle);
@@ -458,6 +483,38 @@ crew_gather(Slot *slot, int wanted, void (*meanwhile)(void))
 	if (crew == NULL && GetCurrentTimestamp() >= next_try && reserve_processes(wanted) > 0)
 		start(slot->partition_workers, meanwhile);
 	return crew != NULL;
+}
+
+void
+streaming_probe_main(Datum arg)
+{
+}
+
+/* The server tells only by starting one. */
+static bool
+server_has_process_free(void)
+{
+	BackgroundWorker process = describe_worker("streaming_probe_main");
+	BackgroundWorkerHandle *handle;
+
+	return RegisterDynamicBackgroundWorker(&process, &handle) && WaitForBackgroundWorkerShutdown(handle) == BGWH_STOPPED;
+}
+
+void
+crew_make_way_for_larger(int wanted)
+{
+	if (crew == NULL || crew_size() > wanted || GetCurrentTimestamp() < next_growth)
+		return;
+	slots_lock(LW_SHARED);
+
+	int spare = spare_processes();
+
+	slots_unlock();
+	if (spare == 0 || !server_has_process_free())
+		return;
+	dismiss();
+	next_growth = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), growth_pause_ms);
+	growth_pause_ms = Min(growth_pause_ms * 2, LONGEST_GROWTH_PAUSE_MS);
 }
 
 static void

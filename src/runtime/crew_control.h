@@ -14,6 +14,9 @@
  */
 extern bool crew_gather(Slot *slot, int wanted, void (*meanwhile)(void));
 
+/* Before that: dismisses a crew of fewer than "wanted" workers if another process has come free. */
+extern void crew_make_way_for_larger(int wanted);
+
 /* Between batches: dismisses a crew that has lost a worker, or whose processes the launcher wants. */
 extern void crew_tend(void);
 

@@ -71,12 +71,24 @@ gains_from_crew(int64 rows)
 	return crew_size() > 1 || unshared_ms >= START_MS;
 }
 
+/* A new crew must load its state, which only a large batch is worth. */
+static bool
+gather_crew(const Worker *worker, int64 rows)
+{
+	int wanted = worker->execution->options.partitions - 1;
+
+	if (debug_partition_workers || gains_from_crew(rows))
+		crew_make_way_for_larger(wanted);
+	else if (!holding_needs_crew(rows))
+		return false;
+	return crew_gather(worker->slot, wanted, channels_allocate_rings);
+}
+
 void
 shared_batch_decide(Worker *worker, const BatchInfo *info)
 {
 	crew_tend();
-	if (may_be_shared(worker) && (debug_partition_workers || gains_from_crew(info->input_rows) || holding_needs_crew(info->input_rows)) &&
-		crew_gather(worker->slot, worker->execution->options.partitions - 1, channels_allocate_rings))
+	if (may_be_shared(worker) && gather_crew(worker, info->input_rows))
 		crew_begin_batch();
 	holding_arrange(worker, info);
 }

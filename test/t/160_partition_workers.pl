@@ -236,6 +236,10 @@ subtest 'they give way to other queries' => sub {
 	is($db->query("SELECT count(*) $crew"), 1, 'and take only what is left');
 	$node->catches_up('totals', $totals, 'the result is exact with a smaller crew');
 
+	set_for_server('streaming.max_workers', 5);
+	Connection::poll('a full crew', sub { run_batch('totals', 6); $db->query("SELECT count(*) $crew") == 2 });
+	$node->catches_up('totals', $totals, 'and with a larger one, when a process has come free');
+
 	set_for_server('streaming.max_workers', 3);
 	$db->wait_until("count(*) = 0 $crew");
 	add_rows(6);
@@ -283,6 +287,25 @@ $db->disconnect;
 $node->database('postgres');
 is($node->error_of('DROP DATABASE shop'), '', 'a database is dropped under a batch');
 $node->disarm('partition_order');
+
+subtest 'where the server is full, a crew stays until a process is free' => sub {
+	$node->append_conf('postgresql.conf', "max_worker_processes = 4\nmax_logical_replication_workers = 0");
+	$node->restart;
+	$node->new_database('small');
+	$node->sql('CREATE EXTENSION streaming; CREATE TABLE events (n int)');
+	$db = $node->connection;
+	$node->create_query('copy', 'SELECT n FROM events', options => q{'{"partitions": 1}'});
+	$node->create_query('totals', $totals, options => $three);
+	Connection::poll('a crew', sub { run_batch('totals', 6); crew_pids() ne '' });
+
+	my $pids = crew_pids();
+
+	run_batch('totals', 6) for 1 .. 3;
+	is($db->query("SELECT count(*), min(pid) $crew"), "1|$pids", 'it is not replaced in vain');
+	$db->query("SELECT streaming.drop_query('copy')");
+	Connection::poll('a full crew', sub { run_batch('totals', 6); $db->query("SELECT count(*) $crew") == 2 });
+	$node->catches_up('totals', $totals, 'the larger crew has the whole state');
+};
 
 $node->finish;
 done_testing();
