@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 
 #include "runtime/slot.h"
@@ -157,4 +158,26 @@ slots_request_scout(void)
 		slots->scout_all = true;
 	slots_unlock();
 	slots_wake_launcher();
+}
+
+static bool scout_wanted;
+
+static void
+request_wanted_scout(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT && scout_wanted)
+		slots_request_scout();
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		scout_wanted = false;
+}
+
+void
+slots_request_scout_at_commit(void)
+{
+	static bool registered = false;
+
+	if (!registered)
+		RegisterXactCallback(request_wanted_scout, NULL);
+	registered = true;
+	scout_wanted = true;
 }

@@ -25,5 +25,6 @@ extern void wake_database(void);
  * Requests coalesce.  Safe after commit, and does nothing without the preload.
  */
 extern void slots_request_scout(void);
+extern void slots_request_scout_at_commit(void);
 
 #endif

@@ -20,28 +20,6 @@
 #include "source/table_source.h"
 #include "source/table_state.h"
 
-static bool scout_wanted;
-
-static void
-on_transaction_end(XactEvent event, void *arg)
-{
-	if (event == XACT_EVENT_COMMIT && scout_wanted)
-		slots_request_scout();
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-		scout_wanted = false;
-}
-
-static void
-request_scout_at_commit(void)
-{
-	static bool registered = false;
-
-	if (!registered)
-		RegisterXactCallback(on_transaction_end, NULL);
-	registered = true;
-	scout_wanted = true;
-}
-
 /* Makes the writers of a query's sources read again what they have cached. */
 static void
 tell_writers(int32 query)
@@ -82,7 +60,7 @@ table_source_give_up_because(int32 query, GiveUpReason reason, const char *detai
 						  quote_literal_cstr(definition->name));
 	give_up_insert(query, &error);
 	tell_writers(query);
-	request_scout_at_commit();
+	slots_request_scout_at_commit();
 }
 
 void
@@ -135,5 +113,5 @@ table_sources_limit_backlog(int32 query, int64 bytes)
 
 	/* A budget may be left from an earlier time with the same limit. */
 	budget_revoke((BacklogLimit){query, bytes});
-	request_scout_at_commit();
+	slots_request_scout_at_commit();
 }

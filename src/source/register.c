@@ -32,6 +32,7 @@
 #include "catalog/view.h"
 #include "source/repair.h"
 #include "source/table_lock.h"
+#include "runtime/wake.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 
@@ -438,6 +439,9 @@ narrow_capture(const CapturedTable *table)
 		return;
 	CacheInvalidateRelcacheByRelid(table->relid);
 	trim_change_log(table, &trimmed);
+
+	/* For what the other queries release before this commits, if they then end. */
+	slots_request_scout_at_commit();
 }
 
 /* The query's captured tables that are not among these sources, with their removal locks. */

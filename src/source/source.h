@@ -112,13 +112,11 @@ typedef struct SourceMethods
 	/* At most the least event time of the history after "offset"; DT_NOEND if none is left. */
 	Timestamp (*unread_history_time)(Source *source, SourceOffset offset);
 
-	/*
-	 * Says that nothing before a committed offset will be read again, and
-	 * deletes what no query needs.  Not meant for every batch.  Waits for no
-	 * other query, and writes nothing if the offset is as before.  Returns false
-	 * if it left the deleting for a later call.
-	 */
-	bool (*release)(Source *source, SourceOffset committed);
+	/* Says that nothing before a committed offset will be read again.  Writes nothing if the offset is as before. */
+	void (*release)(Source *source, SourceOffset committed);
+
+	/* Deletes what all queries have released.  Waits for none of them, and returns false if it left that for a later call. */
+	bool (*trim)(Source *source);
 
 	/* What the active snapshot shows after an offset, or with NULL, all there is to read. */
 	SourceBacklog (*backlog)(Source *source, const SourceOffset *committed);

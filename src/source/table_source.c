@@ -33,6 +33,7 @@ static const SourceMethods table_methods = {
 	.end_parts = table_end_parts,
 	.unread_history_time = table_unread_history_time,
 	.release = table_release,
+	.trim = table_trim,
 	.backlog = table_measure_backlog,
 };
 

@@ -96,6 +96,9 @@ extern void table_source_give_up_because(int32 query, GiveUpReason reason, const
 extern bool table_sources_discard_log(int32 query);
 extern void table_sources_discard_history(int32 query);
 
+/* Deletes the chunks of a capture that its queries have released and left.  Returns false if another process is trimming. */
+extern bool table_sources_trim_leftovers(int32 capture);
+
 /*
  * The size of the logged rows that the active snapshot shows after "count"
  * committed positions, or with none, after what was released.  Stops counting

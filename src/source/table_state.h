@@ -85,8 +85,9 @@ extern void table_read_part(Source *self, SourceOffset start, SourceOffset end, 
 extern void table_end_parts(Source *self, SourceOffset start, SourceOffset end, int64 rows);
 extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
 
-/* trim.c.  The second deletes the chunks that all queries have released, or returns false if another process is at it. */
-extern bool table_release(Source *self, SourceOffset committed);
+/* trim.c.  The third deletes the chunks that all queries have released, or returns false if another process is at it. */
+extern void table_release(Source *self, SourceOffset committed);
+extern bool table_trim(Source *self);
 extern bool trim_change_log(const CapturedTable *table, IdSet *trimmed);
 
 /* The same, for a query that gives up its rows in this transaction or has done so. */

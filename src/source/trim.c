@@ -12,7 +12,9 @@
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
+#include "capture/gap.h"
 #include "catalog/give_up.h"
+#include "source/table_source.h"
 #include "source/table_state.h"
 
 #define NO_QUERY 0
@@ -93,6 +95,28 @@ trim_change_log_without(const CapturedTable *table, int32 query)
 	return delete_released(table, query, &trimmed);
 }
 
+static bool
+has_released_chunks(const CapturedTable *table)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	ChunkScan scan = chunk_scan_log(table->change_log, released_by_all(table, NO_QUERY, snapshot), snapshot, AccessShareLock);
+	bool found = chunk_scan_next_size(&scan);
+
+	chunk_scan_end(&scan);
+	UnregisterSnapshot(snapshot);
+	return found;
+}
+
+/* It looks first, so that a log with nothing left over keeps no worker from trimming. */
+bool
+table_sources_trim_leftovers(int32 capture)
+{
+	CapturedTable *table = captured_table_by_number(capture);
+	IdSet trimmed = {0};
+
+	return table == NULL || !capture_log_is_sound(table) || !has_released_chunks(table) || trim_change_log(table, &trimmed);
+}
+
 static void
 trim_history(TableSource *source, int64 released_rows, int64 committed_rows)
 {
@@ -105,13 +129,11 @@ trim_history(TableSource *source, int64 released_rows, int64 committed_rows)
 	chunk_scan_end(&scan);
 }
 
-bool
+void
 table_release(Source *self, SourceOffset committed)
 {
 	TableSource *source = (TableSource *) self;
 	SourcePositions positions = table_source_positions(source);
-	IdSet trimmed = source->trimmed;
-	MemoryContext outer;
 
 	if (strcmp(positions.released, committed.position) != 0)
 	{
@@ -121,8 +143,15 @@ table_release(Source *self, SourceOffset committed)
 		source_positions_write(&source->entry, &positions);
 		CommandCounterIncrement();
 	}
+}
 
-	/* Also with the same offset: whoever kept us from trimming before did not see it. */
+bool
+table_trim(Source *self)
+{
+	TableSource *source = (TableSource *) self;
+	IdSet trimmed = source->trimmed;
+	MemoryContext outer;
+
 	if (!trim_change_log(&source->table, &trimmed))
 		return false;
 

@@ -14,7 +14,6 @@
 #include "utils/snapmgr.h"
 
 #include "capture/budget.h"
-#include "capture/restore.h"
 #include "catalog/definition.h"
 #include "runtime/attempt.h"
 #include "runtime/query_lock.h"
@@ -22,10 +21,8 @@
 #include "runtime/wake.h"
 #include "source/table_source.h"
 #include "worker/backlog_limit.h"
+#include "worker/errand.h"
 #include "worker/worker.h"
-
-/* Other databases wait for the scout. */
-#define LOCK_TIMEOUT_MS 100
 
 typedef struct Measurement
 {
@@ -57,7 +54,7 @@ is_past_limit(BacklogLimit limit)
 
 	budget_renew(limit);
 	PushActiveSnapshot(GetLatestSnapshot());
-	error = attempt_step(measure_from_last_commit, &measurement, LOCK_TIMEOUT_MS, ATTEMPT_UNDO);
+	error = attempt_step(measure_from_last_commit, &measurement, ERRAND_LOCK_TIMEOUT_MS, ATTEMPT_UNDO);
 
 	/* A query whose logs are damaged holds rows all the same. */
 	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
@@ -153,57 +150,18 @@ discard_rows(void *argument)
 		table_sources_discard_history(query);
 }
 
-static void
-commit_transaction(MemoryContext context)
-{
-	PopActiveSnapshot();
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(context);
-}
-
-/* In a transaction of its own, so that one query's trouble does not leave the others without a limit. */
-static void
-run_step(void (*step)(void *), void *argument)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ErrorData *error;
-
-	begin_own_transaction(NULL);
-	error = attempt_step(step, argument, LOCK_TIMEOUT_MS, ATTEMPT_KEEP);
-	if (error != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
-		slots_request_scout();
-	else if (error != NULL)
-		ereport(WARNING,
-				errcode(error->sqlerrcode),
-				errmsg("could not limit the backlog of a streaming query: %s", error->message));
-	commit_transaction(context);
-}
-
-/* A half-restored database may have chunks, and not yet the logs that say they were read. */
-static List *
-list_if_ready(List *(*list)(void) )
-{
-	MemoryContext context = CurrentMemoryContext;
-	List *items;
-
-	begin_own_transaction(context);
-	items = definitions_exist() && !restore_is_announced() ? list() : NIL;
-	commit_transaction(context);
-	return items;
-}
-
 void
 backlog_enforce_limits(void)
 {
 	ListCell *cell;
 
-	foreach(cell, list_if_ready(backlog_limits))
+	foreach(cell, errand_list(backlog_limits))
 	{
 		if (budget_is_overdrawn(*(BacklogLimit *) lfirst(cell)))
-			run_step(enforce_limit, lfirst(cell));
+			errand_run(enforce_limit, lfirst(cell), "limit the backlog of a streaming query");
 	}
-	foreach(cell, list_if_ready(give_up_list))
-		run_step(discard_rows, &lfirst_int(cell));
+	foreach(cell, errand_list(give_up_list))
+		errand_run(discard_rows, &lfirst_int(cell), "discard the backlog of a streaming query");
 }
 
 void
@@ -220,12 +178,12 @@ backlog_enforce_own_limit(int32 query, int64 bytes)
 	past = is_past_limit(limit);
 	if (past)
 		give_up(limit);
-	commit_transaction(context);
+	end_own_transaction(context);
 
 	if (past)
 	{
 		begin_own_transaction(NULL);
 		give_up_check(query);
-		commit_transaction(context);
+		end_own_transaction(context);
 	}
 }

@@ -11,7 +11,6 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/rollup.h"
 #include "plan/steps.h"
 #include "runtime/crew.h"
 #include "runtime/fault.h"
@@ -194,6 +193,8 @@ run_transaction(Worker *worker, Batch *batch)
 	worker_set_checkpoint(worker, &next);
 	worker->batches_run++;
 	worker->batches_to_clean++;
+	if (!worker->release_due)
+		worker->unreleased_since = batch->started_at;
 	worker->rows_to_release += info.input_rows;
 	worker->release_due = true;
 	if (worker->slot->history.phase == HISTORY_PROCESSING && worker->slot->history.done >= worker->slot->history.total)
@@ -205,49 +206,4 @@ void
 batch_run(Worker *worker, Batch *batch)
 {
 	careful_run(worker, batch, run_transaction);
-}
-
-void
-worker_clean_up(Worker *worker, bool release)
-{
-	const Execution *execution = worker->execution;
-	int64 last_batch = worker->checkpoint.commit.batch_id;
-	int64 oldest = Max(last_batch + 1 - execution->options.retain_batches, 0);
-	ListCell *cell;
-
-	status_begin_cleanup();
-
-	OwnerScope scope = worker_begin(worker, TASK_SOURCES);
-
-	oldest = listeners_oldest_needed(worker->query, worker->oldest_batch, oldest);
-	rollups_advance(worker->query, (LogRange){worker->oldest_batch, last_batch}, oldest);
-	if (oldest > worker->oldest_batch)
-	{
-		batch_logs_trim(worker->query, worker->oldest_batch, oldest);
-		worker->oldest_batch = oldest;
-	}
-	FAULT_POINT(FAULT_CLEANUP_LOGS, worker->query);
-
-	/* Batch N wrote version N + 1. */
-	worker->maintenance_due = false;
-	foreach(cell, execution->stores)
-		worker->maintenance_due |= ((StateStore *) lfirst(cell))->methods->maintain(lfirst(cell), oldest + 1);
-	worker->batches_to_clean = 0;
-
-	if (release)
-	{
-		worker->release_due = false;
-		foreach(cell, execution->sources)
-		{
-			Source *source = lfirst(cell);
-
-			if (!source->methods->release(source, offsets_get(&worker->checkpoint.offsets.end, foreach_current_index(cell))))
-				worker->release_due = true;
-		}
-		worker->rows_to_release = 0;
-	}
-	FAULT_POINT(FAULT_CLEANUP_BEFORE_COMMIT, worker->query);
-	worker_commit(worker, TASK_SOURCES, &scope);
-	FAULT_POINT(FAULT_CLEANUP_AFTER_COMMIT, worker->query);
-	status_end_cleanup();
 }

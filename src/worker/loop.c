@@ -16,6 +16,7 @@
 #include "state/allowance.h"
 #include "worker/announce.h"
 #include "worker/backlog_limit.h"
+#include "worker/cleanup.h"
 #include "worker/idle.h"
 #include "worker/stores.h"
 #include "worker/worker.h"
@@ -32,13 +33,8 @@
 /* Up to this many queries on a busy table share that pace. */
 #define PACE_MAX_SHARERS 20
 
-/* Cleanup runs after this many batches or rows, or this long a pause. */
-#define CLEANUP_BATCHES 32
-#define CLEANUP_ROWS 4000000
+/* Cleanup runs after this long a pause. */
 #define CLEANUP_PAUSE MSECS(200)
-
-/* A waiting caller is not kept while more rows than this are deleted. */
-#define PROMPT_RELEASE_ROWS 100000
 
 /* A worker that is about to leave waits this many milliseconds at most for another to finish trimming. */
 #define PARTING_RELEASE_TRIES 20
@@ -186,9 +182,7 @@ accept_ticket(Worker *worker)
 static void
 serve_ticket(Worker *worker)
 {
-	if (worker->batches_to_clean > 0 || worker->release_due)
-		worker_clean_up(worker, worker->release_due && worker->rows_to_release <= PROMPT_RELEASE_ROWS);
-
+	cleanup_at_goal(worker, batch_trigger_ends(worker->trigger));
 	worker->goal.active = false;
 	slots_lock(LW_EXCLUSIVE);
 	worker->slot->ticket_served = worker->goal.ticket;
@@ -265,7 +259,7 @@ continue_maintenance(Worker *worker, Schedule *schedule)
 {
 	int64 batches = worker->batches_to_clean;
 
-	worker_clean_up(worker, false);
+	worker_clean_up(worker, RELEASE_NOTHING);
 	worker->batches_to_clean = batches;
 	schedule->statistics_pending = true;
 }
@@ -292,9 +286,7 @@ fire_trigger(Worker *worker, Schedule *schedule, bool due)
 	if (choice == CHOICE_BATCH)
 		worker->slot->data_available = left_rows_behind(&batch);
 	worker->slot->turn.behind = choice == CHOICE_BATCH && worker->slot->data_available;
-	if (worker->batches_to_clean >= CLEANUP_BATCHES || worker->rows_to_release >= CLEANUP_ROWS)
-		worker_clean_up(worker, true);
-	else if (worker->maintenance_due)
+	if (!cleanup_after_trigger(worker) && worker->maintenance_due)
 		continue_maintenance(worker, schedule);
 	return choice;
 }
@@ -318,7 +310,7 @@ rest(Worker *worker, Schedule *schedule)
 	else
 	{
 		if (worker->release_due)
-			worker_clean_up(worker, true);
+			worker_clean_up(worker, RELEASE_AND_TRIM);
 		pgstat_report_stat(true);
 		allocator_release_freed_memory();
 		schedule->statistics_pending = false;
@@ -338,7 +330,7 @@ make_room(Worker *worker, const Schedule *schedule)
 	{
 		if (i > 0)
 			worker_sleep_until(GetCurrentTimestamp() + MSECS(1));
-		worker_clean_up(worker, true);
+		worker_clean_up(worker, RELEASE_AND_TRIM);
 	}
 
 	slot->rest.has_work = !schedule->drained || !slot->listening;
@@ -399,11 +391,11 @@ worker_loop(Worker *worker)
 		}
 	}
 	if (worker->release_due)
-		worker_clean_up(worker, true);
+		worker_clean_up(worker, RELEASE_TO_SCOUT);
 	while (worker->maintenance_due)
 	{
 		MemoryContextReset(worker->batch_context);
 		worker_check_signals();
-		worker_clean_up(worker, false);
+		worker_clean_up(worker, RELEASE_NOTHING);
 	}
 }

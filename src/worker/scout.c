@@ -9,14 +9,18 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/capture.h"
 #include "catalog/definition.h"
 #include "catalog/run.h"
 #include "runtime/attempt.h"
 #include "runtime/damage.h"
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
+#include "runtime/wake.h"
+#include "source/table_source.h"
 #include "state/directory.h"
 #include "worker/backlog_limit.h"
+#include "worker/errand.h"
 #include "worker/options.h"
 #include "worker/process.h"
 
@@ -124,6 +128,23 @@ sweep_state_files(void)
 	CommitTransactionCommand();
 }
 
+static void
+trim_leftovers(void *capture)
+{
+	if (!table_sources_trim_leftovers(*(int32 *) capture))
+		slots_request_scout();
+}
+
+/* A worker leaves a large deletion to a scout when a caller waits for it. */
+static void
+trim_change_logs(void)
+{
+	ListCell *cell;
+
+	foreach(cell, errand_list(captured_tables))
+		errand_run(trim_leftovers, &((CapturedTable *) lfirst(cell))->capture, "trim the change log of a source");
+}
+
 void
 streaming_scout_main(Datum arg)
 {
@@ -136,6 +157,7 @@ streaming_scout_main(Datum arg)
 	SetConfigOption("lock_timeout", SCOUT_LOCK_TIMEOUT, PGC_SUSET, PGC_S_SESSION);
 	resume_queries();
 	backlog_enforce_limits();
+	trim_change_logs();
 	sweep_state_files();
 	worker_retire();
 }

@@ -26,6 +26,14 @@ begin_own_transaction(MemoryContext context)
 		MemoryContextSwitchTo(context);
 }
 
+void
+end_own_transaction(MemoryContext context)
+{
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(context);
+}
+
 OwnerScope
 worker_begin(Worker *worker, WorkerTask task)
 {

@@ -55,6 +55,7 @@ typedef struct Worker
 	int64 oldest_batch;
 	int64 batches_to_clean;
 	int64 rows_to_release;
+	TimestampTz unreleased_since;
 	bool release_due;
 	bool maintenance_due; /* it left a store with more to delete */
 
@@ -105,6 +106,9 @@ extern void worker_commit_offsets(Worker *worker, bool batch_follows, const Owne
 /* One that is not the owner's and takes no lock, with a snapshot, in "context" unless that is NULL. */
 extern void begin_own_transaction(MemoryContext context);
 
+/* Commits it, and switches to "context". */
+extern void end_own_transaction(MemoryContext context);
+
 /* offsets.c: looks at the sources, and logs the next batch if there is one. */
 extern Choice batch_choose(Worker *worker, Batch *batch);
 
@@ -118,9 +122,6 @@ extern BatchInput batch_input(const Execution *execution, const Offsets *start, 
 extern void set_transaction_timestamp(TimestampTz timestamp);
 extern void batch_run(Worker *worker, Batch *batch);
 extern void worker_set_checkpoint(Worker *worker, const Checkpoint *checkpoint);
-
-/* Deletes old log entries and state versions, and with "release" also consumed rows. */
-extern void worker_clean_up(Worker *worker, bool release);
 
 /* The milliseconds since "mark", which is then set to now. */
 extern double lap_ms(instr_time *mark);

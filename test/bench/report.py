@@ -74,14 +74,14 @@ def throughput(results: Json) -> Iterator[Row]:
 
 def limits(results: Json) -> Iterator[Row]:
     yield ["from a backlog", "ours, s", "bare loop on one core, s", "bare sink write, s", "inserts", "updates",
-           "limit, s", "ours over the limit"]
+           "limit, s", "ours over the limit", "trimming afterwards, s"]
     cores = min(results["partitions"], results["cores"])
     for name, ours in results["ours"].items():
         if bare := ours.get("limits"):
             seconds, loop, sink = ours["backlog"]["seconds"], bare["loop_seconds"], bare["sink_seconds"]
             limit = max(sink, (loop + sink) / cores)  # one process writes, and all can read
             yield [name, f"{seconds:.2f}", f"{loop:.3f}", f"{sink:.3f}", f"{bare['inserts']:,}", f"{bare['updates']:,}",
-                   f"{limit:.3f}", f"{seconds / limit:.2f}x"]
+                   f"{limit:.3f}", f"{seconds / limit:.2f}x", f"{ours['trimming_seconds']:.2f}"]
 
 
 def partitions(results: Json) -> Iterator[Row]:

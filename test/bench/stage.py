@@ -14,6 +14,7 @@ from workloads import CORES, WORKLOADS, Json, streams
 
 LOAD_ROWS = 1_000_000
 TIMEOUT = "30 minutes"
+TRIMMING_TIMEOUT_SECONDS = 120
 
 
 class Failure(Exception):
@@ -107,6 +108,19 @@ class Stage:
         self.start(query)
         self.await_end(query)
         return time.perf_counter() - started
+
+    def await_trimming(self) -> None:
+        """Every query must have read all rows."""
+        logs = self.db.execute(
+            "SELECT change_log::regclass::text FROM streaming.captured_tables"
+            " WHERE relation::regclass = ANY (%s::regclass[])",
+            [[table["name"] for table in streams(self.name)]],
+        ).fetchall()
+        deadline = time.monotonic() + TRIMMING_TIMEOUT_SECONDS
+        while any(self.value(f"SELECT max(id) IS NOT NULL FROM {log}") for (log,) in logs):
+            if time.monotonic() > deadline:
+                raise Failure(f"the change log of {self.name} was not trimmed")
+            time.sleep(0.005)
 
     def drop(self, query: str) -> None:
         self.db.execute("SELECT streaming.drop_query(%s, drop_sink => true)", [query])

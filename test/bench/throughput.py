@@ -35,6 +35,9 @@ def from_backlog(stage: Stage, queries: list[str], result: Json, with_limits: bo
     for query in queries:
         seconds = backlog_seconds(stage, query, profiler)
         if with_limits and query == queries[-1]:
+            ended = time.perf_counter()
+            stage.await_trimming()
+            result["trimming_seconds"] = time.perf_counter() - ended
             result["limits"] = {"loop_seconds": loop_seconds} | limits.sink_write(stage, query, expected)
         runs.append(finish(stage, query, seconds, expected))
     result["backlog"] = summary(runs)

@@ -21,5 +21,31 @@ $dropper->query_safe('COMMIT');
 $dropper->quit;
 ok($node->poll_query_until('postgres', 'SELECT count(*) = 0 FROM streaming.change_log_1'), 'and goes afterwards');
 
+# A run that ends after many rows leaves their chunks to a scout.
+my $emptied = 'SELECT count(*) = 0 FROM streaming.change_log_1';
+$node->sql("SELECT streaming.stop_query('kept')");
+$node->sql("SELECT streaming.alter_query('kept', trigger => 'available_now')");
+
+sub run_backlog
+{
+	$node->sql('INSERT INTO numbers SELECT 1 FROM generate_series(1, 150000)');
+	$node->sql("SELECT streaming.start_query('kept')");
+	$node->sql("SELECT streaming.await_termination('kept')");
+	return;
+}
+
+run_backlog();
+ok($node->poll_query_until('postgres', $emptied), 'a backlog goes after the run that read it');
+
+my $log_holder = $node->session;
+$node->create_query('other', 'SELECT count(*) FROM numbers');
+$log_holder->query_safe("BEGIN; SELECT streaming.drop_query('other', drop_sink => true)");
+run_backlog();
+is($node->sql($emptied), 'f', 'the run does not wait for the trimming');
+$log_holder->query_safe('COMMIT');
+$log_holder->quit;
+ok($node->poll_query_until('postgres', $emptied), 'which is done once the drop has committed');
+is($node->sql('SELECT * FROM kept'), 300_001, 'no row was lost');
+
 $node->finish;
 done_testing();
