@@ -6,6 +6,7 @@
 
 #include "pgstat.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "exchange/exchange.h"
 #include "runtime/allocator.h"
@@ -20,6 +21,13 @@
 #define HAND_OVER_ROWS 1000
 #define MOVE_ROWS 10000
 #define LOADED_BYTES_PER_ROW 128
+
+/* A lull must last this long for each row of the price, which is a few times what the loading takes. */
+#define LULL_USECS_PER_ROW 1
+#define SHORTEST_LULL USECS_PER_SEC
+
+/* Beside a lull of so many times that, moving the state back and out again is cheap. */
+#define LONG_LULL_FACTOR 60
 
 /* What the leader posts for a batch. */
 typedef struct HoldingOrder
@@ -36,10 +44,21 @@ static int64 price;
 /* The operators of which workers hold partitions. */
 static Bitmapset *spread_operators;
 
+/* A lull is the time since a batch that gained by the crew.  */
+static TimestampTz lull_start;
+static bool returned_in_lull;
+static int64 misleading_lull; /* the length of the last that took the state back, unless it was long */
+
+static int64
+gain_from_workers(int64 rows, int members)
+{
+	return rows - rows / members - HAND_OVER_ROWS;
+}
+
 static int64
 regret_after(int64 rows, int members)
 {
-	int64 gain = rows - rows / members - HAND_OVER_ROWS;
+	int64 gain = gain_from_workers(rows, members);
 
 	return Max(regret + (state_holders > 1 ? -gain : gain), 0);
 }
@@ -111,6 +130,48 @@ holding_arrange(Worker *worker, const BatchInfo *batch)
 		move_state(execution, holders, movable, batch->id);
 	if (crew_shares_batch())
 		*(HoldingOrder *) crew_post(CREW_STATE, sizeof(HoldingOrder)) = (HoldingOrder){holders, worker->oldest_batch + 1, worker->idleness != NULL};
+}
+
+static int64
+least_lull(void)
+{
+	return Max(SHORTEST_LULL, current_price() * LULL_USECS_PER_ROW);
+}
+
+void
+holding_end_batch(const BatchInfo *batch)
+{
+	if (!crew_shares_batch() || gain_from_workers(batch->input_rows, crew_size()) <= 0)
+		return;
+
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (returned_in_lull)
+		misleading_lull = now - lull_start < LONG_LULL_FACTOR * least_lull() ? now - lull_start : 0;
+	returned_in_lull = false;
+	lull_start = now;
+}
+
+/* Only on_commit is in such a hurry that the hand-over matters.  A stale plan is left for a batch to renew. */
+TimestampTz
+holding_return_time(const Worker *worker)
+{
+	if (!holders_are_workers() || worker->trigger.kind != BATCH_ON_COMMIT || worker->execution->stale || debug_partition_workers)
+		return DT_NOEND;
+	return lull_start + Max(least_lull(), 2 * misleading_lull);
+}
+
+void
+holding_return(Worker *worker)
+{
+	OwnerScope scope = worker_begin(worker, TASK_BATCH);
+
+	if (!worker->execution->stale)
+	{
+		move_state(worker->execution, 1, NULL, worker->checkpoint.commit.batch_id + 1);
+		returned_in_lull = true;
+	}
+	worker_commit(worker, TASK_BATCH, &scope);
 }
 
 void

@@ -17,6 +17,7 @@
 #include "worker/announce.h"
 #include "worker/backlog_limit.h"
 #include "worker/cleanup.h"
+#include "worker/holding.h"
 #include "worker/idle.h"
 #include "worker/stores.h"
 #include "worker/worker.h"
@@ -294,7 +295,8 @@ fire_trigger(Worker *worker, Schedule *schedule, bool due)
 static void
 rest(Worker *worker, Schedule *schedule)
 {
-	TimestampTz until = trigger_time(worker, schedule);
+	TimestampTz return_time = holding_return_time(worker);
+	TimestampTz until = Min(trigger_time(worker, schedule), return_time);
 	TimestampTz cleanup_time = schedule->last_work + CLEANUP_PAUSE;
 
 	status_report(worker->trigger.kind == BATCH_ON_COMMIT ? STATUS_AWAITING_DATA : STATUS_AWAITING_TRIGGER);
@@ -303,6 +305,8 @@ rest(Worker *worker, Schedule *schedule)
 		slots_wake_launcher();
 	if (worker->maintenance_due)
 		continue_maintenance(worker, schedule);
+	else if (GetCurrentTimestamp() >= return_time)
+		holding_return(worker);
 	else if (!worker->release_due && !schedule->statistics_pending)
 		worker_sleep_until(until);
 	else if (GetCurrentTimestamp() < cleanup_time)

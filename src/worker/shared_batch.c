@@ -153,6 +153,7 @@ shared_batch_end(const BatchInfo *info, double elapsed_ms)
 
 	if (info->input_rows >= SHARED_BATCH_ROWS)
 		ms_per_row = Max(elapsed_ms * processes / (double) info->input_rows, LEAST_MS_PER_ROW);
+	holding_end_batch(info);
 	if (crew_shares_batch())
 		crew_end_batch();
 }

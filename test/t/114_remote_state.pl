@@ -62,7 +62,10 @@ sub check_counts
 		END
 }
 
-create($_, $counts, qq("partitions": 2, "state_provider": "$_", "retain_batches": 2), output_mode => q{'update'}) for @providers;
+# With this trigger only batches move the state, however long the test takes.
+my @hourly = (trigger => q{'1 hour'});
+
+create($_, $counts, qq("partitions": 2, "state_provider": "$_", "retain_batches": 2), output_mode => q{'update'}, @hourly) for @providers;
 $node->sql('CALL add_events(1, 500)');
 check_counts('0|0', 'a small batch needs no partition worker');
 $node->sql('CALL add_events(1, 110000)');
@@ -80,13 +83,23 @@ is($node->sql('SELECT count(*) FROM streaming.queries WHERE error_message IS NOT
 drop_all();
 
 $node->sql('TRUNCATE events');
-create('seen', 'SELECT DISTINCT md5(k::text) FROM events', '"partitions": 2, "state_provider": "memory"');
+create('seen', 'SELECT DISTINCT md5(k::text) FROM events', '"partitions": 2, "state_provider": "memory"', @hourly);
 $node->sql(q{CALL add_events(1, 110000); SELECT streaming.stop_query('seen'); SELECT streaming.start_query('seen')});
 $node->sql('CALL add_events(1, 110000)');
 is(holders(), '1|0', 'one large batch does not move a large state');
 $node->sql('CALL add_events(2, 110000)');
 is(holders(), '1|1', 'but several do');
 is($node->sql('SELECT count(*) FROM seen'), 110000, 'and it moves whole');
+drop_all();
+
+$node->sql('TRUNCATE events; ' . join '', map { "DROP TABLE $_;" } @providers);
+create($_, $counts, qq("partitions": 2, "state_provider": "$_"), output_mode => q{'update'}) for @providers;
+$node->sql('CALL add_events(1, 110000)');
+$node->wait_until("count(*) = $all $workers AND query LIKE 'Waiting%'");
+$node->sql('CALL add_events(1, 500)');
+check_counts("$all|0", 'with on_commit, a lull moves it back');
+is($node->sql(q{SELECT DISTINCT num_input_rows, num_processes FROM streaming.progress WHERE num_input_rows > 0 ORDER BY 1}),
+	"500|1\n110000|2", 'so the next small batch is run alone');
 drop_all();
 
 $node->append_conf('postgresql.conf', 'streaming.debug_partition_workers = on');
