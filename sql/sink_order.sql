@@ -41,4 +41,30 @@ SELECT add(12, true);
 SELECT differences();
 
 SELECT count(*) FROM unnest('{forward, backward}'::text[]) name, streaming.drop_query(name);
+
+-- Large batches are sorted in bins, whose ranges come from the first rows.
+\set ECHO none
+\i :source_dir/sql/include/sink_check.sql
+\set ECHO all
+SET client_min_messages = error;
+CREATE TABLE many (scattered bigint, rising int, few smallint);
+CREATE PROCEDURE add_many(low int, high int) LANGUAGE sql AS $$
+    INSERT INTO many SELECT hashint8(i) * 1000000000::bigint, i - 25000, nullif(i % 4, 0) - 2 FROM generate_series(low, high) i;
+    INSERT INTO many VALUES (NULL, NULL, NULL), (9223372036854775807, 2147483647, 32767), (-9223372036854775808, -2147483648, -32768);
+$$;
+CALL start('scattered', 'SELECT scattered AS k, 0 AS j, count(*) FROM many GROUP BY scattered', 'update');
+CALL start('rising', 'SELECT rising AS k, 0 AS j, count(*) FROM many GROUP BY rising', 'update');
+CALL start('few', 'SELECT few AS k, scattered AS j, count(*) FROM many GROUP BY few, scattered', 'update');
+CALL start('hashed', 'SELECT rising AS k, 0 AS j, count(*) FROM many GROUP BY rising ORDER BY 1 LIMIT 100000', 'complete');
+CALL add_many(1, 20000);
+SELECT name, c.* FROM selects, compare(name, 'k, j, count') c;
+CALL add_many(10001, 35000);
+SELECT name, c.* FROM selects, compare(name, 'k, j, count') c;
+
+-- Bins that outgrow the memory go to a file.
+ALTER DATABASE :"DBNAME" SET maintenance_work_mem = '2MB';
+CALL start('spilled', 'SELECT scattered AS k, 0 AS j, count(*) FROM many GROUP BY scattered', 'update');
+SELECT * FROM compare('spilled', 'k, j, count');
+ALTER DATABASE :"DBNAME" RESET maintenance_work_mem;
+CALL drop_queries();
 DROP SCHEMA sink_order CASCADE;

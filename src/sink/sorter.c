@@ -3,6 +3,10 @@
  *
  * Rows that fit in the budget are sorted here, by radix where a
  * column orders as an integer, or by its values' ranks.  Once they outgrow it, all go to a tuplesort.
+ *
+ * Many rows would miss the cache when they are sorted, and again when they are
+ * read.  So once there are enough for a sample, they go to bins by ranges of the
+ * first column or the hash, and each bin is sorted just before it is read.
  */
 #include "postgres.h"
 
@@ -23,7 +27,9 @@
 #define RADIX_BUCKETS (1 << RADIX_BITS)
 #define RADIX_MIN_ROWS 256
 #define PREFETCH_ROWS 256
+#define PREFETCH_BYTES 192
 #define CACHED_ROWS 16384
+#define BINS 128 /* a power of two */
 
 /* With less, a tuplesort would take many passes to save little. */
 #define LEAST_BUDGET_KB 1024
@@ -44,20 +50,32 @@ typedef struct Entry
 	SinkRow *row;
 } Entry;
 
+typedef struct Bin
+{
+	SinkArena arena;
+	Entry *entries;
+	Size count;
+	Size capacity;
+	bool sorted;
+} Bin;
+
 struct SinkSorter
 {
 	const SinkOrder *order;
 	MemoryContext context;
 	int budget_kb;
-	bool sorted;
 
-	SinkArena arena; /* its context holds the entries too */
-	Entry *entries;
-	Size count;
-	Size capacity;
+	MemoryContext row_context; /* holds all of the following */
+	Size used;
+	Bin *bins;
+	int nbins;
+	uint64 *bin_starts; /* the least key of each bin, where there are several */
+
+	Bin *reading;
 	Size position;
 
 	Tuplesortstate *spill;
+	bool spill_is_sorted;
 	TupleTableSlot *slot;
 	SinkRow *current;
 };
@@ -191,6 +209,14 @@ integer_key(int64 value)
 	return (uint64) value ^ (UINT64CONST(1) << 63);
 }
 
+static inline uint64
+column_key(Datum value, int width)
+{
+	if (width == 8)
+		return integer_key(DatumGetInt64(value));
+	return integer_key(width == 4 ? DatumGetInt32(value) : DatumGetInt16(value));
+}
+
 /* Sets the keys from an integer column, or to a varlena's hash, and moves NULLs to the end; returns where they start. */
 static Size
 load_keys(const SinkOrder *order, Entry *entries, Size count, int position)
@@ -211,10 +237,8 @@ load_keys(const SinkOrder *order, Entry *entries, Size count, int position)
 		}
 		else if (width == 0)
 			entries[i++].key = hash_bytes((const unsigned char *) DatumGetPointer(value), VARSIZE_ANY(DatumGetPointer(value)));
-		else if (width == 8)
-			entries[i++].key = integer_key(DatumGetInt64(value));
 		else
-			entries[i++].key = integer_key(width == 4 ? DatumGetInt32(value) : DatumGetInt16(value));
+			entries[i++].key = column_key(value, width);
 	}
 	return count;
 }
@@ -297,6 +321,80 @@ sort_by_columns(const SinkOrder *order, Entry *entries, Size count, int position
 	sort_by_columns(order, entries + not_null, count - not_null, position + 1);
 }
 
+static void
+create_bins(SinkSorter *sorter, int count)
+{
+	sorter->bins = MemoryContextAlloc(sorter->row_context, count * sizeof(Bin));
+	sorter->nbins = count;
+	for (int i = 0; i < count; i++)
+	{
+		sorter->bins[i] = (Bin){.arena.context = sorter->row_context, .capacity = 16};
+		sorter->bins[i].entries = MemoryContextAlloc(sorter->row_context, sorter->bins[i].capacity * sizeof(Entry));
+	}
+}
+
+static inline void
+add_to_bin(Bin *bin, SinkRow *row)
+{
+	if (bin->count == bin->capacity)
+	{
+		bin->capacity *= 2;
+		bin->entries = repalloc_huge(bin->entries, bin->capacity * sizeof(Entry));
+	}
+	bin->entries[bin->count++] = (Entry){integer_key(row->hash), row};
+}
+
+static inline bool
+has_leading_key(const SinkOrder *order)
+{
+	return order->ncolumns == 0 || order->integer_widths[0] != 0;
+}
+
+/* It never falls from one row in the order to the next. */
+static inline uint64
+leading_key(const SinkOrder *order, const SinkRow *row)
+{
+	if (order->ncolumns == 0)
+		return integer_key(row->hash);
+	if (sink_row_nulls(row, order->desc)[order->columns[0]])
+		return PG_UINT64_MAX;
+	return column_key(row->values[order->columns[0]], order->integer_widths[0]);
+}
+
+static inline Bin *
+bin_for(const SinkSorter *sorter, const SinkRow *row)
+{
+	if (sorter->nbins == 1)
+		return sorter->bins;
+
+	uint64 key = leading_key(sorter->order, row);
+	int bin = 0;
+
+	for (int step = BINS / 2; step > 0; step /= 2)
+		bin += sorter->bin_starts[bin + step] <= key ? step : 0;
+	return &sorter->bins[bin];
+}
+
+/* The rows so far are the sample, and stay where they lie. */
+static void
+split_into_bins(SinkSorter *sorter)
+{
+	Entry *sample = sorter->bins->entries;
+	Size count = sorter->bins->count;
+
+	for (Size i = 0; i < count; i++)
+		sample[i].key = leading_key(sorter->order, sample[i].row);
+	sort_by_key(sample, count);
+
+	create_bins(sorter, BINS);
+	sorter->bin_starts = MemoryContextAlloc(sorter->row_context, BINS * sizeof(uint64));
+	for (int i = 0; i < BINS; i++)
+		sorter->bin_starts[i] = sample[i * count / BINS].key;
+	for (Size i = 0; i < count; i++)
+		add_to_bin(bin_for(sorter, sample[i].row), sample[i].row);
+	pfree(sample);
+}
+
 SinkSorter *
 sink_sorter_create(const SinkOrder *order, int sharers)
 {
@@ -306,9 +404,8 @@ sink_sorter_create(const SinkOrder *order, int sharers)
 	sorter->order = order;
 	sorter->context = context;
 	sorter->budget_kb = (int) Min(maintenance_work_mem, Max(limit_kb / sharers, LEAST_BUDGET_KB));
-	sorter->arena.context = AllocSetContextCreate(context, "streaming sink rows", ALLOCSET_DEFAULT_SIZES);
-	sorter->capacity = 16;
-	sorter->entries = MemoryContextAlloc(sorter->arena.context, sorter->capacity * sizeof(Entry));
+	sorter->row_context = AllocSetContextCreate(context, "streaming sink rows", ALLOCSET_DEFAULT_SIZES);
+	create_bins(sorter, 1);
 	return sorter;
 }
 
@@ -381,55 +478,69 @@ start_spilling(SinkSorter *sorter)
 	sorter->current = sink_row_create(order->desc);
 	MemoryContextSwitchTo(caller);
 
-	for (Size i = 0; i < sorter->count; i++)
+	for (const Bin *bin = sorter->bins; bin < sorter->bins + sorter->nbins; bin++)
 	{
-		CHECK_FOR_INTERRUPTS();
-		spill_row(sorter, sorter->entries[i].row);
+		for (Size i = 0; i < bin->count; i++)
+		{
+			CHECK_FOR_INTERRUPTS();
+			spill_row(sorter, bin->entries[i].row);
+		}
 	}
-	MemoryContextReset(sorter->arena.context);
+	MemoryContextReset(sorter->row_context);
 }
 
 void
 sink_sorter_add(SinkSorter *sorter, const SinkRow *row)
 {
-	Entry *entry;
-
 	if (sorter->spill != NULL)
 	{
 		spill_row(sorter, row);
 		return;
 	}
 
-	if (sorter->count == sorter->capacity)
-	{
-		sorter->capacity *= 2;
-		sorter->entries = repalloc_huge(sorter->entries, sorter->capacity * sizeof(Entry));
-	}
-	entry = &sorter->entries[sorter->count++];
-	entry->key = integer_key(row->hash);
-	entry->row = sink_row_copy(row, sorter->order->desc, &sorter->arena);
+	Bin *bin = bin_for(sorter, row);
+	Size before = bin->arena.used;
 
-	if ((sorter->arena.used + sorter->count * sizeof(Entry)) / 1024 > (Size) sorter->budget_kb)
+	add_to_bin(bin, sink_row_copy(row, sorter->order->desc, &bin->arena));
+	sorter->used += bin->arena.used - before + sizeof(Entry);
+
+	/* The processor does not follow so many streams of writes. */
+	for (Size ahead = 0; ahead < Min(bin->arena.left, PREFETCH_BYTES); ahead += 64)
+		__builtin_prefetch(bin->arena.free + ahead, 1);
+	__builtin_prefetch(bin->entries + bin->count, 1);
+
+	if (sorter->used / 1024 > (Size) sorter->budget_kb)
 		start_spilling(sorter);
+	else if (sorter->nbins == 1 && bin->count == CACHED_ROWS && has_leading_key(sorter->order))
+		split_into_bins(sorter);
+}
+
+static void
+start_reading(SinkSorter *sorter, Bin *bin)
+{
+	sorter->reading = bin;
+	sorter->position = 0;
+	if (bin->sorted)
+		return;
+	if (sorter->order->ncolumns == 0)
+		sort_by_key(bin->entries, bin->count);
+	else
+		sort_by_columns(sorter->order, bin->entries, bin->count, 0);
+	bin->sorted = true;
 }
 
 void
 sink_sorter_rewind(SinkSorter *sorter)
 {
-	if (sorter->sorted)
-	{
-		if (sorter->spill != NULL)
-			tuplesort_rescan(sorter->spill);
-	}
-	else if (sorter->spill != NULL)
-		tuplesort_performsort(sorter->spill);
-	else if (sorter->order->ncolumns == 0)
-		sort_by_key(sorter->entries, sorter->count);
+	if (sorter->spill == NULL)
+		start_reading(sorter, sorter->bins);
+	else if (sorter->spill_is_sorted)
+		tuplesort_rescan(sorter->spill);
 	else
-		sort_by_columns(sorter->order, sorter->entries, sorter->count, 0);
-
-	sorter->sorted = true;
-	sorter->position = 0;
+	{
+		tuplesort_performsort(sorter->spill);
+		sorter->spill_is_sorted = true;
+	}
 }
 
 SinkRow *
@@ -438,26 +549,32 @@ sink_sorter_next(SinkSorter *sorter)
 	CHECK_FOR_INTERRUPTS();
 	if (sorter->spill != NULL)
 		return read_spilled_row(sorter);
-	if (sorter->position == sorter->count)
-		return NULL;
+	while (sorter->position == sorter->reading->count)
+	{
+		if (sorter->reading == &sorter->bins[sorter->nbins - 1])
+			return NULL;
+		start_reading(sorter, sorter->reading + 1);
+	}
+
+	const Bin *bin = sorter->reading;
 
 	/* TLB misses overlap only in a tight loop. */
 	if (sorter->position % PREFETCH_ROWS == 0)
 	{
-		for (Size i = sorter->position; i < Min(sorter->position + PREFETCH_ROWS, sorter->count); i++)
+		for (Size i = sorter->position; i < Min(sorter->position + PREFETCH_ROWS, bin->count); i++)
 		{
-			__builtin_prefetch(sorter->entries[i].row);
-			__builtin_prefetch((const char *) sorter->entries[i].row + 63);
+			__builtin_prefetch(bin->entries[i].row);
+			__builtin_prefetch((const char *) bin->entries[i].row + 63);
 		}
 	}
-	return sorter->entries[sorter->position++].row;
+	return bin->entries[sorter->position++].row;
 }
 
 SinkRow *
 sink_sorter_keep(SinkSorter *sorter, SinkRow *row, SinkArena *arena)
 {
 	/* Sorted rows lie scattered; among many, each further look at one would miss the TLB again. */
-	return sorter->spill != NULL || sorter->count > CACHED_ROWS ? sink_row_copy(row, sorter->order->desc, arena) : row;
+	return sorter->spill != NULL || sorter->reading->count > CACHED_ROWS ? sink_row_copy(row, sorter->order->desc, arena) : row;
 }
 
 void
