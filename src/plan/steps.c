@@ -127,6 +127,12 @@ steps_hash(Planner *planner)
 	return (int64) planner->steps_hash;
 }
 
+int64
+plan_rows_for_sink(const QueryPlan *plan)
+{
+	return plan->output->step->meter.rows_in;
+}
+
 void
 plan_report_steps(QueryPlan *plan, BatchProgress *progress)
 {

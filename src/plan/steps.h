@@ -11,6 +11,9 @@
 extern void plan_enter_source(const QueryPlan *plan, int index);
 extern void plan_enter_operator(const QueryPlan *plan, const Operator *op);
 
+/* How many rows this process has given the sink in this batch. */
+extern int64 plan_rows_for_sink(const QueryPlan *plan);
+
 /* Adds the figures of the batch that has just finished. */
 extern void plan_report_steps(QueryPlan *plan, BatchProgress *progress);
 

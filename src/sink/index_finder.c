@@ -22,6 +22,7 @@
 #include "catalog/pg_index.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -38,11 +39,15 @@
 #define END_CHECK_MIN_KEYS 32
 
 /* Rows of neighbouring keys that came in different batches lie on different pages. */
-#define KEPT_PAGES 4
+#define KEPT_PAGES 8
+
+/* A page that has given so many rows will give more, which lie all over it. */
+#define PREFETCH_AFTER_ROWS 3
 
 typedef struct KeptPage
 {
 	BlockNumber block;
+	int nrows;
 	IndexFetchTableData *fetch; /* keeps it pinned */
 } KeptPage;
 
@@ -98,8 +103,8 @@ start_scan(IndexFinder *finder, IndexScanDesc *scan, const SinkRow *probe, bool 
 	index_rescan(*scan, keys, finder->nkeys, NULL, 0);
 }
 
-static IndexFetchTableData *
-fetch_for_page(IndexFinder *finder, BlockNumber block)
+static KeptPage *
+keep_page(IndexFinder *finder, BlockNumber block)
 {
 	KeptPage *pages = finder->pages;
 	KeptPage page = pages[0];
@@ -113,8 +118,21 @@ fetch_for_page(IndexFinder *finder, BlockNumber block)
 	}
 	if (page.fetch == NULL)
 		page.fetch = table_index_fetch_begin(finder->table);
-	pages[0] = (KeptPage){block, page.fetch};
-	return page.fetch;
+	pages[0] = (KeptPage){block, page.block == block ? page.nrows : 0, page.fetch};
+	return pages;
+}
+
+/* GCC drops the call of a function that only prefetches. */
+static pg_attribute_always_inline void
+prefetch_page_of(const TupleTableSlot *slot)
+{
+	if (!TTS_IS_BUFFERTUPLE(slot) || !BufferIsValid(((const BufferHeapTupleTableSlot *) slot)->buffer))
+		return;
+
+	const char *page = BufferGetBlock(((const BufferHeapTupleTableSlot *) slot)->buffer);
+
+	for (int offset = 0; offset < BLCKSZ; offset += 64)
+		__builtin_prefetch(page + offset, 1);
 }
 
 /* Adds the row of the scan's current entry; returns false if no version of it is visible. */
@@ -123,12 +141,14 @@ fetch_row(IndexFinder *finder, IndexScanDesc scan, SinkRun *run, SinkGroup *grou
 {
 	const SinkTarget *target = finder->target;
 	TupleTableSlot *slot = finder->slot;
-	IndexFetchTableData *fetch = fetch_for_page(finder, ItemPointerGetBlockNumber(&scan->xs_heaptid));
+	KeptPage *page = keep_page(finder, ItemPointerGetBlockNumber(&scan->xs_heaptid));
 	bool call_again = false;
 
 	CHECK_FOR_INTERRUPTS();
-	if (!table_index_fetch_tuple(fetch, &scan->xs_heaptid, finder->snapshot, slot, &call_again, &scan->kill_prior_tuple))
+	if (!table_index_fetch_tuple(page->fetch, &scan->xs_heaptid, finder->snapshot, slot, &call_again, &scan->kill_prior_tuple))
 		return false;
+	if (++page->nrows == PREFETCH_AFTER_ROWS)
+		prefetch_page_of(slot);
 
 	sink_target_read_row(target, slot, finder->row);
 	if (run->visit != NULL)
@@ -286,7 +306,7 @@ index_find(SinkFinder *self, SinkRun *run)
 	finder->slot = table_slot_create(finder->table, NULL);
 	finder->probe_scan = finder->walk_scan = NULL;
 	for (int i = 0; i < KEPT_PAGES; i++)
-		finder->pages[i] = (KeptPage){InvalidBlockNumber, NULL};
+		finder->pages[i] = (KeptPage){.block = InvalidBlockNumber};
 
 	ngroups = groups_within_index(finder, run);
 	for (int i = 0; i < ngroups;)

@@ -1,7 +1,7 @@
 /*
  * A partition worker: it runs its part of each batch that its leader calls it to.
  *
- * It reads under the leader's snapshot and writes nothing.  Like the leader, it
+ * It reads under the leader's snapshot and changes no row.  Like the leader, it
  * exits after any error.
  */
 #include "postgres.h"
@@ -17,12 +17,14 @@
 #include "utils/snapmgr.h"
 
 #include "plan/sharing.h"
+#include "plan/steps.h"
 #include "reject/result.h"
 #include "reject/table.h"
 #include "runtime/allocator.h"
 #include "runtime/crew_control.h"
 #include "runtime/fault.h"
 #include "runtime/skipped.h"
+#include "sink/pruner.h"
 #include "state/allowance.h"
 #include "worker/crew_order.h"
 #include "worker/holding.h"
@@ -99,6 +101,14 @@ follow_plan(PartitionWorker *self, const PlanOrder *leader)
 	execution_lock_like_leader(execution);
 }
 
+/* The leader is about to write the rows of all members. */
+static void
+prepare_sink(const Execution *execution)
+{
+	if (crew_member() == crew_size() - 1 && OidIsValid(execution->definition->sink) && execution->plan->sink.method != SINK_APPEND)
+		sink_prune_ahead(execution->definition->sink, plan_rows_for_sink(execution->plan) * crew_size());
+}
+
 static void
 run_plan(PartitionWorker *self, const BatchOrder *order)
 {
@@ -121,6 +131,7 @@ run_plan(PartitionWorker *self, const BatchOrder *order)
 	rejects_send_to_leader();
 	report_send(execution->plan, stats, order->end.count);
 	FAULT_POINT(FAULT_PARTITION_AFTER_REPORT, self->query);
+	prepare_sink(execution);
 	holding_commit(execution, &order->info);
 	FAULT_POINT(FAULT_PARTITION_AFTER_STATE, self->query);
 }
