@@ -102,19 +102,21 @@ shares_source(const Slot *slot, const Slot *other)
 	return false;
 }
 
-int
-wake_count_fellow_readers(const Slot *slot)
+Readers
+wake_count_readers(const Slot *slot)
 {
-	int count = 0;
+	Readers readers = {0};
 
 	for (int i = 0; i < slots->used; i++)
 	{
 		const Slot *other = &slots->slot[i];
 
-		count += other != slot && other->database == slot->database && other->pid != 0 && other->rest.interval == 0 &&
-				 shares_source(slot, other);
+		if (other == slot)
+			readers.place = readers.count++;
+		else
+			readers.count += other->database == slot->database && other->pid != 0 && other->rest.interval == 0 && shares_source(slot, other);
 	}
-	return count;
+	return readers;
 }
 
 void

@@ -13,9 +13,15 @@ extern void wake_source_readers(Oid relid);
 /* The launcher's part of that. */
 extern void wake_relay(void);
 
-/* Roughly how many other queries run a batch on a commit to one of the slot's sources.  Needs no lock. */
+typedef struct Readers
+{
+	int count;
+	int place; /* of the slot's own query among them, from 0 */
+} Readers;
+
+/* Roughly which queries run a batch on a commit to one of the slot's sources.  Needs no lock. */
 struct Slot;
-extern int wake_count_fellow_readers(const struct Slot *slot);
+extern Readers wake_count_readers(const struct Slot *slot);
 
 /* Like the first, for a commit whose tables are not known. */
 extern void wake_database(void);

@@ -31,8 +31,9 @@
 #define PACE_INTERVAL MSECS(5)
 #define PACE_BURST 64
 
-/* Up to this many queries on a busy table share that pace. */
+/* Up to this many queries on a busy table share that pace, and start their batches this far apart. */
 #define PACE_MAX_SHARERS 20
+#define PACE_STAGGER MSECS(2)
 
 /* Cleanup runs after this long a pause. */
 #define CLEANUP_PAUSE MSECS(200)
@@ -46,7 +47,8 @@
 typedef struct Schedule
 {
 	TimestampTz next_look;	 /* at the sources, even if no commit is announced */
-	TimestampTz paced_until; /* moves on by pace_interval() with each batch of rows */
+	TimestampTz paced_until; /* moves on with each batch of rows */
+	TimestampTz earliest;	 /* that the pace lets the next one start */
 	TimestampTz last_work;	 /* a batch, or a cleanup */
 	TimestampTz last_report;
 	bool statistics_pending;
@@ -206,18 +208,30 @@ left_rows_behind(const Batch *batch)
 static TimestampTz
 trigger_time(const Worker *worker, const Schedule *schedule)
 {
-	TimestampTz earliest = schedule->paced_until - PACE_BURST * PACE_INTERVAL;
-
 	if (worker->trigger.kind != BATCH_ON_COMMIT)
 		return schedule->next_look;
-	return Max(earliest, worker->slot->listening ? schedule->next_look : 0);
+	return Max(schedule->earliest, worker->slot->listening ? schedule->next_look : 0);
 }
 
-/* Each batch flushes WAL, for which writers wait.  They are busy if one has committed during the last batch. */
-static int64
-pace_interval(const Slot *slot)
+/*
+ * Each batch flushes WAL, for which writers wait.  They are busy if one has committed during the
+ * last batch.  They wait far longer for a worker that flushes and must then queue for a core.
+ */
+static void
+pace(const Slot *slot, Schedule *schedule, const Batch *batch)
 {
-	return PACE_INTERVAL * (slot->listening ? 1 : Min(1 + wake_count_fellow_readers(slot), PACE_MAX_SHARERS));
+	Readers readers = slot->listening ? (Readers){.count = 1} : wake_count_readers(slot);
+	int sharers = Min(readers.count, PACE_MAX_SHARERS);
+
+	schedule->paced_until = Max(schedule->paced_until, batch->started_at) + PACE_INTERVAL * sharers;
+	schedule->earliest = schedule->paced_until - PACE_BURST * PACE_INTERVAL;
+	if (sharers == 1)
+		return;
+
+	int64 cycle = PACE_STAGGER * sharers;
+	TimestampTz from = Max(schedule->earliest, GetCurrentTimestamp());
+
+	schedule->earliest = from + cycle - (from - PACE_STAGGER * readers.place) % cycle;
 }
 
 static void
@@ -235,12 +249,12 @@ schedule_next(const Worker *worker, Schedule *schedule, const Batch *batch, Choi
 		worker->slot->rest.due_at = schedule->next_look;
 	}
 	else if (ran && left_rows_behind(batch))
-		schedule->next_look = schedule->paced_until = 0;
+		schedule->next_look = schedule->paced_until = schedule->earliest = 0;
 	else
 	{
 		schedule->next_look = schedule->drained ? Min(batch->started_at + POLL_INTERVAL, Min(idle_next_look(worker), timer_batch_time(worker))) : 0;
 		if (ran && worker->slot->data_available)
-			schedule->paced_until = Max(schedule->paced_until, batch->started_at) + pace_interval(worker->slot);
+			pace(worker->slot, schedule, batch);
 	}
 }
 
