@@ -1,4 +1,4 @@
--- Large appends, which reach a table of fixed-width columns a vector at a time.
+-- Large appends, which reach a table a vector at a time.
 CREATE SCHEMA sink_vectors;
 SET search_path = sink_vectors;
 SET client_min_messages = error;
@@ -48,6 +48,34 @@ SELECT count(*) FROM events e WHERE (SELECT t FROM padded p WHERE p.n = e.n) = e
 SELECT count(*) FROM events e WHERE (SELECT n FROM padded p WHERE p.b AND p.s + 1 = e.s + 1 AND p.d = e.d) = e.n;
 RESET enable_seqscan;
 RESET enable_bitmapscan;
+CALL drop_queries();
+
+-- Values that are passed by reference: with each kind of header, kept plain, and large enough to be toasted.
+CREATE TABLE notes (n int, b bool, word text, u uuid, amount numeric, m macaddr, list float8[], span interval, label name, plain text);
+CREATE TABLE noted (plain text, b bool, list float8[], word text, m macaddr, amount numeric, span interval, label name, u uuid, n int);
+ALTER TABLE noted ALTER plain SET STORAGE PLAIN;
+CREATE INDEX ON noted (amount, left(word, 5));
+CALL start('noted', 'TABLE notes', 'append');
+CALL start('summed', 'SELECT n, word || n AS word, amount * 2 AS amount FROM notes', 'append');
+INSERT INTO notes
+SELECT n, n % 2 = 0,
+       CASE WHEN n % 1500 = 0 THEN (SELECT string_agg(md5(i::text), '') FROM generate_series(1, n / 5) i)
+            WHEN n BETWEEN 4100 AND 5200 THEN repeat('wide', 500) ELSE repeat('w', n % 140) END,
+       md5(n::text)::uuid, n * 1.25, left(md5(n::text), 12)::macaddr, array_fill(n / 4.0::float8, ARRAY[n % 20]),
+       n * interval '1 day 1 s', 'label ' || n, repeat('p', n % 7)
+FROM generate_series(1, 7000) n;
+SELECT * FROM compare('noted', 'n, b, word, u, amount, m, list, span, label, plain');
+SELECT * FROM compare('summed', 'n, word, amount');
+
+-- They are stored as INSERT stores them.
+CREATE TABLE inserted (LIKE noted INCLUDING STORAGE);
+INSERT INTO inserted SELECT plain, b, list, word || '', m, amount, span, label, u, n FROM notes;
+SELECT count(*) FROM noted a JOIN inserted b USING (n)
+WHERE (pg_column_size(a.word), pg_column_size(a.list), pg_column_size(a.amount))
+    = (pg_column_size(b.word), pg_column_size(b.list), pg_column_size(b.amount));
+SET enable_seqscan = off;
+SELECT count(*) FROM notes e WHERE (SELECT n FROM noted p WHERE p.amount = e.amount AND left(p.word, 5) = left(e.word, 5)) = e.n;
+RESET enable_seqscan;
 CALL drop_queries();
 
 -- Constraints hold: each table refuses some of the last three rows.

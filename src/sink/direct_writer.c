@@ -14,7 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "runtime/wal.h"
-#include "sink/fixed_tuples.h"
+#include "sink/vector_tuples.h"
 #include "sink/writer.h"
 
 #define BUFFER_ROWS 1000
@@ -43,7 +43,7 @@ typedef struct DirectWriter
 	TupleTableSlot *slots[BUFFER_ROWS];
 	int nbuffered;
 	Size buffered_bytes;
-	FixedTuples *fixed; /* NULL if the table does not suit them */
+	VectorTuples *tuples; /* NULL if the table does not suit them */
 
 	/* Set from the first change to the flush. */
 	Relation table;
@@ -269,10 +269,10 @@ direct_insert_vector(SinkWriter *self, const Rows *rows)
 		return false;
 	if (writer->table == NULL)
 		open_table(writer);
-	if (writer->fixed == NULL)
-		writer->fixed = fixed_tuples_create(writer->target, writer->table);
+	if (writer->tuples == NULL)
+		writer->tuples = vector_tuples_create(writer->target, writer->table);
 
-	TupleTableSlot **slots = writer->fixed != NULL ? fixed_tuples_fill(writer->fixed, rows) : NULL;
+	TupleTableSlot **slots = writer->tuples != NULL ? vector_tuples_fill(writer->tuples, rows) : NULL;
 
 	if (slots == NULL)
 		return false;
