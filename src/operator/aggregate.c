@@ -165,17 +165,22 @@ typedef struct PaneWindows
 } PaneWindows;
 
 static void
-merge_into_windows(Aggregate *aggregate, PaneWindows *pairs)
+merge_with_bounds(Aggregate *aggregate, Rows *keys, PaneWindows *bounds, char **panes)
 {
 	const AggregateSpec *spec = &aggregate->spec;
-	Rows *keys = carry_rows(&aggregate->window_keys, aggregate->pane_keys, pairs->origins, pairs->count);
 
 	CHECK_FOR_INTERRUPTS();
 	if (spec->window_start_key >= 0)
-		keys->columns[spec->window_start_key] = (Vector){pairs->starts, NULL};
+		keys->columns[spec->window_start_key] = (Vector){bounds->starts, NULL};
 	if (spec->window_end_key >= 0)
-		keys->columns[spec->window_end_key] = (Vector){pairs->ends, NULL};
-	group_table_add_states(aggregate->groups, keys->columns, pairs->panes, pairs->count);
+		keys->columns[spec->window_end_key] = (Vector){bounds->ends, NULL};
+	group_table_add_states(aggregate->groups, keys->columns, panes, keys->count);
+}
+
+static void
+merge_into_windows(Aggregate *aggregate, PaneWindows *pairs)
+{
+	merge_with_bounds(aggregate, carry_rows(&aggregate->window_keys, aggregate->pane_keys, pairs->origins, pairs->count), pairs, pairs->panes);
 	pairs->count = 0;
 }
 
@@ -240,6 +245,57 @@ fold_pane(Aggregate *aggregate, int row, char *pane, PaneWindows *pairs)
 	}
 }
 
+/* Sets each pane's first window.  Returns how many windows each has, or 0 unless all have as many and none is late. */
+static int
+find_first_windows(const Aggregate *aggregate, int count, Datum *starts)
+{
+	const AggregateSpec *spec = &aggregate->spec;
+	const Vector *keys = aggregate->pane_keys->columns;
+	Timestamp previous = 0;
+	Timestamp start = 0;
+	int nwindows = 0;
+
+	for (int row = 0; row < count; row++)
+	{
+		Timestamp inside = time_in_pane(spec, keys, row);
+
+		if (row == 0 || inside != previous)
+		{
+			int own = windows_of(spec->folded, inside, &start);
+
+			if (own == 0 || (row > 0 && own != nwindows))
+				return 0;
+			nwindows = own;
+			previous = inside;
+		}
+		if (spec->expiry.column >= 0 && is_expired(window_expiry(spec, keys, row, start), aggregate->late_watermark))
+			return 0;
+		starts[row] = TimestampGetDatum(start);
+	}
+	return nwindows;
+}
+
+/* Merges all panes into their first windows, then into their second, and so on, which leaves the other keys in place. */
+static bool
+fold_in_step(Aggregate *aggregate, char **panes, int count, PaneWindows *room)
+{
+	const AggregateSpec *spec = &aggregate->spec;
+	int nwindows = find_first_windows(aggregate, count, room->starts);
+	int64 size = spec->folded->size;
+	int64 slide = spec->folded->slide;
+
+	aggregate->pane_keys->count = count;
+	for (int i = 0; i < nwindows; i++)
+	{
+		for (int row = 0; row < count; row++)
+			room->ends[row] = room->starts[row] + size;
+		merge_with_bounds(aggregate, carry_all(&aggregate->window_keys, aggregate->pane_keys), room, panes);
+		for (int row = 0; row < count; row++)
+			room->starts[row] += slide;
+	}
+	return nwindows > 0;
+}
+
 static void
 fold_panes(Aggregate *aggregate)
 {
@@ -252,6 +308,8 @@ fold_panes(Aggregate *aggregate)
 		const Records *keys = key_table_read(aggregate->panes, first, panes);
 
 		records_unpack(aggregate->key_type, keys->items, keys->count, aggregate->pane_keys->columns);
+		if (fold_in_step(aggregate, panes, keys->count, &pairs))
+			continue;
 		for (int row = 0; row < keys->count; row++)
 			fold_pane(aggregate, row, panes[row], &pairs);
 		if (pairs.count > 0)

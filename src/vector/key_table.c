@@ -17,7 +17,9 @@
 #define CACHED_BITS 15
 #define MAX_BITS 32
 #define FIRST_BLOCK_SIZE 2048
-#define MAX_BLOCK_SIZE (1024 * 1024)
+
+/* Zeroing a larger block would push the slots out of the cache. */
+#define MAX_BLOCK_SIZE (32 * 1024)
 
 typedef struct Slot
 {
@@ -159,13 +161,13 @@ grow(KeyTable *table, int bits)
 
 /*
  * Picks for each key one of the first two slots of its probe, nearly always the
- * right one if it is there.  No branch: a wrong prediction would cost more than
- * the lookup, and wait for the cache misses before it.
+ * right one if it is there.  While that slot is free, the key belongs in it.  No branch:
+ * a wrong prediction would cost more than the lookup, and wait for the cache misses before it.
  */
 static void
-guess_slots(const KeyTable *table, const Records *keys, const Slot **guesses)
+guess_slots(const KeyTable *table, const Records *keys, Slot **guesses)
 {
-	const Slot *slots = table->slots;
+	Slot *slots = table->slots;
 	const uint32 *hashes = keys->hashes;
 	int count = keys->count;
 	int shift = 32 - table->bits;
@@ -178,7 +180,11 @@ guess_slots(const KeyTable *table, const Records *keys, const Slot **guesses)
 		__builtin_prefetch(&slots[((hashes[i] >> shift) + 2) & mask]);
 	}
 	for (int i = 0; i < count; i++)
-		guesses[i] = &slots[((hashes[i] >> shift) + (slots[hashes[i] >> shift].hash != hashes[i])) & mask];
+	{
+		uint32 home = hashes[i] >> shift;
+
+		guesses[i] = &slots[(home + ((slots[home].hash != hashes[i]) & (slots[home].payload != NULL))) & mask];
+	}
 	for (int i = 0; is_large && i < count; i++)
 	{
 		const char *targets[] = {(const char *) guesses[i], guesses[i]->payload};
@@ -263,7 +269,7 @@ key_table_add(KeyTable *table, const Records *keys, char **payloads, uint16 *add
 	const uint32 *hashes = keys->hashes;
 	int count = keys->count;
 	Size payload_size = table->payload_size;
-	const Slot *guesses[VECTOR_ROWS];
+	Slot *guesses[VECTOR_ROWS];
 	int nadded = 0;
 
 	if (bits_needed(table, count) > table->bits)
@@ -277,7 +283,7 @@ key_table_add(KeyTable *table, const Records *keys, char **payloads, uint16 *add
 			continue;
 		}
 
-		Slot *slot = probe(table, items[i], hashes[i]);
+		Slot *slot = guesses[i]->payload == NULL ? guesses[i] : probe(table, items[i], hashes[i]);
 
 		if (slot->payload == NULL)
 		{
@@ -296,7 +302,7 @@ key_table_find(KeyTable *table, const Records *keys, char **payloads)
 	const uint32 *hashes = keys->hashes;
 	int count = keys->count;
 	Size payload_size = table->payload_size;
-	const Slot *guesses[VECTOR_ROWS];
+	Slot *guesses[VECTOR_ROWS];
 
 	guess_slots(table, keys, guesses);
 	for (int i = 0; i < count; i++)
@@ -327,6 +333,7 @@ key_table_read(KeyTable *table, int64 first, char **payloads)
 		result->items[i] = (Bytes){slot->payload + table->payload_size, slot->key_length};
 		result->hashes[i] = slot->hash;
 		payloads[i] = slot->payload;
+		__builtin_prefetch(result->items[i].data);
 	}
 	return result;
 }

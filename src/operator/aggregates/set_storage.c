@@ -56,11 +56,10 @@ void
 aggregate_set_load(AggregateSet *set, char **live, const Bytes *stored, int count)
 {
 	MemoryContext caller = aggregate_set_enter(set);
+	StringInfoData in = {0};
 
 	for (int i = 0; i < count; i++)
 	{
-		StringInfoData in;
-
 		if (stored[i].data == NULL)
 			continue;
 		if (unlikely(set->absence_bytes > 0))
@@ -68,7 +67,11 @@ aggregate_set_load(AggregateSet *set, char **live, const Bytes *stored, int coun
 			read_any_group(set, live[i], stored[i], NULL);
 			continue;
 		}
-		in = reader_of(stored[i].data, stored[i].length);
+
+		/* A copy of a whole new reader would stall on the stores that made it. */
+		in.data = unconstify(char *, stored[i].data);
+		in.len = (int) stored[i].length;
+		in.cursor = 0;
 		check_format(set, *get_bytes(&in, 1));
 		for (int j = 0; j < set->nmembers; j++)
 		{
