@@ -183,5 +183,12 @@ UNION ALL SELECT count(*), count(*) FILTER (WHERE source IS NULL) FROM unique_re
 UNION ALL SELECT count(*), count(*) FILTER (WHERE source IS NULL) FROM joined_rejects;
 TABLE drop_all;
 
+-- Members claim several morsels at once while no row leaves them.  Here rows begin to leave in the middle of such a run.
+TRUNCATE t;
+CALL add_rows(1, 500000);
+CALL check_select($$SELECT window_start, window_end, k % 3 AS k, count(*), sum(id) FROM t, streaming.hop(ts, '25 s', '10 s') GROUP BY 1, 2, 3$$,
+                  batch_rows => 500000);
+CALL check_select('SELECT id FROM t WHERE id > 150000 LIMIT 50000', 'SELECT generate_series(150001, 200000) AS id', 500000);
+
 ALTER DATABASE :"DBNAME" RESET streaming.debug_partition_workers;
 DROP SCHEMA exchanges CASCADE;

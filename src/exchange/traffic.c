@@ -53,9 +53,10 @@ struct Traffic
 	int self;
 	int receivers;
 
-	Morsels reading; /* "first" is NO_MORSEL unless rows come straight from them */
-	int due;		 /* all morsels before this one have been taken */
-	int *closed;	 /* for each sender, how many ports it is known to have closed */
+	Morsels reading;	  /* "first" is NO_MORSEL unless rows come straight from them */
+	bool has_passed_rows; /* since it entered them */
+	int due;			  /* all morsels before this one have been taken */
+	int *closed;		  /* for each sender, how many ports it is known to have closed */
 	int ports_closed;
 	int next_sender;
 	Size unannounced;
@@ -131,6 +132,7 @@ traffic_send(Traffic *traffic, const Port *port, int receiver, const Rows *rows,
 	char *room = channel_reserve(traffic->channels, MESSAGE_SIZE + size);
 
 	*(Message *) room = (Message){MESSAGE_ROWS, traffic->reading.first, port->number};
+	traffic->has_passed_rows = true;
 	parcel_write(port->parcels, rows, selected, count, room + MESSAGE_SIZE);
 	channel_send(traffic->channels, receiver);
 	if (receiver != traffic->self && (traffic->unannounced += size) >= WAKE_BYTES)
@@ -152,6 +154,7 @@ traffic_deliver(Traffic *traffic, const Port *port, const Rows *rows)
 	traffic->reading.first = NO_MORSEL;
 	rows_push(port->consumer, rows);
 	traffic->reading.first = morsel;
+	traffic->has_passed_rows = true;
 }
 
 static bool
@@ -230,13 +233,15 @@ void
 traffic_enter(Traffic *traffic, Morsels morsels)
 {
 	traffic->reading = morsels;
+	traffic->has_passed_rows = false;
 }
 
-void
+bool
 traffic_leave(Traffic *traffic)
 {
 	tell(traffic, traffic->receivers, (Message){MESSAGE_MORSELS_READ, traffic->reading.first, traffic->reading.end});
 	traffic->reading.first = NO_MORSEL;
+	return traffic->has_passed_rows;
 }
 
 void

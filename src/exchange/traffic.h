@@ -46,7 +46,7 @@ extern Morsels traffic_claim(Traffic *traffic, int count, int end);
 
 /* What is sent between these calls comes from those morsels.  Each must be read by one member. */
 extern void traffic_enter(Traffic *traffic, Morsels morsels);
-extern void traffic_leave(Traffic *traffic);
+extern bool traffic_leave(Traffic *traffic); /* false if no row has reached an exchange */
 
 /* Takes rows until all morsels below "end" have been read. */
 extern void traffic_await_morsels(Traffic *traffic, int end);

@@ -235,18 +235,19 @@ fragment_prepare(Operator *self)
 	return fragment->route == ROUTE_STEPS;
 }
 
-void
+bool
 fragment_drain(Operator *self)
 {
 	Fragment *fragment = (Fragment *) self;
 
 	if (fragment->route != ROUTE_EXECUTOR || fragment->collected_rows == 0)
-		return;
+		return false;
 
 	Meter *caller = meter_switch(fragment->spec.meter);
 
 	prepared_select_run(select_for_batch(fragment), fragment->environment, fragment->buffer, NULL);
 	meter_switch(caller);
+	return true;
 }
 
 void

@@ -42,7 +42,7 @@ extern RowConsumer *fragment_input(Operator *fragment, int index);
  * are done outside that.  The first returns true if it runs as steps.
  */
 extern bool fragment_prepare(Operator *self);
-extern void fragment_drain(Operator *self);
+extern bool fragment_drain(Operator *self); /* false if it held no rows */
 extern void fragment_forget(Operator *self);
 
 /*

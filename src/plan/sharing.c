@@ -18,6 +18,7 @@
 /* Enough to hide the start of a scan, and few enough that the members end together. */
 #define MORSEL_ROWS 16384
 #define MAX_MORSELS 100000
+#define MAX_RUN_MORSELS 8
 
 typedef struct SourcePost
 {
@@ -140,7 +141,8 @@ find_fragments(MorselReader *reader)
 	}
 }
 
-static void
+/* Returns whether their rows took room: at an exchange, or as the input of a fragment. */
+static bool
 read_morsels(MorselReader *reader, int index, Morsels morsels)
 {
 	const BatchInput *input = reader->input;
@@ -148,6 +150,7 @@ read_morsels(MorselReader *reader, int index, Morsels morsels)
 	SourcePost *post = &reader->placement->post->sources[index];
 	SourcePart part = {morsels.first - post->morsels.first, morsels.end - post->morsels.first, post->morsels.end - post->morsels.first};
 	SourceStats stats;
+	bool took_room = false;
 	ListCell *cell;
 
 	traffic_enter(reader->placement->traffic, morsels);
@@ -157,12 +160,19 @@ read_morsels(MorselReader *reader, int index, Morsels morsels)
 	/* A fragment that PostgreSQL runs would else give the rows of all this member's morsels at the end. */
 	foreach(cell, reader->fragments)
 	{
-		fragment_drain(lfirst(cell));
+		took_room |= fragment_drain(lfirst(cell));
 		fragment_forget(lfirst(cell));
 	}
 	source_stats_add(&reader->stats[index], &stats);
 	pg_atomic_fetch_add_u64(&post->rows_read, stats.rows);
-	traffic_leave(reader->placement->traffic);
+	return traffic_leave(reader->placement->traffic) || took_room;
+}
+
+/* Neighbouring rows share their groups, such as windows, which two members would each have to make.  Short runs at the end keep them level. */
+static int
+longer_run(int run, int morsels_left)
+{
+	return Max(Min(Min(2 * run, MAX_RUN_MORSELS), morsels_left / (2 * crew_size())), 1);
 }
 
 static void
@@ -174,7 +184,7 @@ read_my_share(MorselReader *reader, int index)
 	if (placement->post->is_dealt)
 	{
 		if (all.first + crew_member() < all.end)
-			read_morsels(reader, index, (Morsels){all.first + crew_member(), all.first + crew_member() + 1});
+			(void) read_morsels(reader, index, (Morsels){all.first + crew_member(), all.first + crew_member() + 1});
 		return;
 	}
 
@@ -186,7 +196,11 @@ read_my_share(MorselReader *reader, int index)
 
 		if (morsels.first == morsels.end)
 			return;
-		read_morsels(reader, index, morsels);
+
+		bool took_room = read_morsels(reader, index, morsels);
+
+		if (!reader->in_long_runs)
+			run = took_room ? 1 : longer_run(run, all.end - morsels.end);
 	}
 }
 
