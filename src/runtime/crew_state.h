@@ -29,7 +29,7 @@ typedef struct SharedCrew
 	volatile int size;
 	volatile bool dismissed;
 	volatile bool overflowed; /* in this batch */
-	pg_atomic_uint32 wakes; /* counted, as other waits reset the latch too */
+	pg_atomic_uint32 wakes;	  /* counted, as other waits reset the latch too */
 	SharedFileSet files;
 	dsa_pointer posts[CREW_TOPICS];
 	SharedMember members[FLEXIBLE_ARRAY_MEMBER];
