@@ -21,7 +21,7 @@ struct VectorTuples
 	TupleDesc table_desc;
 	int *sources; /* for each of the table's columns, that of the rows */
 	bool has_varlena;
-	HeapTupleHeaderData header;
+	HeapTupleHeader header; /* what each tuple starts with */
 
 	char *buffer;
 	Size buffer_size;
@@ -56,7 +56,7 @@ vector_tuples_create(const SinkTarget *target, Relation table)
 
 	MemoryContext caller = MemoryContextSwitchTo(target->context);
 	VectorTuples *tuples = palloc0(sizeof(VectorTuples));
-	HeapTupleHeader header = &tuples->header;
+	HeapTupleHeader header = palloc0(HEADER_SIZE);
 	int ncolumns = target->desc->natts;
 
 	tuples->target = target;
@@ -71,6 +71,7 @@ vector_tuples_create(const SinkTarget *target, Relation table)
 	HeapTupleHeaderSetNatts(header, ncolumns);
 	header->t_infomask = tuples->has_varlena ? HEAP_HASVARWIDTH : 0;
 	header->t_hoff = HEADER_SIZE;
+	tuples->header = header;
 	MemoryContextSwitchTo(caller);
 	return tuples;
 }
@@ -82,7 +83,7 @@ add_slot(VectorTuples *tuples)
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(tuples->table_desc, &TTSOpsHeapTuple);
 	HeapTuple tuple = palloc0(sizeof(HeapTupleData));
 
-	tuple->t_data = &tuples->header;
+	tuple->t_data = tuples->header;
 	tuples->tuples[tuples->nslots] = tuple;
 	tuples->slots[tuples->nslots++] = ExecStoreHeapTuple(tuple, slot, true);
 	MemoryContextSwitchTo(caller);
@@ -169,7 +170,7 @@ lay_out(VectorTuples *tuples, int count, Size size)
 	for (int i = 0; i < count; i++)
 	{
 		tuples->tuples[i]->t_len = (uint32) tuples->lengths[i];
-		tuples->tuples[i]->t_data = memcpy(next, &tuples->header, SizeofHeapTupleHeader);
+		tuples->tuples[i]->t_data = memcpy(next, tuples->header, SizeofHeapTupleHeader);
 		tuples->ends[i] = next + HEADER_SIZE;
 		next += MAXALIGN(tuples->lengths[i]);
 
