@@ -18,6 +18,7 @@ EXTENSION = streaming
 MODULE_big = streaming
 OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
 DATA_built = streaming--1.0.sql
+DATA := $(addprefix $(top),$(call find,sql/updates/*.sql))
 HEADERS = include/streaming/state_provider.h
 
 # A library of its own, which sees no header of ours but the public one.

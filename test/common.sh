@@ -56,3 +56,7 @@ pgxs_test_dir() {
 	pgxs=$("$1" --pgxs)
 	echo "${pgxs%/makefiles/*}/test"
 }
+
+extension_version() {
+	sed -n "s/^default_version = '\(.*\)'/\1/p" "$root/streaming.control"
+}

@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
+#include "catalog/version.h"
 #include "worker/control.h"
 #include "worker/options.h"
 
@@ -68,6 +69,8 @@ query_is_accessible(const Definition *definition, Access access)
 static Definition *
 find_query(const char *name, Access access, bool missing_ok)
 {
+	version_check(ERROR);
+
 	Definition *definition = definition_find(name);
 
 	if (definition == NULL && !missing_ok)
@@ -116,6 +119,7 @@ require_writable(const char *function)
 
 	PreventCommandDuringRecovery(command);
 	PreventCommandIfReadOnly(command);
+	version_check(ERROR);
 }
 
 Datum

@@ -32,7 +32,7 @@ extern Definition *argument_locked_query(FunctionCallInfo fcinfo, const char *fu
 extern bool query_is_accessible(const Definition *definition, Access access);
 pg_noreturn extern void report_missing_query(const char *name);
 
-/* Raises an error on a standby, and in a read-only transaction. */
+/* Raises an error on a standby, in a read-only transaction, and until the schema is updated. */
 extern void require_writable(const char *function);
 
 extern Datum uuid_datum(const pg_uuid_t *uuid);

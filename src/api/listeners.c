@@ -15,6 +15,7 @@
 #include "api/arguments.h"
 #include "api/watch.h"
 #include "catalog/listener.h"
+#include "catalog/version.h"
 #include "runtime/query_lock.h"
 #include "worker/announce.h"
 #include "worker/listener.h"
@@ -153,6 +154,8 @@ streaming_remove_listener(PG_FUNCTION_ARGS)
 Datum
 streaming_listener_status(PG_FUNCTION_ARGS)
 {
+	version_check(ERROR);
+
 	const Listener *listener = slots != NULL ? listener_read(PG_GETARG_INT32(0)) : NULL;
 	bool owns = listener != NULL && has_privs_of_role(GetUserId(), listener->role);
 	ListenerStatistics seen = {0};

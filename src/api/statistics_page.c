@@ -15,6 +15,7 @@
 #include "api/arguments.h"
 #include "api/watch.h"
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "page/page.h"
 #include "worker/options.h"
 
@@ -155,6 +156,8 @@ write_section(StringInfo out, PageQuery query, TimestampTz now, bool brief)
 Datum
 streaming_statistics_page(PG_FUNCTION_ARGS)
 {
+	version_check(ERROR);
+
 	const char *name = PG_ARGISNULL(0) ? NULL : argument_query(fcinfo, ACCESS_WATCH)->name;
 	int64 total = 0;
 	List *queries = read_queries(name, &total);

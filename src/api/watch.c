@@ -19,6 +19,7 @@
 #include "api/watch.h"
 #include "catalog/give_up.h"
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "runtime/attempt.h"
 #include "runtime/compat.h"
 #include "runtime/damage.h"
@@ -91,6 +92,7 @@ watched_definition(int32 query)
 {
 	DefinitionRequest request = {.query = query};
 
+	version_check(ERROR);
 	if (!damage_try(read_definition, &request) || request.definition == NULL)
 		return NULL;
 	return query_is_accessible(request.definition, ACCESS_WATCH) ? request.definition : NULL;

@@ -13,6 +13,7 @@
 
 #include "api/arguments.h"
 #include "api/watch.h"
+#include "catalog/version.h"
 #include "runtime/compat.h"
 #include "runtime/status.h"
 
@@ -42,6 +43,8 @@ has_data(const Slot *slot)
 static bool
 read_accessible_slot(int32 query, Access access, Slot *slot)
 {
+	version_check(ERROR);
+
 	Definition *definition = slot_read(query, slot) ? definition_read(query) : NULL;
 
 	return definition != NULL && query_is_accessible(definition, access);

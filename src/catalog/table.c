@@ -14,6 +14,7 @@
 #include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -28,10 +29,17 @@
 static Oid cached_schema;
 static uint64 schema_changes;
 
-/* Returns false if the extension is not installed. */
-static bool
-read_extension(Oid *schema, Oid *owner)
+typedef struct Extension
 {
+	Oid schema; /* InvalidOid if it is not installed */
+	Oid owner;
+	char *version;
+} Extension;
+
+static Extension
+read_extension(void)
+{
+	Extension extension = {0};
 	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
 	ScanKeyData key;
 
@@ -40,11 +48,17 @@ read_extension(Oid *schema, Oid *owner)
 	SysScanDesc scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
 	HeapTuple tuple = systable_getnext(scan);
 
-	*schema = tuple != NULL ? ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace : InvalidOid;
-	*owner = tuple != NULL ? ((Form_pg_extension) GETSTRUCT(tuple))->extowner : InvalidOid;
+	if (tuple != NULL)
+	{
+		Form_pg_extension form = (Form_pg_extension) GETSTRUCT(tuple);
+		bool is_null;
+		Datum version = heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(extensions), &is_null);
+
+		extension = (Extension){form->extnamespace, form->extowner, TextDatumGetCString(version)};
+	}
 	systable_endscan(scan);
 	table_close(extensions, AccessShareLock);
-	return tuple != NULL;
+	return extension;
 }
 
 static void
@@ -60,8 +74,6 @@ catalog_schema(void)
 {
 	static bool watching = false;
 	uint64 changes = schema_changes;
-	Oid schema;
-	Oid owner;
 
 	if (OidIsValid(cached_schema))
 		return cached_schema;
@@ -69,7 +81,9 @@ catalog_schema(void)
 		CacheRegisterSyscacheCallback(NAMESPACEOID, forget_schema, (Datum) 0);
 	watching = true;
 
-	if (read_extension(&schema, &owner) && changes == schema_changes)
+	Oid schema = read_extension().schema;
+
+	if (changes == schema_changes)
 		cached_schema = schema;
 	return schema;
 }
@@ -77,10 +91,13 @@ catalog_schema(void)
 bool
 catalog_is_installed(void)
 {
-	Oid schema;
-	Oid owner;
+	return OidIsValid(read_extension().schema);
+}
 
-	return read_extension(&schema, &owner);
+const char *
+catalog_version(void)
+{
+	return read_extension().version;
 }
 
 Oid
@@ -108,10 +125,9 @@ catalog_open(const char *name, LOCKMODE lockmode)
 Oid
 catalog_owner(void)
 {
-	Oid schema;
-	Oid owner;
+	Oid owner = read_extension().owner;
 
-	if (!read_extension(&schema, &owner))
+	if (!OidIsValid(owner))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_OBJECT),
 				 errmsg("extension \"streaming\" does not exist")));

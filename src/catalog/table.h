@@ -16,6 +16,9 @@
 
 extern bool catalog_is_installed(void);
 
+/* The extension's version in this database; NULL if it is not installed. */
+extern const char *catalog_version(void);
+
 /* The extension's schema, even if it was renamed; InvalidOid if there is none. */
 extern Oid catalog_schema(void);
 

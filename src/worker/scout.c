@@ -12,6 +12,7 @@
 #include "catalog/capture.h"
 #include "catalog/definition.h"
 #include "catalog/run.h"
+#include "catalog/version.h"
 #include "runtime/attempt.h"
 #include "runtime/damage.h"
 #include "runtime/query_lock.h"
@@ -23,6 +24,7 @@
 #include "worker/errand.h"
 #include "worker/options.h"
 #include "worker/process.h"
+#include "worker/worker.h"
 
 /* It must not keep a process from the queries for long. */
 #define SCOUT_LOCK_TIMEOUT "5s"
@@ -145,6 +147,20 @@ trim_change_logs(void)
 		errand_run(trim_leftovers, &((CapturedTable *) lfirst(cell))->capture, "trim the change log of a source");
 }
 
+/* ALTER EXTENSION UPDATE asks for another scout. */
+static bool
+schema_is_usable(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	begin_own_transaction(NULL);
+
+	bool usable = version_check(WARNING);
+
+	end_own_transaction(context);
+	return usable;
+}
+
 void
 streaming_scout_main(Datum arg)
 {
@@ -155,6 +171,8 @@ streaming_scout_main(Datum arg)
 	slots_unlock();
 
 	SetConfigOption("lock_timeout", SCOUT_LOCK_TIMEOUT, PGC_SUSET, PGC_S_SESSION);
+	if (!schema_is_usable())
+		worker_retire();
 	resume_queries();
 	backlog_enforce_limits();
 	trim_change_logs();

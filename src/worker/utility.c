@@ -3,7 +3,8 @@
  *
  * Dropping, renaming, moving or copying a database needs it to have no sessions,
  * so our processes leave it until the command's transaction ends.  COMMIT
- * PREPARED runs none of its writer's callbacks, so it wakes every query.
+ * PREPARED runs none of its writer's callbacks, so it wakes every query.  An
+ * update of the extension resumes the queries that have waited for it.
  */
 #include "postgres.h"
 
@@ -22,6 +23,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/version.h"
 #include "runtime/query_lock.h"
 #include "runtime/wake.h"
 #include "worker/control.h"
@@ -137,7 +139,9 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree, Pro
 	Node *statement = planned->utilityStmt;
 	const char *name = database_to_empty(statement);
 	bool commits_prepared = IsA(statement, TransactionStmt) && ((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED;
+	bool updates_extension = IsA(statement, AlterExtensionStmt) && strcmp(((AlterExtensionStmt *) statement)->extname, "streaming") == 0;
 
+	version_check_script();
 	if (name != NULL && !XactReadOnly)
 	{
 		Oid database = get_database_oid(name, true);
@@ -150,6 +154,8 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree, Pro
 																	  environment, dest, completion);
 	if (commits_prepared)
 		wake_database();
+	if (updates_extension)
+		slots_request_scout_at_commit();
 }
 
 /* A subscription commits a prepared transaction from within one that writes nothing. */

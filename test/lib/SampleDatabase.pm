@@ -56,6 +56,10 @@ CREATE FUNCTION change_rows() RETURNS void BEGIN ATOMIC
 	DELETE FROM stock WHERE id % 5 = 0 OR id > 35;
 END;
 
+-- Counts a key's rows, and says so when the watermark has passed them.
+CREATE FUNCTION tally(times timestamptz[], INOUT state bigint, OUT event_timer timestamptz, OUT total bigint) LANGUAGE sql AS $$
+	SELECT state + cardinality(times), (SELECT max(t) + '1 minute' FROM unnest(times) t), CASE WHEN times = '{}' THEN state END $$;
+
 CREATE TABLE samples (name text PRIMARY KEY, query text, timed text[], mode text, batch text);
 
 CREATE FUNCTION wrong_sinks() RETURNS SETOF text LANGUAGE plpgsql AS $$
@@ -101,17 +105,32 @@ INSERT INTO samples VALUES
 	 $$SELECT min(ts), max(ts) + '20 seconds', mood, count(*) FROM events GROUP BY id / 70, mood$$),
 	('joined', $$SELECT e.id, e.tag, r.ts FROM events e LEFT JOIN "the Last".replies r
 	             ON r.id = e.id AND r.ts BETWEEN e.ts AND e.ts + '40 seconds'$$, '{events, "\"the Last\".replies"}', 'append', NULL),
+	('framed', $$SELECT id, sum(amount) OVER (PARTITION BY mood ORDER BY ts RANGE '30 seconds' PRECEDING),
+	                    lead(tag) OVER (PARTITION BY mood ORDER BY ts RANGE '30 seconds' PRECEDING) FROM events$$, '{events}', 'append', NULL),
+	('latest', 'SELECT DISTINCT ON (mood) mood, id, tag FROM events ORDER BY mood, id DESC', '{}', 'update', NULL),
+	('ranked', $$SELECT * FROM (SELECT code, id, row_number() OVER (PARTITION BY code ORDER BY note COLLATE "C") FROM events) r
+	             WHERE row_number <= 3$$, '{}', 'update', NULL),
+	('limited', 'SELECT true AS seen FROM events LIMIT 350', '{}', 'append', NULL),
+	('expiring', 'SELECT id / 50 AS fifty, percentile_disc(0.5) WITHIN GROUP (ORDER BY amount) FROM events GROUP BY 1', '{}', 'update', NULL),
+	('tallied', $$SELECT * FROM (SELECT id / 70 AS run, (tally(streaming.new_rows(ts), streaming.state(0::bigint))).total
+	                             FROM events GROUP BY 1) calls WHERE total > 0$$, '{events}', 'append',
+	 'SELECT id / 70, count(*) FROM events GROUP BY 1'),
+	('skipping', 'SELECT 100 / (id % 50) AS share FROM "the Last".replies', '{}', 'append',
+	 'SELECT 100 / (id % 50) FROM "the Last".replies WHERE id % 50 <> 0'),
 	('archived', 'SELECT count(*), sum(n) FROM archive', '{}', 'update', NULL);
 
 CREATE FUNCTION create_sample(sample samples) RETURNS uuid RETURN streaming.create_query(
 	sample.name, sample.query, output_mode => sample.mode, start => sample.name <> 'archived',
-	options => CASE WHEN sample.name IN ('by_tag', 'deduplicated', 'joined') THEN jsonb '{"partitions": 3}' ELSE '{}' END,
+	options => CASE WHEN sample.name IN ('by_tag', 'deduplicated', 'joined') THEN jsonb '{"partitions": 3}'
+	                WHEN sample.name = 'expiring' THEN '{"state_ttl": "30000 days"}'
+	                WHEN sample.name = 'skipping' THEN '{"on_error": "skip", "rejects": "rejected"}' ELSE '{}' END,
 	sources => CASE WHEN sample.name = 'by_label' THEN ARRAY[streaming.source('events')]
 	                ELSE (SELECT array_agg(streaming.source(t::regclass, 'ts', '0')) FROM unnest(sample.timed) t) END);
 SET streaming.vectorize = off;
 SELECT create_sample(s) FROM samples s WHERE name = 'unvectorized';
 RESET streaming.vectorize;
-SELECT create_sample(s) FROM samples s WHERE name IN ('copied', 'by_label', 'sessions', 'archived');
+SELECT create_sample(s) FROM samples s WHERE name IN ('copied', 'by_label', 'sessions', 'framed', 'latest', 'ranked', 'limited', 'expiring',
+                                                     'tallied', 'skipping', 'archived');
 SET ROLE analyst;
 SELECT create_sample(s) FROM samples s WHERE name IN ('by_mood', 'by_tag', 'deduplicated', 'windowed', 'joined');
 RESET ROLE;
@@ -121,6 +140,7 @@ INSERT INTO samples (name, query) VALUES
 	('stock_copy', 'SELECT mood, tag FROM stock'),
 	('stock_totals', 'SELECT mood, tag, count(*), sum(amount), min(amount), max(mood) FROM stock GROUP BY mood, tag'),
 	('stock_top', 'SELECT mood, count FROM stock_totals ORDER BY count DESC, mood LIMIT 3'),
+	('stock_gaps', 'SELECT id FROM stock WHERE NOT EXISTS (SELECT FROM stock s WHERE s.id = stock.id + 2) EXCEPT SELECT id / 2 FROM stock'),
 	('stock_pairs', 'SELECT a.tag, b.mood, count(*) FROM stock a LEFT JOIN stock b ON b.id = a.id + 1 GROUP BY 1, 2');
 SELECT streaming.materialize(name, query, options => CASE name WHEN 'stock_pairs' THEN jsonb '{"partitions": 2}' ELSE '{}' END)
 FROM samples WHERE name LIKE 'stock%' ORDER BY name = 'stock_top';
