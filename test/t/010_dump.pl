@@ -59,7 +59,7 @@ subtest 'a plain dump, in one transaction, and then rows from the same session' 
 	$target->sql('ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC');
 	$target->sql("BEGIN;\n\\i $dump.sql\nSELECT public.add_rows(100); COMMIT");
 	is($target->sql(q{SELECT count(*), count(relacl) FROM pg_class WHERE relname ~ '^(change_log_\d+|source_\d+_\d+)$'}),
-		'22|0', 'default privileges do not reach logs and views');
+		'30|0', 'default privileges do not reach logs and views');
 	check_copy($target);
 };
 

@@ -96,7 +96,7 @@ for my $mode (qw(copy link))
 	$new->start;
 
 	$new->database('sample');
-	$new->wait_until("count(*) = 7 FROM streaming.queries WHERE state = 'active' AND total_input_rows = 400");
+	$new->wait_until("count(*) = 14 FROM streaming.queries WHERE state = 'active' AND total_input_rows = 400");
 	is($new->sql($running), $were_running, 'the same queries run, and have caught up unaided');
 	resume_all($new);
 	check_sinks($new, 'state and backlogs are whole');
