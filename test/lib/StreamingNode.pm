@@ -37,16 +37,13 @@ sub init
 	return $is_plain ? InitdbTemplate::reuse_in($self->data_dir, $init) : $init->();
 }
 
-# Starts a server.  "conf" adds settings; other parameters go to init().
-sub launch
+# Writes the settings that tests share, and then "conf".  Other libraries are preloaded before ours.
+sub configure
 {
-	my ($class, $name, %params) = @_;
-	my $conf = delete $params{conf} // '';
-	my $self = $class->new($name);
+	my ($self, $conf, @other_libraries) = @_;
 
-	$self->init(%params);
-	$self->append_conf('postgresql.conf', <<~"END");
-		shared_preload_libraries = '$libraries'
+	return $self->append_conf('postgresql.conf', <<~"END");
+		shared_preload_libraries = '@{[ join ', ', @other_libraries, $libraries ]}'
 		shared_buffers = 64MB
 		max_connections = 20
 		max_worker_processes = 16
@@ -57,6 +54,17 @@ sub launch
 		@{[ default_settings() ]}
 		$conf
 		END
+}
+
+# Starts a server.  "conf" adds settings; other parameters go to init().
+sub launch
+{
+	my ($class, $name, %params) = @_;
+	my $conf = delete $params{conf} // '';
+	my $self = $class->new($name);
+
+	$self->init(%params);
+	$self->configure($conf);
 	$self->start;
 	$self->sql('CREATE EXTENSION streaming');
 	return $self;
