@@ -3,10 +3,13 @@
 
 CREATE FUNCTION streaming.tumble_start(timestamptz, interval, interval, text) RETURNS timestamptz
 	AS 'MODULE_PATHNAME', 'streaming_tumble_start' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION streaming.tumble_start(timestamptz, interval, interval, text) IS 'internal: the start of the tumbling window that holds a time';
 CREATE FUNCTION streaming.hop_starts(timestamptz, interval, interval, interval, text) RETURNS SETOF timestamptz
 	AS 'MODULE_PATHNAME', 'streaming_hop_starts' LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 5;
+COMMENT ON FUNCTION streaming.hop_starts(timestamptz, interval, interval, interval, text) IS 'internal: the starts of the sliding windows that hold a time';
 CREATE FUNCTION streaming.end_of_window(timestamptz, interval, interval, interval, text) RETURNS timestamptz
 	AS 'MODULE_PATHNAME', 'streaming_window_end' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION streaming.end_of_window(timestamptz, interval, interval, interval, text) IS 'internal: the end of the window with this start';
 
 CREATE FUNCTION streaming.tumble(ts timestamptz, size interval,
 								 start_offset interval DEFAULT '0', timezone text DEFAULT NULL)
@@ -36,10 +39,13 @@ COMMENT ON FUNCTION streaming.session(timestamptz, interval) IS 'the session tha
 
 CREATE FUNCTION streaming.tumble_start(timestamp, interval, interval, text) RETURNS timestamp
 	AS 'MODULE_PATHNAME', 'streaming_wall_tumble_start' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION streaming.tumble_start(timestamp, interval, interval, text) IS 'internal: the start of the tumbling window that holds a time';
 CREATE FUNCTION streaming.hop_starts(timestamp, interval, interval, interval, text) RETURNS SETOF timestamp
 	AS 'MODULE_PATHNAME', 'streaming_wall_hop_starts' LANGUAGE c IMMUTABLE PARALLEL SAFE ROWS 5;
+COMMENT ON FUNCTION streaming.hop_starts(timestamp, interval, interval, interval, text) IS 'internal: the starts of the sliding windows that hold a time';
 CREATE FUNCTION streaming.end_of_window(timestamp, interval, interval, interval, text) RETURNS timestamp
 	AS 'MODULE_PATHNAME', 'streaming_wall_window_end' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION streaming.end_of_window(timestamp, interval, interval, interval, text) IS 'internal: the end of the window with this start';
 
 CREATE FUNCTION streaming.tumble(ts timestamp, size interval,
 								 start_offset interval DEFAULT '0', timezone text DEFAULT NULL)
@@ -70,6 +76,8 @@ COMMENT ON FUNCTION streaming.session(timestamp, interval) IS 'the session that 
 -- Carries a column that a query may select because it groups by its table's primary key.
 CREATE FUNCTION streaming.keep_second(anyelement, anyelement) RETURNS anyelement
 	AS 'MODULE_PATHNAME', 'streaming_keep_second' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION streaming.keep_second IS 'internal: its second argument';
 CREATE AGGREGATE streaming.dependent_value(anyelement) (
 	SFUNC = streaming.keep_second, STYPE = anyelement, COMBINEFUNC = streaming.keep_second, PARALLEL = SAFE
 );
+COMMENT ON AGGREGATE streaming.dependent_value(anyelement) IS 'internal: any value of a group';
