@@ -1,6 +1,7 @@
 # The usual PGXS targets (all, install, installcheck, clean) build in place.
 # Those in SCRATCH_GOALS build in $(BUILD_DIR), install the Debian packages
-# they lack, and need no installed extension and no running server.
+# they lack, and need no installed extension and no running server.  "dist"
+# needs only git.
 #
 # The rocksdb provider is built if RocksDB's headers are there.  WITH_ROCKSDB=no
 # leaves it out, and WITH_ROCKSDB=yes makes their absence an error.
@@ -8,7 +9,7 @@
 SCRATCH_GOALS = build test lint demo shell bench soak sanitize fuzz
 
 # PGXS may not be there until one of the scripts has installed it.
-ifneq ($(filter-out $(SCRATCH_GOALS),$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out $(SCRATCH_GOALS) dist,$(or $(MAKECMDGOALS),all)),)
 
 top := $(dir $(firstword $(MAKEFILE_LIST)))
 find = $(sort $(patsubst $(top)%,%,$(wildcard $(addprefix $(top),$(1)))))
@@ -18,7 +19,7 @@ EXTENSION = streaming
 MODULE_big = streaming
 OBJS := $(patsubst %.c,%.o,$(call find,src/*.c src/*/*.c src/*/*/*.c))
 DATA_built = streaming--1.0.sql
-DATA := $(addprefix $(top),$(call find,sql/updates/*.sql))
+DATA := $(call find,sql/updates/*.sql)
 HEADERS = include/streaming/state_provider.h
 
 # A library of its own, which sees no header of ours but the public one.
@@ -42,9 +43,6 @@ REGRESS := $(call names,sql/*.sql)
 REGRESS_OPTS = --load-extension=streaming
 ISOLATION := $(call names,test/specs/*.spec)
 ISOLATION_OPTS = --inputdir=$(top)test --load-extension=streaming
-PROVE_TESTS := $(call find,test/t/*.pl)
-PROVE_FLAGS = -j2 -I test/lib
-TAP_TESTS := $(if $(PROVE_TESTS),1)
 
 dependency_files = $(OBJS:.o=.d) $(rocksdb_objects:.o=.d)
 EXTRA_CLEAN = $(dependency_files) $(rocksdb_objects) $(rocksdb_library) compile.stamp link.stamp build
@@ -58,10 +56,10 @@ ifeq ($(wildcard $(PGXS)),)
 $(error PGXS not found: install postgresql-server-dev-NN, or set PG_CONFIG)
 endif
 
-other_extensions := $(wildcard $(patsubst %,$(shell $(PG_CONFIG) --sharedir)/extension/%.control,hll tdigest))
-ifneq ($(and $(filter installcheck,$(MAKECMDGOALS)),$(filter-out 2,$(words $(other_extensions)))),)
-$(info aggregates_extensions skipped: it needs the extensions hll and tdigest)
-REGRESS := $(filter-out aggregates_extensions,$(REGRESS))
+# The TAP programs need more than an installed server, so "make test" runs those.
+ifneq ($(filter installcheck,$(MAKECMDGOALS)),)
+REGRESS := $(shell bash $(top)test/runnable '$(PG_CONFIG)' $(REGRESS))
+REGRESS_PREP = check-server
 endif
 
 include $(PGXS)
@@ -121,6 +119,10 @@ install-prometheus:
 uninstall-prometheus:
 	rm -f $(foreach name,$(call names,monitoring/prometheus/*.yml),'$(prometheus_dir)/$(name).yml')
 
+# Or else nearly every script fails, and none says why.
+check-server:
+	@'$(bindir)/psql' --no-psqlrc --quiet --dbname=postgres --set=ON_ERROR_STOP=1 --file=$(top)test/check_server.sql
+
 $(DATA_built): $(addprefix $(top),$(call find,sql/install/*.sql))
 	cat $^ >$@
 
@@ -130,13 +132,23 @@ link.stamp: text := $(OBJS) $(rocksdb_objects)
 compile.stamp link.stamp: FORCE
 	@echo '$(subst ',,$(text))' | cmp -s - $@ || echo '$(subst ',,$(text))' >$@
 
-.PHONY: FORCE install-rocksdb uninstall-rocksdb install-prometheus uninstall-prometheus
+.PHONY: FORCE check-server install-rocksdb uninstall-rocksdb install-prometheus uninstall-prometheus
 
 -include $(dependency_files)
 
 endif
 
-.PHONY: $(SCRATCH_GOALS)
+.PHONY: $(SCRATCH_GOALS) dist
+
+# The archive for PGXN.  Its name and its files come from the last commit.
+dist: release = streaming-$(shell git show HEAD:META.json | sed -n 's/^  "version": "\(.*\)",$$/\1/p')
+dist: need-clone
+	@git diff --quiet HEAD || echo 'warning: the archive leaves out changes that are not committed' >&2
+	git archive --format=zip --prefix=$(release)/ --output=$(release).zip HEAD
+
+.PHONY: need-clone
+need-clone:
+	@test -e .git || { echo '"make dist" needs a git clone, not an unpacked archive' >&2; exit 1; }
 
 build:
 	@test/build

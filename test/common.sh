@@ -60,3 +60,16 @@ pgxs_test_dir() {
 extension_version() {
 	sed -n "s/^default_version = '\(.*\)'/\1/p" "$root/streaming.control"
 }
+
+# Prints an extension that an SQL script creates and the server lacks, or fails if there is none.
+lacking_extension() {
+	local extension
+
+	while read -r extension; do
+		if [[ $extension != streaming && ! -e $("$PG_CONFIG" --sharedir)/extension/$extension.control ]]; then
+			echo "$extension"
+			return 0
+		fi
+	done < <(sed -nE 's/^CREATE EXTENSION (\w+);$/\1/p' "$1")
+	return 1
+}
