@@ -1,5 +1,5 @@
 
--- Capture and table sources.  docs/design/capture.md has the protocol.
+-- Capture and table sources.  docs/design/capture.md and sources.md have the protocol.
 
 -- Change logs are typed tables of this, so that they go with the extension, also after a restore.
 CREATE TYPE streaming.change_chunk AS (
