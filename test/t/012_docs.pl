@@ -5,8 +5,7 @@
 use strict;
 use warnings;
 
-use File::Find;
-use FindBin;
+use Manual qw(manual_pages project_path);
 use PostgreSQL::Test::Utils;
 use StreamingNode;
 use Test::More;
@@ -85,14 +84,10 @@ sub check_file
 	return $node->safe_psql('postgres', 'DROP DATABASE examples WITH (FORCE)');
 }
 
-my $root = "$FindBin::RealBin/../..";
-my @files = ('README.md');
-find({ no_chdir => 1, wanted => sub { push @files, s{^\Q$root\E/}{}r if /\.md$/ } }, "$root/docs");
-
 my $node = StreamingNode->launch('main', conf => 'max_worker_processes = 32');
-for my $file (sort @files)
+for my $file (manual_pages())
 {
-	my @examples = examples_in("$root/$file");
+	my @examples = examples_in(project_path($file));
 
 	ok(scalar @examples, 'the README has examples') if $file eq 'README.md';
 	check_file($node, $file, @examples) if @examples;
