@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -14,6 +15,7 @@
 
 #include "capture/gap.h"
 #include "catalog/give_up.h"
+#include "runtime/compat.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 
@@ -107,6 +109,21 @@ has_released_chunks(const CapturedTable *table)
 	return found;
 }
 
+/* Nobody holds it for a scout: its last query may be dropped meanwhile, and a restore adds its key last. */
+static bool
+lock_usable_log(const CapturedTable *table)
+{
+	Relation log = try_relation_open(table->change_log, AccessShareLock);
+
+	if (log == NULL)
+		return false;
+
+	bool usable = capture_log_is_sound(table) && OidIsValid(RelationGetPrimaryKeyIndex(log, false));
+
+	relation_close(log, NoLock);
+	return usable;
+}
+
 /* It looks first, so that a log with nothing left over keeps no worker from trimming. */
 bool
 table_sources_trim_leftovers(int32 capture)
@@ -114,7 +131,7 @@ table_sources_trim_leftovers(int32 capture)
 	CapturedTable *table = captured_table_by_number(capture);
 	IdSet trimmed = {0};
 
-	return table == NULL || !capture_log_is_sound(table) || !has_released_chunks(table) || trim_change_log(table, &trimmed);
+	return table == NULL || !lock_usable_log(table) || !has_released_chunks(table) || trim_change_log(table, &trimmed);
 }
 
 static void

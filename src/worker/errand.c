@@ -32,7 +32,7 @@ errand_run(void (*errand)(void *), void *argument, const char *purpose)
 	error = attempt_step(errand, argument, ERRAND_LOCK_TIMEOUT_MS, ATTEMPT_KEEP);
 	if (error != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
 		slots_request_scout();
-	else if (error != NULL)
+	else if (error != NULL && definitions_exist()) /* the extension may have been dropped meanwhile */
 		ereport(WARNING, errcode(error->sqlerrcode), errmsg("could not %s: %s", purpose, error->message));
 	end_own_transaction(context);
 }

@@ -47,5 +47,30 @@ $log_holder->quit;
 ok($node->poll_query_until('postgres', $emptied), 'which is done once the drop has committed');
 is($node->sql('SELECT * FROM kept'), 300_001, 'no row was lost');
 
+# A new launcher sends a scout to each database.
+my $dump = $node->basedir . '/dump.sql';
+my $commits = "xact_commit FROM pg_stat_database WHERE datname = 'half'";
+$node->command_ok([ 'pg_dump', '--section=pre-data', '--section=data', '--file', $dump, 'postgres' ], 'dump without the keys');
+$node->sql('CREATE DATABASE half');
+$node->command_ok([ 'psql', '-Xq', '--file', $dump, 'half' ], 'restore that half');
+$node->wait_until("count(*) = 0 FROM pg_stat_activity WHERE datname = 'half'");
+my $before = $node->sql("SELECT $commits");
+$node->sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'streaming launcher'");
+$node->wait_until("$before < $commits");
+$node->wait_until("count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'streaming scout'");
+unlike(PostgreSQL::Test::Utils::slurp_file($node->logfile), qr/has no primary key/, 'a scout passes over a half-restored log');
+
+# Dropping one of a table's two queries asks for a scout.
+$node->sql('CREATE TABLE words (w text)');
+$node->create_query($_, 'TABLE words') for qw(first second);
+my $last_dropper = $node->session;
+$last_dropper->query_safe("BEGIN; SELECT streaming.drop_query('kept')");
+$node->sql("SELECT streaming.drop_query('first')");
+$last_dropper->query_safe(
+	q{DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP PERFORM pg_sleep(0.002); END LOOP; END $$; COMMIT});
+$last_dropper->quit;
+$node->wait_until("count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'streaming scout'");
+unlike(PostgreSQL::Test::Utils::slurp_file($node->logfile), qr/no longer exists/, 'and over one that is dropped while it waits');
+
 $node->finish;
 done_testing();
