@@ -11,7 +11,8 @@ use File::Find;
 
 our @EXPORT_OK = qw(manual_pages project_files project_path);
 
-my $root = abs_path(dirname(__FILE__) . '/../..');
+# test/tap runs the programs in a folder of their own, and names a copy of the tree.
+my $root = abs_path($ENV{PROJECT_DIR} // dirname(__FILE__) . '/../..');
 
 sub project_path
 {

@@ -15,7 +15,7 @@ delete $folders{src};
 is_deeply([ sort grep { m{^src/} } @listed ], [ sort keys %folders ], 'the page lists each folder of src/');
 
 # Builds and test runs leave folders too, and an archive has no hidden ones.
-my $made_by_tools = qr/^(?:src|build|log|results|output_iso|tmp_check\w*)$/;
+my $made_by_tools = qr/^(?:src|build(?:-\d+)?|log|results|output_iso|tmp_check\w*)$/;
 my @top = grep { -d project_path($_) && !/$made_by_tools/ } map { basename($_) } glob project_path('*');
 is_deeply([ sort grep { !m{^src/|^\.} } @listed ], [ sort @top ], 'and each other folder at the top');
 
