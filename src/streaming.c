@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 
 #include "api/refusal.h"
+#include "api/shard_guard.h"
 #include "capture/capture.h"
 #include "capture/stand_in.h"
 #include "catalog/privacy.h"
@@ -30,6 +31,7 @@ _PG_init(void)
 	capture_init();
 	privacy_install_hook();
 	stand_ins_install_hook();
+	shard_guard_install_hook();
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 

@@ -238,7 +238,8 @@ reset_query(Alteration *alteration)
 	batch_logs_delete(definition->query);
 	run_delete(definition->query);
 
-	table_sources_register_anew(definition->query, alteration->specs, plan->source_columns, alteration->nsources, OidIsValid(definition->rejects));
+	table_sources_register_anew(definition->query, alteration->specs, plan->source_columns, alteration->nsources, OidIsValid(definition->rejects),
+								options_parse(definition->options).shards);
 	definition->fingerprint = plan_fingerprint(plan, table_sources_open(definition->query, definition->vectorize));
 	if (is_new)
 	{

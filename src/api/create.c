@@ -117,7 +117,8 @@ store_query(Definition *definition, const PlanRequest *request, const QueryPlan 
 	destination_warn_of_repeats(definition, request);
 	definition->row_secured = rights_row_secured_tables(definition, request);
 	rights_check(definition, request);
-	table_sources_register(definition->query, request->sources, plan->source_columns, request->nsources, OidIsValid(definition->rejects));
+	table_sources_register(definition->query, request->sources, plan->source_columns, request->nsources, OidIsValid(definition->rejects),
+						   options_parse(definition->options).shards);
 	CommandCounterIncrement();
 
 	/* With sources and sink locked, a query that would link to them has committed, or waits. */

@@ -41,7 +41,7 @@ SQL_FUNCTION(streaming_drop_broken_queries);
 
 /* The caller holds the query's lock. */
 static void
-remove_query(const Definition *definition)
+remove_query(const Definition *definition, bool cascades)
 {
 	control_halt(definition, NO_DEADLINE);
 
@@ -50,7 +50,7 @@ remove_query(const Definition *definition)
 	relation_drop_if_exists(definition->sink_view);
 	if (OidIsValid(definition->rejects_view))
 		relation_drop_if_exists(definition->rejects_view);
-	table_sources_unregister(definition->query);
+	table_sources_unregister(definition->query, cascades);
 	state_discard(definition->query, options_provider(definition->options));
 	batch_logs_delete(definition->query);
 	run_delete(definition->query);
@@ -108,7 +108,7 @@ streaming_drop_query(PG_FUNCTION_ARGS)
 	}
 	if (drop_sink)
 		check_may_drop_table(definition->sink);
-	remove_query(definition);
+	remove_query(definition, false);
 	if (drop_sink)
 		drop_table(definition->sink);
 	if (drop_rejects)
@@ -148,7 +148,7 @@ cascade_to(const Definition *definition)
 {
 	ereport(NOTICE, errmsg("drop cascades to streaming query \"%s\"", definition->name));
 	drop_views(definition);
-	remove_query(definition);
+	remove_query(definition, true);
 }
 
 static List *

@@ -23,6 +23,7 @@
 #include "api/verify_report.h"
 #include "api/watch.h"
 #include "capture/buffer.h"
+#include "catalog/citus.h"
 #include "catalog/give_up.h"
 #include "catalog/source.h"
 #include "runtime/skipped.h"
@@ -48,9 +49,12 @@ disable_settings(void)
 static void
 lock_tables(const Definition *definition, const QueryPlan *plan)
 {
+	List *relids = lappend_oid(list_copy(plan->relations), definition->sink);
 	ListCell *cell;
 
-	foreach(cell, lappend_oid(list_copy(plan->relations), definition->sink))
+	foreach(cell, plan->relations)
+		relids = list_concat_unique_oid(relids, citus_tables_here(lfirst_oid(cell)));
+	foreach(cell, relids)
 	{
 		LockRelationOid(lfirst_oid(cell), AccessShareLock);
 		(void) find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
@@ -236,6 +240,12 @@ query_with_sink(FunctionCallInfo fcinfo)
 				errmsg("cannot verify streaming query \"%s\"", definition->name),
 				errdetail("It gives its rows to foreach_batch, and has no sink table to compare."),
 				errhint("Compare what the command has written with the SELECT yourself."));
+	if (options_parse(definition->options).shards != SHARDS_ALL)
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot verify streaming query \"%s\"", definition->name),
+				errdetail("It reads only the shards of this node."),
+				errhint("Compare the sink with the SELECT yourself, on the coordinator."));
 	return definition;
 }
 

@@ -27,7 +27,9 @@
 #include "capture/change_log.h"
 #include "capture/gap.h"
 #include "capture/log_table.h"
+#include "capture/shards.h"
 #include "capture/truncate.h"
+#include "catalog/citus.h"
 #include "catalog/seal.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
@@ -72,7 +74,7 @@ capture_of_trigger(Oid relid, const char *trigger_name)
 	int32 capture = capture_number_of_trigger(trigger_name);
 	CapturedTable *table = capture != 0 ? captured_table_by_number(capture) : NULL;
 
-	return table != NULL && capture_covers(table->relid, relid) ? table : NULL;
+	return table != NULL && (capture_covers(table->relid, relid) || capture_shard_above(table, relid) != NULL) ? table : NULL;
 }
 
 List *
@@ -153,7 +155,7 @@ number_is_taken(int32 capture, Oid relid)
 	bool taken = log_table_name_is_taken(capture) || captured_table_by_number(capture) != NULL;
 	ListCell *cell;
 
-	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	foreach(cell, list_concat(find_all_inheritors(relid, NoLock, NULL), citus_tables_here(relid)))
 		taken |= has_trigger(lfirst_oid(cell), capture);
 	return taken;
 }
@@ -192,17 +194,22 @@ capture_create_missing(CapturedTable *table)
 }
 
 void
-capture_remove(const CapturedTable *table)
+capture_remove(const CapturedTable *table, bool with_triggers)
 {
-	ObjectAddress trigger = {.classId = TriggerRelationId};
+	ListCell *cell;
 
 	/* Rows of outer subtransactions need their ids while the sequence is there: this one may be rolled back. */
 	capture_buffer_flush(table);
 
-	trigger.objectId = get_trigger_oid(table->relid, capture_trigger_name(table->capture), true);
-	if (OidIsValid(trigger.objectId))
-		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	truncate_triggers_drop(table, table->relid);
+	foreach(cell, with_triggers ? capture_roots(table, table->relid) : NIL)
+	{
+		ObjectAddress trigger = {TriggerRelationId, get_trigger_oid(lfirst_oid(cell), capture_trigger_name(table->capture), true), 0};
+
+		if (OidIsValid(trigger.objectId))
+			performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+		truncate_triggers_drop(table, lfirst_oid(cell));
+	}
+	captured_shards_delete(table->capture);
 	log_table_remove(table->change_log, table->chunk_ids);
 	captured_table_delete(table->capture);
 	seals_delete(table->capture);

@@ -23,8 +23,11 @@ extern CapturedTable *capture_install(Oid relid, bool retracts);
 /* Creates anew whichever of them is gone, and updates *table; returns whether one was.  Locking is as above. */
 extern bool capture_create_missing(CapturedTable *table);
 
-/* Drops whichever of them are left.  The caller has locked the table, if it still exists. */
-extern void capture_remove(const CapturedTable *table);
+/*
+ * Drops whichever of them are left.  The caller has locked the table, if it still exists.
+ * Without "with_triggers" it need not have, and the triggers stay and capture nothing.
+ */
+extern void capture_remove(const CapturedTable *table, bool with_triggers);
 
 /*
  * Logs all rows that the latest snapshot shows in a table or leaf partition, attached or
@@ -50,7 +53,7 @@ extern List *capture_triggers_calling(const char *function);
 /* Describes a trigger that calls a function of ours after each inserted row. */
 extern CreateTrigStmt *capture_trigger_statement(Oid relid, char *name, const char *function);
 
-/* The capture that a trigger of this name on this table, or on this partition of it, serves; or NULL. */
+/* The capture that a trigger of this name on this table, or on this partition or shard of it, serves; or NULL. */
 extern CapturedTable *capture_of_trigger(Oid relid, const char *trigger_name);
 
 #endif

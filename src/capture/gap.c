@@ -31,6 +31,7 @@
 #include "capture/change_log.h"
 #include "capture/gap.h"
 #include "capture/partitions.h"
+#include "capture/shards.h"
 #include "capture/truncate.h"
 #include "catalog/seal.h"
 #include "catalog/table.h"
@@ -160,6 +161,14 @@ survey_tree(Survey *survey, Oid relid)
 	table_close(catalog, AccessShareLock);
 }
 
+/* A shard is listed without a snapshot, so one that has just arrived may have got its trigger after ours. */
+static void
+survey_root(Survey *survey, Oid root, Oid under)
+{
+	if (root == under || captured_shard_is_visible(survey->table->capture, root, survey->snapshot))
+		survey_tree(survey, root);
+}
+
 static int
 compare_subjects(const ListCell *a, const ListCell *b)
 {
@@ -200,10 +209,12 @@ static Survey
 survey_begin(const CapturedTable *table, Oid under, bool compares)
 {
 	Survey survey = {.table = table, .trigger_name = capture_trigger_name(table->capture), .truncate_name = truncate_trigger_name(table->capture)};
+	ListCell *cell;
 
 	CommandCounterIncrement();
 	survey.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	survey_tree(&survey, under);
+	foreach(cell, capture_roots(table, under))
+		survey_root(&survey, lfirst_oid(cell), under);
 	match_seals(&survey, compares ? survey.snapshot : SnapshotSelf);
 	return survey;
 }
@@ -421,9 +432,16 @@ put_trigger(Oid relid, char *name, const char *function, int16 type)
 }
 
 static void
-put_row_trigger(const CapturedTable *table)
+put_row_triggers(const CapturedTable *table, Oid under, bool only_missing)
 {
-	put_trigger(table->relid, capture_trigger_name(table->capture), CAPTURE_FUNCTION, capture_trigger_type(table));
+	char *name = capture_trigger_name(table->capture);
+	ListCell *cell;
+
+	foreach(cell, capture_roots(table, under))
+	{
+		if (!only_missing || !OidIsValid(get_trigger_oid(lfirst_oid(cell), name, true)))
+			put_trigger(lfirst_oid(cell), name, CAPTURE_FUNCTION, capture_trigger_type(table));
+	}
 }
 
 static void
@@ -432,7 +450,7 @@ put_truncate_triggers(const CapturedTable *table, Oid under, bool only_missing)
 	char *name = truncate_trigger_name(table->capture);
 	ListCell *cell;
 
-	foreach(cell, table->retracts ? partition_leaves(under, ShareRowExclusiveLock) : NIL)
+	foreach(cell, table->retracts ? capture_leaves(table, under, ShareRowExclusiveLock) : NIL)
 	{
 		if (!only_missing || !OidIsValid(get_trigger_oid(lfirst_oid(cell), name, true)))
 			put_trigger(lfirst_oid(cell), name, TRUNCATE_FUNCTION, TRUNCATE_TRIGGER_TYPE);
@@ -451,8 +469,7 @@ capture_put_triggers_back(const CapturedTable *table)
 {
 	Survey survey;
 
-	if (!OidIsValid(get_trigger_oid(table->relid, capture_trigger_name(table->capture), true)))
-		put_row_trigger(table);
+	put_row_triggers(table, table->relid, true);
 	put_truncate_triggers(table, table->relid, true);
 
 	survey = survey_begin(table, table->relid, true);
@@ -465,13 +482,22 @@ void
 capture_arm(const CapturedTable *table)
 {
 	lock_gap(table, ExclusiveLock);
-	put_row_trigger(table);
+	capture_list_placed_shards(table);
+	put_row_triggers(table, table->relid, false);
 	put_truncate_triggers(table, table->relid, false);
 	if (!OidIsValid(get_trigger_oid(table->change_log, "note_gap", true)))
 		put_trigger(table->change_log, "note_gap", "note_gap", TRIGGER_TYPE_AFTER | TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE);
 
 	seals_delete(table->capture);
 	capture_seal_new_triggers(table, table->relid);
+}
+
+void
+capture_arm_shard(const CapturedTable *table, int64 number, Oid relid)
+{
+	capture_list_shard(table, number, relid);
+	put_row_triggers(table, relid, false);
+	capture_cover_new_partitions(table, relid, false);
 }
 
 void

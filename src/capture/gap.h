@@ -12,6 +12,9 @@
  */
 extern void capture_arm(const CapturedTable *table);
 
+/* Does so for a shard that is coming to this node. */
+extern void capture_arm_shard(const CapturedTable *table, int64 number, Oid relid);
+
 /* Comes after DDL that has dropped one of a capture's triggers, and keeps any gap on record. */
 extern void capture_put_triggers_back(const CapturedTable *table);
 

@@ -24,6 +24,7 @@
 #include "capture/gap.h"
 #include "capture/partitions.h"
 #include "capture/restore.h"
+#include "capture/shards.h"
 #include "capture/stand_in.h"
 #include "capture/truncate.h"
 #include "catalog/dependents.h"
@@ -111,6 +112,9 @@ guard_new_child(const RangeVar *name, bool is_attached)
 
 		foreach(table, captured_tables_of(lfirst_oid(cell)))
 		{
+			/* It is the shard of a source, which stays the same when it becomes a partition. */
+			if (list_member_oid(capture_roots(lfirst(table), lfirst_oid(cell)), child))
+				continue;
 			refuse_unseen_child(lfirst(table), child);
 			refuse_unlogged(lfirst(table), child);
 

@@ -21,8 +21,10 @@
 #include "capture/gap.h"
 #include "capture/partitions.h"
 #include "capture/restore.h"
+#include "capture/shards.h"
 #include "capture/stand_in.h"
 #include "capture/truncate.h"
+#include "catalog/citus.h"
 #include "runtime/compat.h"
 
 static List *
@@ -43,13 +45,19 @@ parents_of(Oid relid)
 	return parents;
 }
 
+static List *
+tables_above(Oid relid)
+{
+	return citus_manages(relid) ? NIL : list_concat(parents_of(relid), shard_captured_tables(relid));
+}
+
 List *
 partition_ancestors(Oid relid)
 {
-	List *ancestors = parents_of(relid);
+	List *ancestors = tables_above(relid);
 
 	for (int i = 0; i < list_length(ancestors); i++)
-		ancestors = list_concat_unique_oid(ancestors, parents_of(list_nth_oid(ancestors, i)));
+		ancestors = list_concat_unique_oid(ancestors, tables_above(list_nth_oid(ancestors, i)));
 	return ancestors;
 }
 
@@ -119,7 +127,7 @@ partition_retracting_captures(Oid relid)
 	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(relid) ? lappend_oid(partition_ancestors(relid), relid) : NIL)
+	foreach(cell, OidIsValid(relid) && !citus_manages(relid) ? lappend_oid(partition_ancestors(relid), relid) : NIL)
 	{
 		CapturedTable *table = captured_table_by_relid(lfirst_oid(cell), true);
 

@@ -9,7 +9,10 @@
 
 #include "catalog/capture.h"
 
-/* These bear with a partition that is being detached or dropped, unlike the server's lookups. */
+/*
+ * These bear with a partition that is being detached or dropped, unlike the server's lookups.
+ * A captured shard counts as a partition of its table, and a partition that Citus manages, being empty, as none.
+ */
 extern List *partition_ancestors(Oid relid);
 extern bool partition_is_under(Oid relid, Oid top);
 

@@ -30,6 +30,7 @@
 #include "catalog/depends.h"
 #include "catalog/give_up.h"
 #include "catalog/own_views.h"
+#include "catalog/shards.h"
 #include "catalog/source.h"
 #include "catalog/table.h"
 #include "runtime/compat.h"
@@ -143,9 +144,10 @@ stand_in_tables(void)
 		Form_pg_trigger trigger = lfirst(cell);
 		ObjectAddress address = {TriggerRelationId, trigger->oid, 0};
 		ObjectAddress view = {RelationRelationId, view_of_stand_in(trigger->tgrelid, NameStr(trigger->tgname)), 0};
+		const SourceEntry *entry = entry_of_view(view.objectId);
 
-		/* A user can make such a trigger, but not its dependency. */
-		if (object_depends_on(&address, &view))
+		/* A user can make such a trigger, but not its dependency.  No capture trigger will come for a table that had shards. */
+		if (object_depends_on(&address, &view) && (entry == NULL || sharded_source_read(entry) == NULL))
 			tables = list_append_unique_oid(tables, trigger->tgrelid);
 	}
 	return tables;

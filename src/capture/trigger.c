@@ -28,6 +28,7 @@
 #include "capture/capture.h"
 #include "capture/gap.h"
 #include "capture/restore.h"
+#include "capture/shards.h"
 #include "capture/truncate.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
@@ -95,16 +96,20 @@ capture_init(void)
 
 /*
  * Lists the columns that any of the sources needs, with their numbers in
- * "relation", which may be a partition.  Returns -1 if no source is left.
+ * "relation", which may be a partition or a shard.  Returns -1 if no source is left.
  */
 static int
 list_columns(const CapturedTable *table, Relation relation, ChunkColumn *columns, AttrNumber *attnums)
 {
+	const CapturedShard *shard = capture_covers(table->relid, RelationGetRelid(relation)) ? NULL : capture_shard_above(table, RelationGetRelid(relation));
 	Bitmapset *listed = NULL;
 	bool any_source = false;
 	int count = 0;
 	ListCell *cell;
 
+	/* That is Citus moving the shard here.  The node that it leaves has captured these rows. */
+	if (shard != NULL && IsLogicalWorker())
+		return -1;
 	foreach(cell, source_entries_served(table->capture))
 	{
 		SourceEntry *entry = lfirst(cell);
@@ -115,7 +120,8 @@ list_columns(const CapturedTable *table, Relation relation, ChunkColumn *columns
 		any_source = true;
 		for (int i = 0; i < entry->ncolumns; i++)
 		{
-			char *name = get_attname(table->relid, definition.columns[i]->varattno, true);
+			AttrNumber wanted = definition.columns[i]->varattno;
+			char *name = shard != NULL ? shard_attribute_name(shard, wanted) : get_attname(table->relid, wanted, true);
 			AttrNumber attnum = name ? get_attnum(RelationGetRelid(relation), name) : InvalidAttrNumber;
 			Form_pg_attribute attribute;
 

@@ -9,6 +9,7 @@
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "nodes/primnodes.h"
 #include "nodes/value.h"
 #include "parser/parse_func.h"
@@ -50,10 +51,15 @@ citus_is_loaded(void)
 {
 	static int loaded = -1;
 
-	if (loaded < 0)
-		loaded = (GetConfigOptionFlags("citus.shard_count", true) & GUC_CUSTOM_PLACEHOLDER) == 0 &&
-				 GetConfigOption("citus.shard_count", true, false) != NULL;
-	return loaded;
+	if (loaded >= 0)
+		return loaded;
+
+	bool found = GetConfigOption("citus.shard_count", true, false) != NULL &&
+				 (GetConfigOptionFlags("citus.shard_count", true) & GUC_CUSTOM_PLACEHOLDER) == 0;
+
+	if (!process_shared_preload_libraries_in_progress)
+		loaded = found;
+	return found;
 }
 
 static Oid
@@ -151,7 +157,13 @@ hash_bound(Datum bound, int32 otherwise)
 List *
 citus_placements(Oid relid)
 {
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	if (!citus_is_loaded())
+		return NIL;
+
+	/* The latest snapshot cannot be had in parallel mode. */
+	InvalidateCatalogSnapshot();
+
+	Snapshot snapshot = RegisterSnapshot(GetCatalogSnapshot(InvalidOid));
 	Matches shards = find_rows(&shards_of_table, ObjectIdGetDatum(relid), snapshot);
 	List *placements = NIL;
 
@@ -172,6 +184,60 @@ citus_placements(Oid relid)
 	}
 	UnregisterSnapshot(snapshot);
 	return placements;
+}
+
+static int
+compare_shards(const ListCell *a, const ListCell *b)
+{
+	int64 left = ((const Placement *) lfirst(a))->shard;
+	int64 right = ((const Placement *) lfirst(b))->shard;
+
+	return (left > right) - (left < right);
+}
+
+List *
+citus_local_placements(List *placements)
+{
+	int32 here = citus_this_node();
+	List *local = NIL;
+	ListCell *cell;
+
+	foreach(cell, placements)
+	{
+		if (((Placement *) lfirst(cell))->node == here)
+			local = lappend(local, lfirst(cell));
+	}
+	list_sort(local, compare_shards);
+	return local;
+}
+
+List *
+citus_tables_here(Oid relid)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	if (!citus_manages(relid))
+		return list_make1_oid(relid);
+	foreach(cell, citus_local_placements(citus_placements(relid)))
+	{
+		Oid shard = citus_shard_relation(relid, ((Placement *) lfirst(cell))->shard);
+
+		if (OidIsValid(shard))
+			tables = lappend_oid(tables, shard);
+	}
+	return tables;
+}
+
+Oid
+citus_whole_table(Oid relid)
+{
+	List *placements = citus_placements(relid);
+	List *local = citus_local_placements(placements);
+
+	if (local == NIL || ((Placement *) linitial(placements))->shard != ((Placement *) llast(placements))->shard)
+		return InvalidOid;
+	return citus_shard_relation(relid, ((Placement *) linitial(local))->shard);
 }
 
 /* Citus shortens a long name in a way of its own, so it is asked.  It answers with a quoted name, perhaps qualified. */

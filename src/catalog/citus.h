@@ -39,6 +39,15 @@ extern int32 citus_this_node(void);
 /* Placement pointers for all nodes, as of one moment.  Those of a shard are adjacent. */
 extern List *citus_placements(Oid relid);
 
+/* Those of them that are on this node, in the order of their shards. */
+extern List *citus_local_placements(List *placements);
+
+/* The relations that hold a table's rows on this node: its shards, or if it is not Citus's, itself. */
+extern List *citus_tables_here(Oid relid);
+
+/* A table's only shard, if that is on this node; or InvalidOid. */
+extern Oid citus_whole_table(Oid relid);
+
 /* This node's table for a shard, or InvalidOid.  It may be on its way in or out. */
 extern Oid citus_shard_relation(Oid relid, int64 shard);
 

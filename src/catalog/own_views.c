@@ -25,19 +25,22 @@ starts_with(const char *name, const char *prefix)
 }
 
 int32
-own_view_query(Oid relid)
+own_view_name_query(const char *name)
 {
-	const char *name;
-
-	if (get_rel_relkind(relid) != RELKIND_VIEW || get_rel_namespace(relid) != catalog_schema())
-		return 0;
-	name = get_rel_name(relid);
 	for (size_t i = 0; i < lengthof(prefixes); i++)
 	{
 		if (starts_with(name, prefixes[i]))
 			return (int32) strtol(name + strlen(prefixes[i]), NULL, 10);
 	}
 	return 0;
+}
+
+int32
+own_view_query(Oid relid)
+{
+	if (get_rel_relkind(relid) != RELKIND_VIEW || get_rel_namespace(relid) != catalog_schema())
+		return 0;
+	return own_view_name_query(get_rel_name(relid));
 }
 
 static List *

@@ -10,6 +10,9 @@
 /* The number of the query that a view is named after; 0 for any other relation. */
 extern int32 own_view_query(Oid relid);
 
+/* The same for a name in our schema. */
+extern int32 own_view_name_query(const char *name);
+
 /* The OIDs of all of them. */
 extern List *own_views(void);
 

@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "operator/citus_reads.h"
 #include "operator/prepared_select.h"
 #include "runtime/compat.h"
 
@@ -28,6 +29,7 @@ struct PreparedSelect
 	ParamListInfo params;
 	MemoryContext plan_memory;
 	PlannedStmt *plan; /* NULL while it is being made */
+	CitusReads citus_reads;
 	bool valid;
 };
 
@@ -108,8 +110,11 @@ current_plan(PreparedSelect *select)
 		MemoryContextReset(select->plan_memory);
 
 		MemoryContext previous = MemoryContextSwitchTo(select->plan_memory);
+		Query *query = copyObject(select->query);
 
-		select->plan = pg_plan_query(copyObject(select->query), SELECT_TEXT, 0, NULL);
+		select->citus_reads = citus_reads_prepare(query);
+		select->plan = pg_plan_query(query, SELECT_TEXT, 0, NULL);
+		select->plan->relationOids = list_concat(select->plan->relationOids, select->citus_reads.tables);
 		select->valid = true;
 		MemoryContextSwitchTo(previous);
 	}
@@ -139,13 +144,15 @@ prepared_select_run(PreparedSelect *select, QueryEnvironment *environment, RowBu
 
 	receiver.receiver.receiveSlot = receive_row;
 
-	QueryDesc *run = CreateQueryDesc(current_plan(select), SELECT_TEXT, GetActiveSnapshot(), InvalidSnapshot,
-									 &receiver.receiver, select->params, environment, 0);
+	PlannedStmt *plan = current_plan(select);
+	QueryEnvironment *with_copies = citus_reads_begin(&select->citus_reads, plan, environment);
+	QueryDesc *run = CreateQueryDesc(plan, SELECT_TEXT, GetActiveSnapshot(), InvalidSnapshot, &receiver.receiver, select->params, with_copies, 0);
 
 	ExecutorStart(run, 0);
 	ExecutorRun(run, ForwardScanDirection, 0);
 	ExecutorFinish(run);
 	ExecutorEnd(run);
 	FreeQueryDesc(run);
+	citus_reads_end(&select->citus_reads);
 	row_buffer_flush(output);
 }

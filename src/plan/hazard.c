@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "catalog/citus.h"
 #include "plan/custom_node.h"
 #include "plan/frames_node.h"
 #include "plan/hazard.h"
@@ -52,6 +53,11 @@ has_foreign_table(const RangeTblEntry *rte, void *hazard)
 {
 	ListCell *cell;
 
+	if (citus_manages(rte->relid) && !OidIsValid(citus_whole_table(rte->relid)))
+	{
+		*(const char **) hazard = psprintf("table %s is on other nodes", quote_identifier(get_rel_name(rte->relid)));
+		return true;
+	}
 	foreach(cell, rte->inh ? find_all_inheritors(rte->relid, AccessShareLock, NULL) : list_make1_oid(rte->relid))
 	{
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)

@@ -6,6 +6,7 @@
 #ifndef STREAMING_COMPAT_H
 #define STREAMING_COMPAT_H
 
+#include "access/attmap.h"
 #include "access/genam.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
@@ -52,6 +53,7 @@
 #define json_constructor_aggregate(node) ((Node *) NULL)
 #define pgstat_get_local_beentry_by_index(index) pgstat_fetch_stat_local_beentry(index)
 
+#define build_attrmap_by_name(in, out, missing_ok) build_attrmap_by_name(in, out)
 #define flatten_join_alias_vars(root, query, node) flatten_join_alias_vars(query, node)
 #define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
 #endif

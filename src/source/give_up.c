@@ -36,28 +36,50 @@ tell_writers(int32 query)
 	CommandCounterIncrement();
 }
 
-void
-table_source_give_up_because(int32 query, GiveUpReason reason, const char *detail)
+static ErrorData
+describe_reason(const Definition *definition, GiveUpReason reason, const char *detail)
 {
-	Definition *definition = definition_read(query);
-	ErrorData error = {.detail = pstrdup(detail)};
-
-	if (definition == NULL || give_up_read(query, NULL) != NULL)
-		return;
+	ErrorData error = {.elevel = ERROR, .sqlerrcode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, .detail = pstrdup(detail)};
+	const char *literal = quote_literal_cstr(definition->name);
 
 	if (reason == GIVE_UP_BACKLOG_LIMIT)
 	{
 		error.sqlerrcode = ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
 		error.message = psprintf("backlog of streaming query \"%s\" exceeded max_backlog_bytes", definition->name);
 	}
+	else if (reason == GIVE_UP_SHARDS_MOVED)
+		error.message = psprintf("shards of a source of streaming query \"%s\" have changed", definition->name);
+	else if (reason == GIVE_UP_REDEFINED)
+		error.message = psprintf("result of streaming query \"%s\" is out of date", definition->name);
 	else
-	{
-		error.sqlerrcode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
-		error.message = reason == GIVE_UP_REDEFINED ? psprintf("result of streaming query \"%s\" is out of date", definition->name) :
-													  psprintf("streaming query \"%s\" has a gap in its capture", definition->name);
-	}
-	error.hint = psprintf("Start it over with streaming.alter_query(%s, reset => true), which empties its sink.",
-						  quote_literal_cstr(definition->name));
+		error.message = psprintf("streaming query \"%s\" has a gap in its capture", definition->name);
+
+	if (reason == GIVE_UP_SHARDS_MOVED)
+		error.hint = psprintf("Start it over on all nodes, which empties its sink: call streaming.citus_reset_query() on the coordinator. "
+							  "For a query of this node alone, call streaming.alter_query(%s, reset => true).",
+							  literal);
+	else
+		error.hint = psprintf("Start it over with streaming.alter_query(%s, reset => true), which empties its sink.", literal);
+	return error;
+}
+
+void
+table_source_report_give_up(int32 query, GiveUpReason reason, const char *detail)
+{
+	ErrorData error = describe_reason(definition_read(query), reason, detail);
+
+	ThrowErrorData(&error);
+}
+
+void
+table_source_give_up_because(int32 query, GiveUpReason reason, const char *detail)
+{
+	Definition *definition = definition_read(query);
+	ErrorData error;
+
+	if (definition == NULL || give_up_read(query, NULL) != NULL)
+		return;
+	error = describe_reason(definition, reason, detail);
 	give_up_insert(query, &error);
 	tell_writers(query);
 	slots_request_scout_at_commit();

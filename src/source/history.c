@@ -24,9 +24,11 @@
 
 #include "capture/change_log.h"
 #include "capture/partitions.h"
+#include "catalog/citus.h"
 #include "runtime/status.h"
 #include "runtime/wal.h"
 #include "source/history_parallel.h"
+#include "source/shards.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 
@@ -54,6 +56,13 @@ history_lock_leaves(Oid relid, bool retracts)
 	ListCell *cell;
 
 	LockRelationOid(relid, AccessShareLock);
+
+	if (citus_manages(relid))
+	{
+		foreach(cell, citus_tables_here(relid))
+			leaves = list_concat(leaves, history_lock_leaves(lfirst_oid(cell), retracts));
+		return leaves;
+	}
 
 	/* The rows of a partition that is being detached will be logged as removed. */
 	if (retracts)
@@ -123,6 +132,12 @@ history_estimate_rows(Oid relid)
 	double rows = 0;
 	ListCell *cell;
 
+	if (citus_manages(relid))
+	{
+		foreach(cell, citus_tables_here(relid))
+			rows += (double) history_estimate_rows(lfirst_oid(cell));
+		return (int64) rows;
+	}
 	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
 	{
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
@@ -208,6 +223,7 @@ history_copy(TableSource *source, List *leaves, bool parallel)
 	ChunkScan scan = chunk_scan_log(source->table.change_log, id_set_complement(initial.chunks), GetActiveSnapshot(), AccessShareLock);
 	IdSet shown = {0};
 
+	source_shards_check(&source->source);
 	while (chunk_scan_next(&scan))
 		id_set_append(&shown, scan.id, scan.id + 1);
 	chunk_scan_end(&scan);

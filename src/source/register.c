@@ -28,9 +28,11 @@
 #include "capture/capture.h"
 #include "capture/change_log.h"
 #include "capture/partitions.h"
+#include "catalog/citus.h"
 #include "catalog/give_up.h"
 #include "catalog/view.h"
 #include "source/repair.h"
+#include "source/shards.h"
 #include "source/table_lock.h"
 #include "runtime/wake.h"
 #include "source/table_source.h"
@@ -51,6 +53,8 @@ check_partitions_and_use(Oid relid)
 {
 	ListCell *cell;
 
+	foreach(cell, citus_manages(relid) ? citus_tables_here(relid) : NIL)
+		check_partitions_and_use(lfirst_oid(cell));
 	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
 	{
 		Oid table = lfirst_oid(cell);
@@ -241,7 +245,7 @@ insert_entry(int32 query, int32 number, int32 capture, const SourceSpec *spec, c
 }
 
 static void
-register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmapset *read)
+register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmapset *read, ShardScope scope)
 {
 	CapturedTable *captured = captured_table_by_relid(spec->relid, spec->retracts);
 	Position start = {0};
@@ -261,6 +265,7 @@ register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmaps
 	positions.initial = position_format(&start);
 	positions.released = positions.initial;
 	source_positions_write(&entry, &positions);
+	source_shards_register(&entry, spec->relid, scope);
 	CommandCounterIncrement();
 
 	if (spec->with_history)
@@ -268,7 +273,7 @@ register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmaps
 }
 
 void
-table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows)
+table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows, ShardScope scope)
 {
 	List *relids = NIL;
 	ListCell *cell;
@@ -280,10 +285,11 @@ table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns
 	foreach(cell, relids)
 	{
 		table_source_check(lfirst_oid(cell));
+		source_shards_check_table(lfirst_oid(cell), scope);
 		check_partitions_and_use(lfirst_oid(cell));
 	}
 	for (int i = 0; i < count; i++)
-		register_source(query, i, &specs[i], widened_columns(specs[i].relid, columns[i], whole_rows));
+		register_source(query, i, &specs[i], widened_columns(specs[i].relid, columns[i], whole_rows), scope);
 }
 
 static bool
@@ -426,6 +432,7 @@ remove_sources(int32 query)
 	foreach(cell, source_entries_of_query(query))
 		relation_drop_if_exists(((SourceEntry *) lfirst(cell))->view);
 	source_entries_delete(query);
+	sharded_sources_delete(query);
 	CommandCounterIncrement();
 }
 
@@ -470,9 +477,16 @@ tables_to_leave(int32 query, const SourceSpec *kept, int nkept)
 	return tables;
 }
 
+/* Citus runs DDL on a table and on its shards through several connections, so one that locked both would wait for itself. */
+static bool
+keeps_triggers(const CapturedTable *table, bool cascades)
+{
+	return cascades && citus_manages(table->relid);
+}
+
 /* Last, and together: whatever is waited for after a table's lock stalls its writers. */
 static void
-leave_tables(List *tables)
+leave_tables(List *tables, bool cascades)
 {
 	List *abandoned = NIL;
 	ListCell *cell;
@@ -481,8 +495,11 @@ leave_tables(List *tables)
 	{
 		CapturedTable *table = lfirst(cell);
 
-		if (source_entries_of_capture(table->capture) == NIL)
-			abandoned = lappend_oid(lappend_oid(abandoned, table->relid), table->change_log);
+		if (source_entries_of_capture(table->capture) != NIL)
+			continue;
+		if (!keeps_triggers(table, cascades))
+			abandoned = lappend_oid(abandoned, table->relid);
+		abandoned = lappend_oid(abandoned, table->change_log);
 	}
 	if (abandoned != NIL)
 		lock_tables_in_tries(abandoned, AccessExclusiveLock);
@@ -493,7 +510,7 @@ leave_tables(List *tables)
 
 		/* A query may have come while we waited. */
 		if (list_member_oid(abandoned, table->change_log) && source_entries_of_capture(table->capture) == NIL)
-			capture_remove(table);
+			capture_remove(table, !keeps_triggers(table, cascades));
 		else
 			narrow_capture(table);
 	}
@@ -501,23 +518,23 @@ leave_tables(List *tables)
 }
 
 void
-table_sources_register_anew(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows)
+table_sources_register_anew(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows, ShardScope scope)
 {
 	List *tables = tables_to_leave(query, specs, count);
 
 	/* Chunks that this leaves go with the next trimming. */
 	(void) table_sources_discard_log(query);
 	remove_sources(query);
-	table_sources_register(query, specs, columns, count, whole_rows);
+	table_sources_register(query, specs, columns, count, whole_rows, scope);
 
 	/* Only now: the DDL that we waited for may have left a gap. */
 	give_up_delete(query);
 	CommandCounterIncrement();
-	leave_tables(tables);
+	leave_tables(tables, false);
 }
 
 void
-table_sources_unregister(int32 query)
+table_sources_unregister(int32 query, bool cascades)
 {
 	List *tables = tables_to_leave(query, NULL, 0);
 
@@ -525,5 +542,5 @@ table_sources_unregister(int32 query)
 	give_up_delete(query);
 	backlog_limit_write(query, NO_BACKLOG_LIMIT);
 	CommandCounterIncrement();
-	leave_tables(tables);
+	leave_tables(tables, cascades);
 }

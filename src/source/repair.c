@@ -10,8 +10,10 @@
 
 #include "capture/capture.h"
 #include "capture/gap.h"
+#include "capture/shards.h"
 #include "catalog/view.h"
 #include "source/repair.h"
+#include "source/shards.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 
@@ -33,6 +35,9 @@ table_sources_find_gap(int32 query, List *sources)
 	{
 		const TableSource *source = lfirst(cell);
 
+		if (source_shards_give_up_if_moved(&source->entry, &source->table))
+			return true;
+
 		/* Writers capture nothing for a source that has lost its view. */
 		if (capture_has_gap(&source->table) || get_rel_relkind(source->entry.view) != RELKIND_VIEW)
 		{
@@ -46,11 +51,14 @@ table_sources_find_gap(int32 query, List *sources)
 void
 table_source_repair_capture(CapturedTable *table)
 {
+	bool has_gap = capture_has_gap(table);
 	ListCell *cell;
 
-	if (!capture_has_gap(table))
+	if (!has_gap && !capture_shards_differ(table))
 		return;
 	foreach(cell, source_entries_of_capture(table->capture))
+		(void) source_shards_give_up_if_moved(lfirst(cell), table);
+	foreach(cell, has_gap ? source_entries_of_capture(table->capture) : NIL)
 		give_up_for_gap(((SourceEntry *) lfirst(cell))->query, table);
 	if (!capture_log_is_sound(table))
 		relation_drop_if_exists(table->change_log);

@@ -11,7 +11,8 @@ extern bool table_sources_find_gap(int32 query, List *sources);
 
 /*
  * If a capture has a gap, gives up all its queries and puts its triggers and
- * its log right.  The caller has locked out the table's writers.
+ * its log right.  Likewise if its shards have moved, for the queries that
+ * cannot follow them.  The caller has locked out the table's writers.
  */
 extern void table_source_repair_capture(CapturedTable *table);
 

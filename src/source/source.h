@@ -21,6 +21,14 @@ typedef struct SourceOffset
 	int64 rows;		/* how many rows that is */
 } SourceOffset;
 
+/* Which rows of a table of Citus a query reads: its option "shards". */
+typedef enum ShardScope
+{
+	SHARDS_ALL,	   /* all, which must be on this node */
+	SHARDS_FIXED,  /* those of this node's shards, which must stay the same */
+	SHARDS_MOVABLE /* those that are written on this node */
+} ShardScope;
+
 /* What the user asked of a source. */
 typedef struct SourceSpec
 {

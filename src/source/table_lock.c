@@ -24,6 +24,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "catalog/citus.h"
 #include "runtime/attempt.h"
 #include "runtime/compat.h"
 #include "source/table_lock.h"
@@ -91,7 +92,7 @@ lock_with_partitions(LockTry *attempt, Oid relid)
 	lock_one(attempt, relid);
 	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
 		return;
-	foreach(cell, find_inheritance_children(relid, NoLock))
+	foreach(cell, citus_manages(relid) ? citus_tables_here(relid) : find_inheritance_children(relid, NoLock))
 		lock_with_partitions(attempt, lfirst_oid(cell));
 }
 

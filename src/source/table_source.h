@@ -27,13 +27,13 @@ extern Expr *table_source_parse_event_time(Oid relid, const char *text);
  * holds the attribute numbers that the query reads from source i; those of the
  * event time are added here, and with "whole_rows" all.  The history of small tables is copied at once.
  */
-extern void table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows);
+extern void table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows, ShardScope scope);
 
 /* What a query asked of its sources, which are these tables.  Needs no intact capture. */
 extern SourceSpec *table_sources_specs(int32 query, List *relids);
 
 /* Registers a query as if it were new: deletes its rows, mends its capture, and lifts its need for a reset. */
-extern void table_sources_register_anew(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows);
+extern void table_sources_register_anew(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows, ShardScope scope);
 
 /*
  * Gives a query's sources other settings and columns, and keeps their offsets; the
@@ -45,9 +45,9 @@ extern void table_sources_alter(int32 query, const SourceSpec *specs, Bitmapset 
 
 /*
  * Undoes registration, also when a table or view is already gone.  The last query of a
- * table takes its trigger and change log along.
+ * table takes its trigger and change log along.  "cascades" says that other DDL is dropping the query.
  */
-extern void table_sources_unregister(int32 query);
+extern void table_sources_unregister(int32 query, bool cascades);
 
 /*
  * A query's sources in order, as Source pointers that live in the current
@@ -77,7 +77,8 @@ typedef enum GiveUpReason
 {
 	GIVE_UP_BACKLOG_LIMIT,
 	GIVE_UP_CAPTURE_GAP,
-	GIVE_UP_REDEFINED
+	GIVE_UP_REDEFINED,
+	GIVE_UP_SHARDS_MOVED
 } GiveUpReason;
 
 /*
@@ -87,6 +88,9 @@ typedef enum GiveUpReason
  */
 extern void table_source_give_up(int32 query, GiveUpReason reason);
 extern void table_source_give_up_because(int32 query, GiveUpReason reason, const char *detail);
+
+/* Raises the error that such a mark would hold, and makes none. */
+extern void table_source_report_give_up(int32 query, GiveUpReason reason, const char *detail);
 
 /*
  * These delete the rows that only this query holds.  The caller holds its lock.

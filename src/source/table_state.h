@@ -50,6 +50,7 @@ typedef struct TableSource
 
 	/* These are filled when first needed. */
 	int64 history_rows; /* HISTORY_PENDING until then */
+	uint64 shards_checked_at;
 	Frontier frontier;
 	IdSet trimmed; /* chunks that are known to be gone */
 	ChunkReader *reader;

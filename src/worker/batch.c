@@ -16,6 +16,7 @@
 #include "runtime/fault.h"
 #include "runtime/skipped.h"
 #include "runtime/status.h"
+#include "source/shards.h"
 #include "worker/announce.h"
 #include "worker/careful.h"
 #include "worker/future.h"
@@ -157,6 +158,9 @@ run_transaction(Worker *worker, Batch *batch)
 	progress.processes = crew_shares_batch() ? crew_size() : 1;
 	careful_begin(execution, sink);
 	plan_begin_batch(execution->plan, &info, sink);
+
+	/* Only now: a sink that is distributed has just locked out moves. */
+	source_shards_check_all(execution->sources);
 	execution_age_state(execution, &info, batch->entry.timestamp);
 
 	SourceStats *stats = plan_read_sources(execution->plan, &input);

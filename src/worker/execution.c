@@ -15,6 +15,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/citus.h"
 #include "catalog/give_up.h"
 #include "catalog/view.h"
 #include "runtime/settings.h"
@@ -268,6 +269,16 @@ execution_check_capture(Execution *execution, bool at_once)
 	MemoryContextSwitchTo(context);
 }
 
+/* A static table with its partitions, and any shard that is read in its place. */
+static List *
+static_tables(Oid relid)
+{
+	List *relids = find_all_inheritors(relid, AccessShareLock, NULL);
+	Oid shard = citus_whole_table(relid);
+
+	return OidIsValid(shard) ? list_concat(relids, find_all_inheritors(shard, AccessShareLock, NULL)) : relids;
+}
+
 /*
  * A batch's snapshot must be younger than its lock on each partition that it
  * reads: an older one would see a rewritten partition as empty.
@@ -283,7 +294,7 @@ relations_to_lock(const Definition *definition, const QueryPlan *plan)
 		if (list_member_oid(definition->sources, lfirst_oid(cell)))
 			relids = lappend_oid(relids, lfirst_oid(cell));
 		else
-			relids = list_concat(relids, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
+			relids = list_concat(relids, static_tables(lfirst_oid(cell)));
 	}
 	if (OidIsValid(definition->rejects))
 		relids = lappend_oid(lappend_oid(relids, definition->rejects_view), definition->rejects);

@@ -191,6 +191,14 @@ read_rejects(QueryOptions *options, const char *name, const char *value)
 		reject_value(name, value, "Give the name of a table, or null for none.");
 }
 
+static void
+read_shards(QueryOptions *options, const char *name, const char *value)
+{
+	options->shards = keyword_matches(value, "movable") ? SHARDS_MOVABLE : SHARDS_FIXED;
+	if (options->shards == SHARDS_FIXED && !keyword_matches(value, "fixed"))
+		reject_value(name, value, "Use \"fixed\" or \"movable\", or null for a query that reads whole tables.");
+}
+
 static const Option known_options[] = {
 	{"state_provider", read_state_provider},
 	{"partitions", read_partitions},
@@ -202,6 +210,7 @@ static const Option known_options[] = {
 	{"max_backlog_bytes", read_max_backlog_bytes},
 	{"on_error", read_on_error},
 	{"rejects", read_rejects},
+	{"shards", read_shards},
 	{"foreach_batch", read_foreach_batch}};
 
 static const char *const source_arguments[] = {"event_time", "delay", "start_from", "changes", "max_rows_per_batch", "idle_timeout", "max_future"};
@@ -382,6 +391,8 @@ options_merge(Jsonb *stored, Jsonb *given)
 const char *
 options_change_of_state(QueryOptions before, QueryOptions after)
 {
+	if (before.shards != after.shards)
+		return "shards";
 	return before.dedup_within_watermark != after.dedup_within_watermark ? "dedup_within_watermark" : NULL;
 }
 

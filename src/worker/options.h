@@ -20,6 +20,7 @@ typedef struct QueryOptions
 	int64 max_backlog_bytes; /* or NO_BACKLOG_LIMIT */
 	char *foreach_batch;	 /* or NULL */
 	char *rejects;			 /* the table's name as it was given, or NULL */
+	ShardScope shards;
 	bool greatest_watermark; /* watermark_policy is max */
 	bool skip_errors;		 /* on_error is skip */
 	bool dedup_within_watermark;
