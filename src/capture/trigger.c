@@ -32,6 +32,7 @@
 #include "capture/truncate.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
+#include "runtime/relation_watch.h"
 #include "vector/column_scan.h"
 
 /* What one trigger, on a table or on one partition of it, captures. */
@@ -91,7 +92,7 @@ capture_init(void)
 		return;
 	capture_buffers_init();
 	targets_context = AllocSetContextCreate(TopMemoryContext, "streaming capture targets", ALLOCSET_SMALL_SIZES);
-	CacheRegisterRelcacheCallback(on_relcache_invalidation, (Datum) 0);
+	relation_watch(on_relcache_invalidation, (Datum) 0);
 }
 
 /*

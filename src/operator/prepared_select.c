@@ -18,6 +18,7 @@
 #include "operator/citus_reads.h"
 #include "operator/prepared_select.h"
 #include "runtime/compat.h"
+#include "runtime/relation_watch.h"
 
 #define SELECT_TEXT "a fragment of a streaming query"
 
@@ -70,7 +71,7 @@ prepared_select_create(Query *query)
 
 	if (!watching)
 	{
-		CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
+		relation_watch(relation_changed, (Datum) 0);
 		watching = true;
 	}
 	select->query = query;

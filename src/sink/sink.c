@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "reject/result.h"
+#include "runtime/relation_watch.h"
 #include "sink/method.h"
 
 typedef struct TableSink
@@ -416,7 +417,7 @@ sink_table_open(Oid relid, const SinkSpec *spec, const AttrNumber *attnums)
 	TableSink *sink = palloc0(sizeof(TableSink));
 
 	if (!watching)
-		CacheRegisterRelcacheCallback(invalidate_sinks, (Datum) 0);
+		relation_watch(invalidate_sinks, (Datum) 0);
 	watching = true;
 
 	sink->base = (Sink){{write_rows}, {remove_rows}, begin_batch, finish_batch};

@@ -20,6 +20,7 @@
 #include "catalog/citus.h"
 #include "catalog/definition.h"
 #include "catalog/view.h"
+#include "runtime/relation_watch.h"
 #include "source/shards.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
@@ -189,7 +190,7 @@ source_shards_check(Source *self)
 	if (!citus_is_loaded())
 		return;
 	if (!watching)
-		CacheRegisterRelcacheCallback(count_change, (Datum) 0);
+		relation_watch(count_change, (Datum) 0);
 	watching = true;
 
 	AcceptInvalidationMessages();

@@ -18,6 +18,7 @@
 #include "catalog/citus.h"
 #include "catalog/give_up.h"
 #include "catalog/view.h"
+#include "runtime/relation_watch.h"
 #include "runtime/settings.h"
 #include "sink/empty.h"
 #include "runtime/status.h"
@@ -141,7 +142,7 @@ execution_create(const Definition *definition)
 	execution->plan_context = AllocSetContextCreate(CurrentMemoryContext, "streaming plan", ALLOCSET_DEFAULT_SIZES);
 	execution->stale = true;
 
-	CacheRegisterRelcacheCallback(on_relation_change, PointerGetDatum(execution));
+	relation_watch(on_relation_change, PointerGetDatum(execution));
 	for (size_t i = 0; i < lengthof(watched_caches); i++)
 		CacheRegisterSyscacheCallback(watched_caches[i], on_catalog_change, PointerGetDatum(execution));
 	return execution;
