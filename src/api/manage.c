@@ -14,6 +14,7 @@
 #include "capture/restore.h"
 #include "catalog/give_up.h"
 #include "catalog/run.h"
+#include "catalog/subscription.h"
 #include "runtime/compat.h"
 #include "runtime/owner.h"
 #include "source/table_source.h"
@@ -53,7 +54,7 @@ streaming_stop_query(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* Puts this transaction's rows in the change logs.  Returns false if a history is still to be copied. */
+/* Puts this transaction's rows in the change logs.  Returns false if a history is still to be copied, by us or by a subscription. */
 static bool
 settle_sources(List *sources)
 {
@@ -66,6 +67,7 @@ settle_sources(List *sources)
 
 		capture_buffer_flush(&source->table);
 		has_offsets &= table_source_positions(source).history_rows != HISTORY_PENDING;
+		has_offsets &= feeds_first_unready(feeds_of_table(source->table.relid)) == NULL;
 	}
 	CommandCounterIncrement();
 	return has_offsets;
@@ -94,19 +96,6 @@ request_watermark(const Definition *definition, Timestamp watermark)
 	CommandCounterIncrement();
 }
 
-static bool
-has_event_time(const Definition *definition)
-{
-	ListCell *cell;
-
-	foreach(cell, table_sources_open(definition->query, false))
-	{
-		if (((Source *) lfirst(cell))->spec.event_time != NULL)
-			return true;
-	}
-	return false;
-}
-
 Datum
 streaming_advance_watermark(PG_FUNCTION_ARGS)
 {
@@ -121,7 +110,7 @@ streaming_advance_watermark(PG_FUNCTION_ARGS)
 				errmsg("streaming query \"%s\" has no watermark", definition->name),
 				errdetail("It has a retract source, so no row is late and no window is final."),
 				errhint("Its sink already shows every window. Wait for it with streaming.process_all_available()."));
-	if (!has_event_time(definition))
+	if (!table_sources_have_event_time(table_sources_open(definition->query, false)))
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("streaming query \"%s\" has no watermark", definition->name),

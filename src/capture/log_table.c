@@ -12,7 +12,6 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
-#include "catalog/pg_subscription_rel.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "executor/spi.h"
@@ -22,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/log_table.h"
+#include "catalog/subscription.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
 
@@ -111,17 +111,7 @@ log_table_note_restored(Oid log)
 bool
 log_table_is_subscribed(Oid log)
 {
-	Relation catalog = table_open(SubscriptionRelRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	bool found;
-
-	ScanKeyInit(&key, Anum_pg_subscription_rel_srrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(log));
-	scan = systable_beginscan(catalog, SubscriptionRelSrrelidSrsubidIndexId, true, NULL, 1, &key);
-	found = systable_getnext(scan) != NULL;
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return found;
+	return feeds_of_relation(log) != NIL;
 }
 
 void

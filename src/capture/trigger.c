@@ -29,6 +29,7 @@
 #include "capture/gap.h"
 #include "capture/restore.h"
 #include "capture/shards.h"
+#include "capture/resync.h"
 #include "capture/truncate.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
@@ -188,6 +189,8 @@ load_target(CaptureTarget *target, Relation relation, const Trigger *trigger)
 		hash_search(watched_tables, &table->relid, HASH_ENTER, NULL);
 		hash_search(watched_tables, &table->change_log, HASH_ENTER, NULL);
 		hash_search(watched_tables, &table->chunk_ids, HASH_ENTER, NULL);
+		if (IsLogicalWorker())
+			resync_note_rows(table, relid);
 		loaded += aim_target(target, table, relation, targets_context);
 	}
 	target->generation = loaded;

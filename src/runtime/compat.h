@@ -66,6 +66,17 @@
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
 #endif
 
+/* Connects to a publisher as the subscription's own workers do. */
+#if PG_VERSION_NUM >= 170000
+#define subscription_connect(subscription, name, error) \
+	walrcv_connect((subscription)->conninfo, true, true, (subscription)->passwordrequired && !(subscription)->ownersuperuser, name, error)
+#elif PG_VERSION_NUM >= 160000
+#define subscription_connect(subscription, name, error) \
+	walrcv_connect((subscription)->conninfo, true, (subscription)->passwordrequired && !superuser_arg((subscription)->owner), name, error)
+#else
+#define subscription_connect(subscription, name, error) walrcv_connect((subscription)->conninfo, true, name, error)
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define query_has_group_entry(query) ((query)->hasGroupRTE)
 #define query_forget_group_entry(query) ((query)->hasGroupRTE = false)

@@ -37,6 +37,7 @@
 
 /* In place of a process id. */
 #define PREPARED_WRITER (-1)
+#define SUBSCRIPTION_WRITER (-2)
 
 typedef enum WorkerStatus
 {
@@ -143,11 +144,12 @@ typedef struct Slot
 	uint64 ticket_wanted;
 	uint64 ticket_served;
 
-	/* The worker sets these four without the lock. */
+	/* The worker sets these five without the lock. */
 	volatile WorkerStatus status;
 	volatile Oid source; /* whose offsets it gets */
 	volatile bool data_available;
 	volatile pid_t clock_holder; /* whose transaction keeps idle_timeout from evicting; 0 for none */
+	volatile Oid awaited_copy;	 /* the table whose initial copy keeps batches from running */
 
 	HistoryProgress history;
 	TimestampTz future_warned_at; /* only the worker uses it: see worker/future.c */

@@ -131,9 +131,14 @@ char *
 status_message(const Slot *slot)
 {
 	char *message = plain_message(slot);
+	char *copied = OidIsValid(slot->awaited_copy) ? get_rel_name(slot->awaited_copy) : NULL;
 
+	if (copied != NULL)
+		return psprintf("Waiting for a subscription's initial copy of %s", copied);
 	if (slot->clock_holder == 0)
 		return message;
+	if (slot->clock_holder == SUBSCRIPTION_WRITER)
+		return psprintf("%s; a subscription holds the watermark until it has caught up", message);
 	if (slot->clock_holder == PREPARED_WRITER)
 		return psprintf("%s; a prepared transaction holds the watermark", message);
 	return psprintf("%s; the open transaction of process %d holds the watermark", message, (int) slot->clock_holder);

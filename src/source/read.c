@@ -430,18 +430,27 @@ create_time_reader(TableSource *source)
 	return reader;
 }
 
-/* The least event time of the scan's current chunk, from a row of the history on. */
-static Timestamp
-least_time_from(TableSource *source, const ChunkScan *chunk, int64 row)
+Timestamp
+table_least_time(TableSource *source, const ChunkScan *chunk, int first_row)
 {
+	if (source->time_reader == NULL)
+		source->time_reader = create_time_reader(source);
+
 	Reading reading = begin_reading(source, source->time_reader, NULL);
 
 	/* Another source could take the watermark past times beyond max_future, and any watermark is past -infinity. */
 	reading.all_times_count = true;
 	begin_sifting(&reading);
-	read_rows(&reading, chunk, (int) Max(row - (chunk->id - chunk->row_count), 0), chunk->row_count);
+	read_rows(&reading, chunk, first_row, chunk->row_count);
 	end_sifting(&reading);
 	return reading.stats.least_time;
+}
+
+/* The same for a chunk of the history, from a row of the history on. */
+static Timestamp
+least_time_from(TableSource *source, const ChunkScan *chunk, int64 row)
+{
+	return table_least_time(source, chunk, (int) Max(row - (chunk->id - chunk->row_count), 0));
 }
 
 static void
@@ -497,12 +506,8 @@ static Timestamp
 scan_unread_time(TableSource *source, int64 row)
 {
 	Timestamp least = DT_NOEND;
-	ChunkScan scan;
+	ChunkScan scan = scan_history_from(source, row);
 
-	if (source->time_reader == NULL)
-		source->time_reader = create_time_reader(source);
-
-	scan = scan_history_from(source, row);
 	if (chunk_scan_next(&scan))
 	{
 		Timestamp in_chunk = least_time_from(source, &scan, row);

@@ -28,9 +28,11 @@
 #include "capture/capture.h"
 #include "capture/change_log.h"
 #include "capture/partitions.h"
+#include "capture/resync.h"
 #include "catalog/citus.h"
 #include "catalog/give_up.h"
 #include "catalog/view.h"
+#include "catalog/subscription.h"
 #include "source/repair.h"
 #include "source/shards.h"
 #include "source/table_lock.h"
@@ -245,6 +247,23 @@ insert_entry(int32 query, int32 number, int32 capture, const SourceSpec *spec, c
 }
 
 static void
+warn_of_coming_copy(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, feeds_of_table(relid))
+	{
+		if (!((const Feed *) lfirst(cell))->awaits_copy)
+			continue;
+		ereport(WARNING,
+				errmsg("a subscription has yet to copy table \"%s\"", get_rel_name(((const Feed *) lfirst(cell))->relid)),
+				errdetail("The query starts from the latest rows, but will take those of that copy for new ones."),
+				errhint("Create the query once the copy is over."));
+		return;
+	}
+}
+
+static void
 register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmapset *read, ShardScope scope)
 {
 	CapturedTable *captured = captured_table_by_relid(spec->relid, spec->retracts);
@@ -259,6 +278,7 @@ register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmaps
 	capture_buffer_flush(captured);
 
 	entry = insert_entry(query, number, captured->capture, spec, read, NULL, (RecentColumns){0});
+	resync_note_past(captured, query);
 
 	start.chunks = id_set_range(0, change_log_last_id(captured->chunk_ids) + 1);
 	positions.history_rows = spec->with_history ? HISTORY_PENDING : 0;
@@ -270,6 +290,8 @@ register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmaps
 
 	if (spec->with_history)
 		copy_history_if_small(&entry, spec->relid);
+	else
+		warn_of_coming_copy(spec->relid);
 }
 
 void
@@ -432,6 +454,7 @@ remove_sources(int32 query)
 	foreach(cell, source_entries_of_query(query))
 		relation_drop_if_exists(((SourceEntry *) lfirst(cell))->view);
 	source_entries_delete(query);
+	resync_forget(query);
 	sharded_sources_delete(query);
 	CommandCounterIncrement();
 }

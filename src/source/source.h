@@ -117,7 +117,7 @@ typedef struct SourceMethods
 	void (*read_part)(Source *source, SourceOffset start, SourceOffset end, SourcePart part, RowConsumer *consumer, SourceStats *stats);
 	void (*end_parts)(Source *source, SourceOffset start, SourceOffset end, int64 rows);
 
-	/* At most the least event time of the history after "offset"; DT_NOEND if none is left. */
+	/* At most the least event time of the history after "offset", or with backlog_is_history of all rows; DT_NOEND if none is left. */
 	Timestamp (*unread_history_time)(Source *source, SourceOffset offset);
 
 	/* Says that nothing before a committed offset will be read again.  Writes nothing if the offset is as before. */
@@ -137,6 +137,9 @@ struct Source
 	Bitmapset *columns; /* attribute numbers of the captured columns */
 	int16 *column_ids;	/* by attribute number - 1: an identity that renames and restores keep */
 	RowGuard *guard;	/* NULL, unless its reader sets rows aside: see sieve.h */
+
+	/* A subscription feeds it, so the rows that wait may be those of an initial copy. */
+	bool backlog_is_history;
 };
 
 #endif

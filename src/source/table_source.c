@@ -11,6 +11,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/give_up.h"
+#include "source/backlog_time.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 
@@ -22,6 +23,19 @@ latest_offset_unless_given_up(Source *self, SourceOffset start)
 	return table_latest_offset(self, start);
 }
 
+static Timestamp
+unread_history_time(Source *self, SourceOffset offset)
+{
+	Timestamp in_history = table_unread_history_time(self, offset);
+
+	if (!self->backlog_is_history || self->spec.event_time == NULL)
+		return in_history;
+
+	Timestamp in_log = backlog_least_time((TableSource *) self, offset);
+
+	return Min(in_history, in_log);
+}
+
 static const SourceMethods table_methods = {
 	.initial_offset = table_initial_offset,
 	.latest_offset = latest_offset_unless_given_up,
@@ -31,7 +45,7 @@ static const SourceMethods table_methods = {
 	.can_split = table_can_split,
 	.read_part = table_read_part,
 	.end_parts = table_end_parts,
-	.unread_history_time = table_unread_history_time,
+	.unread_history_time = unread_history_time,
 	.release = table_release,
 	.trim = table_trim,
 	.backlog = table_measure_backlog,
@@ -152,6 +166,19 @@ table_sources_retract(List *sources)
 	return false;
 }
 
+bool
+table_sources_have_event_time(List *sources)
+{
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		if (((Source *) lfirst(cell))->spec.event_time != NULL)
+			return true;
+	}
+	return false;
+}
+
 void
 table_source_resume(Source *self, const Source *earlier)
 {
@@ -164,6 +191,8 @@ table_source_resume(Source *self, const Source *earlier)
 	source->frontier.chunks = id_set_copy(from->frontier.chunks);
 	source->frontier.full = id_set_copy(from->frontier.full);
 	source->trimmed = id_set_copy(from->trimmed);
+	self->backlog_is_history = earlier->backlog_is_history;
+	backlog_times_resume(source, from);
 	source->nhistory_times = from->nhistory_times;
 	if (size > 0)
 		source->history_times = memcpy(MemoryContextAllocHuge(source->context, size), from->history_times, size);

@@ -58,6 +58,8 @@ extern List *table_sources_open(int32 query, bool use_kernels);
 /* Does any of them retract, so that their query is a maintained one? */
 extern bool table_sources_retract(List *sources);
 
+extern bool table_sources_have_event_time(List *sources);
+
 /* Hands a newly opened source what an earlier opening has learned of its chunks. */
 extern void table_source_resume(Source *self, const Source *earlier);
 

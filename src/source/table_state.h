@@ -60,6 +60,7 @@ typedef struct TableSource
 	HistoryTime *history_times;
 	int64 nhistory_times;
 	UnreadTime unread_times[2]; /* the last found: a source that waits is asked for the same two in each batch */
+	struct BacklogTimes *backlog_times;
 } TableSource;
 
 /* table_source.c.  Raises an error if the table or the view is gone. */
@@ -85,6 +86,9 @@ extern bool table_can_split(Source *self, SourceOffset start, SourceOffset end);
 extern void table_read_part(Source *self, SourceOffset start, SourceOffset end, SourcePart part, RowConsumer *consumer, SourceStats *stats);
 extern void table_end_parts(Source *self, SourceOffset start, SourceOffset end, int64 rows);
 extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
+
+/* The least event time of the scan's current chunk, from one of its rows on. */
+extern Timestamp table_least_time(TableSource *source, const ChunkScan *chunk, int first_row);
 
 /* trim.c.  The third deletes the chunks that all queries have released, or returns false if another process is at it. */
 extern void table_release(Source *self, SourceOffset committed);

@@ -6,7 +6,8 @@
  *
  * The clock stands at the start of the oldest transaction that may still write.
  * It is read before the snapshot that shows a source to have no backlog, so each
- * writer either holds it or has its rows seen.
+ * writer either holds it or has its rows seen.  A subscription holds it likewise,
+ * at the time up to which it is known to have brought its rows.
  */
 #include "postgres.h"
 
@@ -19,7 +20,9 @@
 #include "operator/expiry.h"
 #include "source/table_state.h"
 #include "worker/idle.h"
+#include "worker/publisher_clock.h"
 #include "worker/stores.h"
+#include "worker/subscriptions.h"
 #include "worker/watermark.h"
 
 /* A session takes its now() a moment before it shows that it has begun. */
@@ -44,7 +47,8 @@ struct Idleness
 {
 	TimestampTz next_look;
 	Timestamp least_expiry;
-	int64 expiry_version; /* of the state that it was read from, or -1 */
+	int64 expiry_version;  /* of the state that it was read from, or -1 */
+	bool needs_publishers; /* does something wait for their time? */
 	int count;
 	QuietSource sources[FLEXIBLE_ARRAY_MEMBER];
 };
@@ -100,6 +104,7 @@ idle_recover(Worker *worker, int64 oldest_batch, const OffsetEntry *unfinished)
 
 	idleness->next_look = DT_NOEND;
 	idleness->expiry_version = -1;
+	idleness->needs_publishers = true;
 	idleness->count = count;
 	for (int i = 0; i < count; i++)
 	{
@@ -120,6 +125,28 @@ end_of_timeout(const Worker *worker, int source)
 	return timeout == NULL ? DT_NOEND : time_plus(worker->idleness->sources[source].since, interval_microseconds(timeout));
 }
 
+static bool
+any_timed_out(const Worker *worker, TimestampTz now)
+{
+	for (int i = 0; i < worker->idleness->count; i++)
+	{
+		if (end_of_timeout(worker, i) <= now)
+			return true;
+	}
+	return false;
+}
+
+void
+idle_ask_publishers(const Worker *worker)
+{
+	if (worker->idleness == NULL || subscriptions_of_sources() == NIL || !(worker->idleness->needs_publishers || worker->goal.wanted) ||
+		!any_timed_out(worker, GetCurrentTimestamp()))
+		return;
+	begin_own_transaction(worker->batch_context);
+	publisher_clocks_ask(subscriptions_of_sources(), worker->goal.wanted);
+	end_own_transaction(worker->batch_context);
+}
+
 IdleLook
 idle_begin_look(const Worker *worker)
 {
@@ -128,16 +155,16 @@ idle_begin_look(const Worker *worker)
 	if (worker->idleness == NULL)
 		return look;
 	look.now = GetCurrentTimestamp();
-	for (int i = 0; i < worker->idleness->count; i++)
-	{
-		if (end_of_timeout(worker, i) <= look.now)
-		{
-			look.writer = writers_find_oldest(worker->execution->sources, look.now);
-			PopActiveSnapshot();
-			PushActiveSnapshot(GetTransactionSnapshot());
-			break;
-		}
-	}
+	if (!any_timed_out(worker, look.now) || OidIsValid(worker->slot->awaited_copy))
+		return look;
+
+	TimestampTz delivered = publisher_clocks_read(subscriptions_of_sources());
+
+	look.writer = writers_find_oldest(worker->execution->sources, look.now);
+	if (delivered < look.writer.began_at)
+		look.writer = (OldestWriter){delivered, SUBSCRIPTION_WRITER};
+	PopActiveSnapshot();
+	PushActiveSnapshot(GetTransactionSnapshot());
 	return look;
 }
 
@@ -297,6 +324,8 @@ idle_end_look(const Worker *worker, const Offsets *latest, const IdleLook *look,
 	if (idleness == NULL)
 		return;
 	idleness->next_look = DT_NOEND;
+	idleness->needs_publishers =
+		look->writer.pid == SUBSCRIPTION_WRITER && evicts_at(worker, watermark_at(worker, latest, look->now, look->now, &marks));
 	if (entry != NULL)
 		note_batch(worker, look, entry);
 	else if (least_expiry(worker) != DT_NOEND)

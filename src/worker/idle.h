@@ -21,6 +21,9 @@ typedef struct IdleLook
 /* Sets worker->idleness from the logs, if a source has an idle_timeout.  The rest do nothing without it. */
 extern void idle_recover(Worker *worker, int64 oldest_batch, const OffsetEntry *unfinished);
 
+/* Comes before a look's transaction, since it may wait for the network. */
+extern void idle_ask_publishers(const Worker *worker);
+
 /* Comes before the offsets are read, and may replace the active snapshot. */
 extern IdleLook idle_begin_look(const Worker *worker);
 extern void idle_find_watermark(const Worker *worker, const Offsets *latest, IdleLook *look);

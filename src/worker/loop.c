@@ -20,12 +20,16 @@
 #include "worker/holding.h"
 #include "worker/idle.h"
 #include "worker/stores.h"
+#include "worker/subscriptions.h"
 #include "worker/worker.h"
 
 #define MSECS(count) ((int64) (count) *1000)
 
 /* For what wakes nobody, such as a hole in the offsets that can now be closed. */
 #define POLL_INTERVAL MSECS(1000)
+
+/* For the end of a subscription's initial copy. */
+#define COPY_POLL_INTERVAL MSECS(100)
 
 /* After a burst of this many, commits start at most one batch per interval. */
 #define PACE_INTERVAL MSECS(5)
@@ -91,6 +95,7 @@ recover(Worker *worker)
 		worker_commit(worker, TASK_SOURCES, &scope);
 		scope = worker_begin(worker, TASK_SOURCES);
 	}
+	(void) subscriptions_look(execution);
 	recovery = checkpoint_recover(worker->query, execution->sources);
 
 	/* A row that has failed a maintained query may be gone by now.  Only foreach_batch can have seen the batch. */
@@ -263,7 +268,7 @@ static bool
 leaves_work(const Worker *worker, const Batch *batch, Choice choice)
 {
 	if (choice != CHOICE_BATCH)
-		return choice == CHOICE_GOAL_REACHED;
+		return choice == CHOICE_GOAL_REACHED || OidIsValid(worker->slot->awaited_copy);
 	return left_rows_behind(batch) || worker->checkpoint.commit.eviction_due || batch->watermark_requested ||
 		   (worker->idleness != NULL && worker->execution->plan->evicts) || stores_expiring(worker->execution, true) != NIL;
 }
@@ -303,6 +308,11 @@ fire_trigger(Worker *worker, Schedule *schedule, bool due)
 	worker->slot->turn.behind = choice == CHOICE_BATCH && worker->slot->data_available;
 	if (!cleanup_after_trigger(worker) && worker->maintenance_due)
 		continue_maintenance(worker, schedule);
+	if (choice == CHOICE_NOTHING && OidIsValid(worker->slot->awaited_copy))
+	{
+		status_report(STATUS_AWAITING_DATA);
+		worker_sleep_until(batch.started_at + COPY_POLL_INTERVAL);
+	}
 	return choice;
 }
 

@@ -16,6 +16,7 @@
 #include "worker/idle.h"
 #include "worker/pacing.h"
 #include "worker/stores.h"
+#include "worker/subscriptions.h"
 #include "worker/worker.h"
 
 /* A batch only for state_ttl keeps this share of the ttl, within bounds, from the batch before. */
@@ -241,17 +242,22 @@ batch_choose(Worker *worker, Batch *batch)
 
 	status_report(STATUS_GETTING_OFFSETS);
 	execution_check_capture(worker->execution, worker->goal.wanted);
+	idle_ask_publishers(worker);
 
 	OwnerScope scope = worker_begin(worker, TASK_SOURCES);
+
+	worker->slot->awaited_copy = subscriptions_look(worker->execution);
+
+	bool held = OidIsValid(worker->slot->awaited_copy);
 	IdleLook idle = idle_begin_look(worker);
 	Offsets latest = offsets_latest(worker->execution->sources, start);
 	List *requests = watermark_requests_read(worker->query, start->count);
 	WatermarkRequest *request = first_open_request(worker, requests);
 
-	if (request != NULL && request->after.count == 0)
+	if (request != NULL && request->after.count == 0 && !held)
 		place_request(worker, request, &latest);
 	worker->slot->data_available = has_more_rows(start, &latest);
-	if (worker->goal.wanted)
+	if (worker->goal.wanted && !(held && batch_trigger_ends(worker->trigger)))
 		set_goal(&worker->goal, &latest, requests);
 	idle_find_watermark(worker, &latest, &idle);
 	find_next_timer(worker);
@@ -260,7 +266,7 @@ batch_choose(Worker *worker, Batch *batch)
 
 	if (goal_is_reached(worker, request, &idle, now))
 		choice = CHOICE_GOAL_REACHED;
-	else if (choose_entry(worker, &latest, request, &idle, now, &batch->entry))
+	else if (!held && choose_entry(worker, &latest, request, &idle, now, &batch->entry))
 		choice = CHOICE_BATCH;
 	batch->phase_ms[PHASE_LATEST_OFFSET] = lap_ms(&mark);
 

@@ -3,7 +3,8 @@
  *
  * State is evicted only between batches, and only below all unread history.  So
  * a huge history is cut into batches, and a source that is ahead in event time
- * waits for the others.
+ * waits for the others.  The backlog of a source that a subscription feeds counts
+ * as history, since its initial copy comes through the log.
  *
  * A maintained query has no watermark, and its batches hold whole transactions.
  */
@@ -21,12 +22,19 @@ history_left(Source *source, SourceOffset offset)
 	return Max(table_source_history_size(source) - offset.rows, 0);
 }
 
+/* How many rows of history a batch that ends at "end" could take. */
+static int64
+history_within_reach(Source *source, SourceOffset start, SourceOffset end)
+{
+	return source->backlog_is_history ? end.rows - start.rows : history_left(source, start);
+}
+
 static SourceOffset
 within_default_limit(Source *source, SourceOffset start, SourceOffset end)
 {
-	if (source->spec.max_rows_per_batch > 0 || history_left(source, start) <= HISTORY_BATCH_ROWS)
+	if (source->spec.max_rows_per_batch > 0 || history_within_reach(source, start, end) <= HISTORY_BATCH_ROWS)
 		return end;
-	return table_source_history_offset(start, HISTORY_BATCH_ROWS);
+	return source->methods->next_offset(source, start, end, HISTORY_BATCH_ROWS);
 }
 
 /*
@@ -56,7 +64,7 @@ pace_history(const Worker *worker, Offsets *end)
 	{
 		Source *source = list_nth(worker->execution->sources, i);
 
-		if (source->spec.event_time == NULL || history_left(source, offsets_get(start, i)) == 0)
+		if (source->spec.event_time == NULL || history_within_reach(source, offsets_get(start, i), offsets_get(end, i)) == 0)
 			continue;
 		offsets_set(end, i, within_default_limit(source, offsets_get(start, i), offsets_get(end, i)));
 		readers = lappend_int(readers, i);
@@ -64,24 +72,22 @@ pace_history(const Worker *worker, Offsets *end)
 	if (list_length(readers) < 2)
 		return;
 
-	Timestamp *reached = palloc(end->count * sizeof(Timestamp));
-
 	foreach(cell, readers)
 	{
 		int i = lfirst_int(cell);
 		Source *source = list_nth(worker->execution->sources, i);
-
-		reached[i] = time_reached(worker, i);
-
 		Timestamp unread = source->methods->unread_history_time(source, offsets_get(end, i));
 
 		horizon = Min(horizon, unread);
 	}
 
+	if (horizon == DT_NOEND)
+		return;
+
 	/* The source that sets the horizon has not passed it, so some source always reads. */
 	foreach(cell, readers)
 	{
-		if (reached[lfirst_int(cell)] > horizon)
+		if (time_reached(worker, lfirst_int(cell)) > horizon)
 			offsets_set(end, lfirst_int(cell), offsets_get(start, lfirst_int(cell)));
 	}
 }

@@ -10,7 +10,7 @@
 typedef struct OldestWriter
 {
 	TimestampTz began_at; /* DT_NOBEGIN if that cannot be known */
-	pid_t pid;			  /* 0 for none, or PREPARED_WRITER */
+	pid_t pid;			  /* 0 for none, PREPARED_WRITER or SUBSCRIPTION_WRITER */
 } OldestWriter;
 
 /*
