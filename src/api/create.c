@@ -157,6 +157,7 @@ create_query(FunctionCallInfo fcinfo, bool materializes)
 	state_provider_load(options.provider);
 	request.dedup_within_watermark = options.dedup_within_watermark;
 	request.state_ttl = options.state_ttl;
+	request.watermark_column = options.watermark_column;
 	request.refill = options.foreach_batch != NULL;
 	request.mode = mode != NULL ? output_mode_parse(mode) : OUTPUT_DEFAULT;
 	request.query = select_parse(text);

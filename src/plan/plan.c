@@ -7,6 +7,7 @@
 #include "plan/custom_node.h"
 #include "plan/output.h"
 #include "plan/join_tree.h"
+#include "plan/marks.h"
 #include "plan/placement.h"
 #include "plan/retraction.h"
 #include "plan/subquery.h"
@@ -124,6 +125,7 @@ plan_query(const PlanRequest *request)
 	}
 	update_by_custom_keys(planner, query);
 	plan_output(planner, query);
+	marks_plan(plan);
 	if (request->screened)
 		plan->screen = screen_create();
 	placement_begin(planner);
@@ -216,6 +218,10 @@ plan_finish_batch(QueryPlan *plan, const BatchInfo *batch)
 	sharing_end_batch(plan);
 
 	Sink *sink = plan->output->sink;
+
+	if (sink != NULL && plan->mark_column >= 0)
+		marks_write(plan, batch, sink);
+
 	int64 output_rows = sink != NULL ? sink->finish(sink) : 0;
 
 	meter_switch(NULL);

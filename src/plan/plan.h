@@ -37,6 +37,8 @@ typedef struct PlanRequest
 	bool refill;		/* a complete result is written whole: the sink has been emptied, or is a command */
 	bool careful;		/* see worker/careful.h */
 	bool checks_inputs; /* see operator/input_check.h; it needs "screened" */
+
+	const char *watermark_column; /* or NULL: see marks.h */
 } PlanRequest;
 
 typedef struct QueryPlan
@@ -53,6 +55,7 @@ typedef struct QueryPlan
 	List *relations;			 /* OIDs of all tables and views it reads */
 	List *warnings;				 /* PlanWarning pointers, for create_query to raise */
 	bool has_initial_rows;		 /* can it give rows before there is any input? */
+	int mark_column;			 /* the request's watermark_column among the sink's, from 0; or -1 */
 	struct Screen *screen;		 /* if the request is screened */
 	struct Planner *planner;
 	struct PlanNode *root;

@@ -55,6 +55,16 @@ cast_like_sink(const Verification *verification, const WorkTable *table)
 	return work_run(workspace, work_parse(workspace, sql, exprs, table->width), work_table_create(workspace, columns));
 }
 
+/* Leaves out the sink's surplus rows that are NULL but for that column. */
+static WorkTable *
+without_marks(const Verification *verification, const WorkTable *differences, int mark_column)
+{
+	int width = verification->sink->width;
+
+	return work_select(verification->workspace, "SELECT * FROM %s d WHERE c%d = 1 OR num_nonnulls(%s) > 0", differences->name, width + 1,
+					   sql_list(list_delete_nth_cell(sql_columns("", 0, width), mark_column)));
+}
+
 WorkTable *
 exact_differences(const Verification *verification, const WorkTable *expected, const Leeway *leeway)
 {
@@ -68,12 +78,14 @@ exact_differences(const Verification *verification, const WorkTable *expected, c
 	}
 
 	/* Among equal rows, those of the side that has more are kept from the point where the other has run out. */
-	return work_select(verification->workspace,
-					   "SELECT %s FROM (SELECT *, sum(side) OVER alike AS surplus, count(*) OVER alike AS copies,"
-					   " row_number() OVER (alike ORDER BY side) AS place"
-					   " FROM (SELECT *, 1 AS side FROM %s UNION ALL SELECT *, -1 FROM %s) t WINDOW alike AS (PARTITION BY %s)) t "
-					   "WHERE place <= -surplus OR place > copies - surplus",
-					   sql_list(lappend(sql_columns("", 0, sink->width), "side")), expected->name, sink->name, sql_partition(keys));
+	WorkTable *differences = work_select(verification->workspace,
+										 "SELECT %s FROM (SELECT *, sum(side) OVER alike AS surplus, count(*) OVER alike AS copies,"
+										 " row_number() OVER (alike ORDER BY side) AS place"
+										 " FROM (SELECT *, 1 AS side FROM %s UNION ALL SELECT *, -1 FROM %s) t WINDOW alike AS (PARTITION BY %s)) t "
+										 "WHERE place <= -surplus OR place > copies - surplus",
+										 sql_list(lappend(sql_columns("", 0, sink->width), "side")), expected->name, sink->name, sql_partition(keys));
+
+	return verification->plan->mark_column >= 0 ? without_marks(verification, differences, verification->plan->mark_column) : differences;
 }
 
 static double

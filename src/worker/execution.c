@@ -57,6 +57,7 @@ definition_plan_request(const Definition *definition, SourceSpec *specs, int nso
 		.skip_errors = options.skip_errors,
 		.partitions = options.partitions,
 		.state_ttl = options.state_ttl,
+		.watermark_column = options.watermark_column,
 		.refill = options.foreach_batch != NULL};
 }
 

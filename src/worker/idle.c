@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "operator/expiry.h"
+#include "plan/marks.h"
 #include "source/table_state.h"
 #include "worker/idle.h"
 #include "worker/publisher_clock.h"
@@ -235,7 +236,7 @@ idle_find_watermark(const Worker *worker, const Offsets *latest, IdleLook *look)
 		look->watermark = watermark_at(worker, latest, look->now, look->writer.began_at, &look->marks);
 }
 
-/* The least watermark that would evict something, or DT_NOEND. */
+/* The least watermark that would evict something or write a mark, or DT_NOEND. */
 static Timestamp
 least_expiry(const Worker *worker)
 {
@@ -248,7 +249,7 @@ least_expiry(const Worker *worker)
 	if (idleness->expiry_version == version)
 		return idleness->least_expiry;
 
-	idleness->least_expiry = DT_NOEND;
+	idleness->least_expiry = marks_next_watermark(worker->execution->plan, worker->checkpoint.offsets.watermark);
 	foreach(cell, stores_expiring(worker->execution, false))
 	{
 		StateStore *store = lfirst(cell);

@@ -199,6 +199,12 @@ read_shards(QueryOptions *options, const char *name, const char *value)
 		reject_value(name, value, "Use \"fixed\" or \"movable\", or null for a query that reads whole tables.");
 }
 
+static void
+read_watermark_column(QueryOptions *options, const char *name, const char *value)
+{
+	options->watermark_column = pstrdup(value);
+}
+
 static const Option known_options[] = {
 	{"state_provider", read_state_provider},
 	{"partitions", read_partitions},
@@ -211,7 +217,8 @@ static const Option known_options[] = {
 	{"on_error", read_on_error},
 	{"rejects", read_rejects},
 	{"shards", read_shards},
-	{"foreach_batch", read_foreach_batch}};
+	{"foreach_batch", read_foreach_batch},
+	{"watermark_column", read_watermark_column}};
 
 static const char *const source_arguments[] = {"event_time", "delay", "start_from", "changes", "max_rows_per_batch", "idle_timeout", "max_future"};
 

@@ -21,6 +21,7 @@ typedef struct QueryOptions
 	char *foreach_batch;	 /* or NULL */
 	char *rejects;			 /* the table's name as it was given, or NULL */
 	ShardScope shards;
+	char *watermark_column;	 /* or NULL */
 	bool greatest_watermark; /* watermark_policy is max */
 	bool skip_errors;		 /* on_error is skip */
 	bool dedup_within_watermark;

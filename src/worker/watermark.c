@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "plan/marks.h"
 #include "worker/watermark.h"
 
 #define USECS_PER_MSEC 1000
@@ -41,7 +42,7 @@ watermark_after(const Execution *execution, const OffsetEntry *batch, const Time
 			continue;
 
 		limit = mark_before(source->methods->unread_history_time(source, offsets_get(&batch->end, i)), USECS_PER_MSEC);
-		source_marks[i] = Min(mark_before(greatest_times[i], interval_microseconds(source->spec.delay)), limit);
+		source_marks[i] = Min(mark_before(greatest_times[i] >= END_OF_TIME ? DT_NOEND : greatest_times[i], interval_microseconds(source->spec.delay)), limit);
 		history_limit = Min(history_limit, limit);
 		least = Min(least, source_marks[i]);
 		greatest = Max(greatest, source_marks[i]);
