@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_trigger.h"
+#include "tcop/utility.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -21,6 +22,7 @@
 #include "catalog/table.h"
 #include "runtime/compat.h"
 #include "runtime/event.h"
+#include "runtime/restoring.h"
 #include "source/shards.h"
 
 #define MARKER_FUNCTION "follow_shards"
@@ -29,6 +31,7 @@ SQL_FUNCTION(streaming_follow_shards);
 SQL_FUNCTION(streaming_guard_shards);
 
 static object_access_hook_type next_access_hook;
+static ProcessUtility_hook_type next_utility_hook;
 
 Datum
 streaming_follow_shards(PG_FUNCTION_ARGS)
@@ -92,6 +95,18 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 		refuse_to_distribute(relid);
 }
 
+/* Citus's install script resets search_path, by which we know the rest of a restore for what it is. */
+static void
+process_utility(PlannedStmt *planned, const char *text, bool read_only_tree, ProcessUtilityContext context,
+				ParamListInfo params, QueryEnvironment *environment, DestReceiver *dest, QueryCompletion *completion)
+{
+	bool restores_extension = IsA(planned->utilityStmt, CreateExtensionStmt) && session_is_restoring();
+
+	(next_utility_hook != NULL ? next_utility_hook : standard_ProcessUtility)(planned, text, read_only_tree, context, params, environment, dest, completion);
+	if (restores_extension && !session_is_restoring())
+		SetConfigOption("search_path", "", PGC_USERSET, PGC_S_SESSION);
+}
+
 void
 shard_guard_install_hook(void)
 {
@@ -99,6 +114,8 @@ shard_guard_install_hook(void)
 		return;
 	next_access_hook = object_access_hook;
 	object_access_hook = on_object_access;
+	next_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
 }
 
 /* To replace a table, Citus drops it with its views, and so with its queries, and then creates the views again. */
@@ -123,7 +140,7 @@ streaming_guard_shards(PG_FUNCTION_ARGS)
 
 	if (!citus_is_loaded())
 		PG_RETURN_VOID();
-	if (IsA(statement, ViewStmt))
+	if (IsA(statement, ViewStmt) && ((const ViewStmt *) statement)->replace)
 		refuse_to_replace(((const ViewStmt *) statement)->view);
 
 	/* Citus gives a shard its table's triggers when it has loaded it, and before any writer can reach it. */
