@@ -16,7 +16,7 @@ run_first_example
 expect_providers 'btree memory rocksdb'
 
 # A stock cluster is told what it lacks.
-! sudo -u postgres make installcheck &>/run/refused || die 'installcheck ran on a stock cluster'
+! runuser -u postgres -- make installcheck &>/run/refused || die 'installcheck ran on a stock cluster'
 grep 'HINT: .*max_prepared_transactions' /run/refused
 
 # The other suites run all of the scripts.  These need the provider, the workers and prepared transactions.
