@@ -94,7 +94,7 @@ subtest 'the examples in the docs' => sub {
 
 	refuses(qr/55000: .* "dblink".*\nHINT:  Run CREATE EXTENSION dblink/, 'no dblink', 'SELECT 1');
 	$page =~ s/'host=(\w+) dbname=shop'/literal(address($servers{$1}))/ge;
-	while ($page =~ /^```pgsql\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?/msg)
+	while ($page =~ /^```sql primary\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?/msg)
 	{
 		my ($sql, $expected) = ($1, $2 // '');
 		my $output = $origin->sql("\\pset format aligned\n\\pset tuples_only off\n$sql") =~ s/ +$//mgr . "\n\n";
