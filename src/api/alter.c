@@ -22,6 +22,7 @@
 #include "catalog/give_up.h"
 #include "catalog/run.h"
 #include "catalog/view.h"
+#include "plan/fingerprint.h"
 #include "runtime/owner.h"
 #include "sink/empty.h"
 #include "source/table_source.h"
@@ -500,6 +501,11 @@ streaming_alter_query(PG_FUNCTION_ARGS)
 {
 	bool reset = DatumGetBool(argument_required(fcinfo, ARG_RESET, "reset"));
 	Definition *definition = argument_locked_query(fcinfo, "alter_query", NO_DEADLINE, false);
+
+	definition_check_format(definition);
+	if (!reset)
+		fingerprint_check_format(definition->fingerprint);
+
 	Alteration alteration = {.definition = definition, .caller = GetUserId(), .old_home = state_home_of(definition)};
 	RunState state;
 

@@ -132,7 +132,7 @@ store_query(Definition *definition, const PlanRequest *request, const QueryPlan 
 static Datum
 create_query(FunctionCallInfo fcinfo, bool materializes)
 {
-	Definition definition = {.name = argument_text(fcinfo, ARG_NAME, "name"), .vectorize = setting_vectorize};
+	Definition definition = {.format = DEFINITION_FORMAT, .name = argument_text(fcinfo, ARG_NAME, "name"), .vectorize = setting_vectorize};
 	PlanRequest request = {.name = definition.name, .vectorize = setting_vectorize, .native_aggregates = setting_vectorize};
 	const char *text = argument_text(fcinfo, ARG_QUERY, "query");
 	const char *mode = optional_text(fcinfo, ARG_OUTPUT_MODE);

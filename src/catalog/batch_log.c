@@ -15,6 +15,7 @@
 #include "catalog/rollup.h"
 #include "catalog/row.h"
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 
 #define OFFSETS "batch_offsets"
 #define COMMITS "batch_commits"
@@ -189,12 +190,7 @@ report_missing_entry(const char *log, int64 batch_id)
 static void
 check_format(Datum format)
 {
-	if (DatumGetInt32(format) != LOG_FORMAT)
-		ereport(ERROR,
-				errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("log entry has format %d, but this library reads format %d", DatumGetInt32(format), LOG_FORMAT),
-				errdetail("It is damaged, or a later version of the extension wrote it."),
-				errhint_damage());
+	stored_format_check("a log entry", DatumGetInt32(format), LOG_FORMAT);
 }
 
 static LogRange

@@ -14,9 +14,9 @@
 #include "catalog/definition.h"
 #include "catalog/row.h"
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 
 #define DEFINITIONS "query_definitions"
-#define DEFINITION_FORMAT 1
 
 enum
 {
@@ -112,7 +112,7 @@ row_of(const Definition *definition)
 	TimestampTz now = GetCurrentTimestamp();
 	Datum values[COLUMNS] = {
 		[COLUMN_QUERY] = Int32GetDatum(definition->query),
-		[COLUMN_FORMAT] = Int32GetDatum(DEFINITION_FORMAT),
+		[COLUMN_FORMAT] = Int32GetDatum(definition->format),
 		[COLUMN_NAME] = CStringGetTextDatum(definition->name),
 		[COLUMN_ID] = UUIDPGetDatum(&definition->id),
 		[COLUMN_VIEW] = ObjectIdGetDatum(definition->view),
@@ -172,6 +172,12 @@ definition_update(const Definition *definition)
 }
 
 void
+definition_check_format(const Definition *definition)
+{
+	stored_format_check("the definition of a streaming query", definition->format, DEFINITION_FORMAT);
+}
+
+void
 definition_delete(int32 query)
 {
 	rows_delete(DEFINITIONS, query);
@@ -184,6 +190,7 @@ definition_from_row(const Datum *values, const bool *nulls)
 
 	damage_check_nulls(DEFINITIONS, nulls, COLUMNS, NULLABLE_COLUMNS);
 	definition->query = DatumGetInt32(values[COLUMN_QUERY]);
+	definition->format = DatumGetInt32(values[COLUMN_FORMAT]);
 	definition->name = TextDatumGetCString(values[COLUMN_NAME]);
 	definition->id = *DatumGetUUIDP(values[COLUMN_ID]);
 	definition->view = DatumGetObjectId(values[COLUMN_VIEW]);

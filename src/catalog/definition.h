@@ -13,9 +13,13 @@
 #include "utils/snapshot.h"
 #include "utils/uuid.h"
 
+/* It also stands for the query's rows in those of our tables that have no format of their own. */
+#define DEFINITION_FORMAT 1
+
 typedef struct Definition
 {
 	int32 query;
+	int32 format;
 	char *name;
 	pg_uuid_t id;
 	Oid view;	   /* holds the SELECT; its owner owns the query */
@@ -48,6 +52,9 @@ extern void definition_insert(const Definition *definition);
 
 /* Stores it again, with the time.  The caller holds the query's lock. */
 extern void definition_update(const Definition *definition);
+
+/* A query that a later release made can be listed, stopped and dropped.  Call this before running or changing one. */
+extern void definition_check_format(const Definition *definition);
 
 extern void definition_delete(int32 query);
 

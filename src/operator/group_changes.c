@@ -14,6 +14,7 @@
 #include "operator/aggregates/tally.h"
 #include "operator/group_changes.h"
 #include "operator/stateful.h"
+#include "runtime/stored_format.h"
 
 /* The count of rows, the key's spellings if it can have several, and the set's stored state. */
 #define FORMAT_WEIGHTED 32
@@ -111,8 +112,7 @@ read_head(GroupChanges *changes, GroupHead *head, Bytes stored, MemoryContext me
 {
 	StringInfoData in = reader_of(stored.data, stored.length);
 
-	if (get_count(&in) != FORMAT_WEIGHTED)
-		report_damaged_state();
+	stored_format_check("the state of a maintained group", get_count(&in), FORMAT_WEIGHTED);
 	head->nrows = get_count(&in);
 	if (changes->has_spellings)
 		tally_read(&head->spellings, changes->key_type, &in, memory);

@@ -22,6 +22,7 @@
 #include "operator/kept_readers.h"
 #include "operator/kept_writes.h"
 #include "operator/stateful.h"
+#include "runtime/stored_format.h"
 #include "vector/key_table.h"
 #include "vector/weights.h"
 
@@ -225,8 +226,7 @@ entry_reader(Bytes entry)
 {
 	StringInfoData in = reader_of(entry.data, entry.length);
 
-	if (get_count(&in) != ENTRY_FORMAT)
-		report_damaged_state();
+	stored_format_check("the distinct values of an aggregate", get_count(&in), ENTRY_FORMAT);
 	return in;
 }
 

@@ -16,6 +16,7 @@
 #include "operator/kept_readers.h"
 #include "operator/kept_sorter.h"
 #include "operator/kept_tree.h"
+#include "runtime/stored_format.h"
 #include "vector/netting.h"
 
 #define HEAD_POSITION (-1)
@@ -82,8 +83,7 @@ decode_head(Bytes head)
 {
 	StringInfoData in = reader_of(head.data, head.length);
 
-	if (get_count(&in) != HEAD_FORMAT)
-		report_damaged_state();
+	stored_format_check("the inputs of an aggregate", get_count(&in), HEAD_FORMAT);
 	return get_count(&in);
 }
 

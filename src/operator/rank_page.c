@@ -10,6 +10,7 @@
 #include "operator/aggregates/encoding.h"
 #include "operator/rank_page.h"
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 
 #define PAGE_FORMAT 1
 #define ITEM_OVERHEAD 8
@@ -19,15 +20,6 @@ void
 report_damaged_ranking(void)
 {
 	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("the stored rows of a LIMIT or DISTINCT ON are damaged"), errhint_damage());
-}
-
-void
-report_unknown_ranking_format(void)
-{
-	ereport(ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("the stored rows of a LIMIT or DISTINCT ON have an unknown format"),
-			 errhint("Use the version of the extension that wrote them, or reset the query.")));
 }
 
 static RankPage *
@@ -154,8 +146,7 @@ rank_page_read(Bytes stored, RecordType *type)
 {
 	StringInfoData in = reader_of(stored.data, stored.length);
 
-	if (get_count(&in) != PAGE_FORMAT)
-		report_unknown_ranking_format();
+	stored_format_check("a page of ranked rows", get_count(&in), PAGE_FORMAT);
 
 	bool is_leaf = get_count(&in) != 0;
 	int64 nitems = get_count(&in);

@@ -58,6 +58,5 @@ extern void rank_page_write(const RankPage *page, RecordType *type, StringInfo o
 extern RankPage *rank_page_read(Bytes stored, RecordType *type);
 
 pg_noreturn extern void report_damaged_ranking(void);
-pg_noreturn extern void report_unknown_ranking_format(void);
 
 #endif

@@ -8,6 +8,7 @@
 #include "operator/aggregates/encoding.h"
 #include "operator/rank_page.h"
 #include "operator/top_entry.h"
+#include "runtime/stored_format.h"
 
 #define ENTRY_FORMAT 1
 
@@ -51,8 +52,7 @@ top_entry_open(Bytes entry, StringInfo in)
 	*in = reader_of(entry.data, entry.data != NULL ? entry.length : 0);
 	if (entry.data == NULL)
 		return -1;
-	if (get_count(in) != ENTRY_FORMAT)
-		report_unknown_ranking_format();
+	stored_format_check("the first rows of a key", get_count(in), ENTRY_FORMAT);
 	return get_count(in);
 }
 

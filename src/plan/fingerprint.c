@@ -24,8 +24,9 @@
 #include "plan/planner.h"
 #include "plan/select_print.h"
 #include "plan/window_call.h"
+#include "runtime/stored_format.h"
 
-#define FORMAT "3"
+#define FINGERPRINT_FORMAT 3
 #define UPDATING "updating"
 
 struct Fingerprint
@@ -326,7 +327,7 @@ plan_fingerprint(const QueryPlan *plan, List *sources)
 
 	check_captured(plan, sources);
 	initStringInfo(&fingerprint.text);
-	fingerprint_add(&fingerprint, FORMAT " %s", GetDatabaseEncodingName());
+	fingerprint_add(&fingerprint, "%d %s", FINGERPRINT_FORMAT, GetDatabaseEncodingName());
 	if (plan->retracts && !plan->maintains)
 		fingerprint_add(&fingerprint, UPDATING);
 
@@ -336,6 +337,12 @@ plan_fingerprint(const QueryPlan *plan, List *sources)
 	if (plan->retracts)
 		fingerprint_add_select(&fingerprint, plan->planner, sources);
 	return fingerprint.text.data;
+}
+
+void
+fingerprint_check_format(const char *fingerprint)
+{
+	stored_format_check("the fingerprint of a streaming query", strtol(fingerprint, NULL, 10), FINGERPRINT_FORMAT);
 }
 
 static const char *

@@ -4,6 +4,8 @@
 #ifndef STREAMING_FINGERPRINT_H
 #define STREAMING_FINGERPRINT_H
 
+extern void fingerprint_check_format(const char *fingerprint);
+
 /* The name of the encoding in which the query's stored text is. */
 extern char *fingerprint_encoding(const char *fingerprint);
 

@@ -2,7 +2,8 @@
  * The text form of a position, which the offset log stores.
  *
  * It ends in a checksum, since a changed digit would skip or repeat rows, or
- * let another query trim them.
+ * let another query trim them.  Every format starts with "v" and its number,
+ * and has that ending.
  */
 #include "postgres.h"
 
@@ -11,9 +12,10 @@
 #include "utils/builtins.h"
 
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 #include "source/position.h"
 
-#define POSITION_VERSION "v1"
+#define POSITION_FORMAT 1
 
 void
 position_checksum(const char *text, Size length, char *ending)
@@ -42,7 +44,7 @@ position_format(const Position *position)
 	StringInfoData text;
 
 	initStringInfo(&text);
-	appendStringInfoString(&text, POSITION_VERSION);
+	append_number(&text, "v", POSITION_FORMAT);
 	if (position->history_rows > 0)
 		append_number(&text, " history=", position->history_rows);
 	for (int i = 0; i < position->chunks.count; i++)
@@ -105,15 +107,30 @@ read_chunks(const char **next, IdSet *chunks)
 	return true;
 }
 
+/* Returns the format's number, or 0 if the text is damaged. */
+static int64
+read_format(const char **next)
+{
+	const char *text = *next;
+	Size length = strlen(text);
+	char checksum[POSITION_CHECKSUM_LENGTH + 1];
+	int64 format;
+
+	if (length < POSITION_CHECKSUM_LENGTH)
+		return 0;
+	length -= POSITION_CHECKSUM_LENGTH;
+	position_checksum(text, length, checksum);
+	return strcmp(text + length, checksum) == 0 && skip(next, "v") && read_number(next, 1, PG_INT32_MAX, &format) ? format : 0;
+}
+
 static bool
 read_position(const char *text, Position *position)
 {
 	const char *next = text;
-	char checksum[POSITION_CHECKSUM_LENGTH + 1];
 	int64 split_rows = 0;
 
 	*position = (Position){0};
-	if (!skip(&next, POSITION_VERSION))
+	if (read_format(&next) != POSITION_FORMAT)
 		return false;
 	if (skip(&next, " history=") && !read_number(&next, 0, ID_END, &position->history_rows))
 		return false;
@@ -124,9 +141,7 @@ read_position(const char *text, Position *position)
 		  read_number(&next, 1, PG_INT32_MAX, &split_rows)))
 		return false;
 	position->split_rows = (int) split_rows;
-
-	position_checksum(text, next - text, checksum);
-	return strcmp(next, checksum) == 0;
+	return strlen(next) == POSITION_CHECKSUM_LENGTH;
 }
 
 Position
@@ -134,13 +149,18 @@ position_parse(const char *text)
 {
 	Position position;
 
-	if (!read_position(text, &position))
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("invalid source position \"%s\"", text),
-				 errdetail("It is damaged, or a later version of the extension wrote it."),
-				 errhint_damage()));
-	return position;
+	if (read_position(text, &position))
+		return position;
+
+	const char *next = text;
+	int64 format = read_format(&next);
+
+	if (format != 0)
+		stored_format_check("a source position", format, POSITION_FORMAT);
+	ereport(ERROR,
+			errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("source position \"%s\" is damaged", text),
+			errhint_damage());
 }
 
 bool

@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 #include "vector/canonical.h"
 #include "vector/chunk_format.h"
 #include "vector/chunk_numbers.h"
@@ -360,12 +361,7 @@ read_header(Cursor *chunk)
 	memcpy(&header, take(chunk, sizeof(header)), sizeof(header));
 	if (!EQ_CRC32C(header.checksum, chunk_checksum(start, chunk->end - start)))
 		report_damage("Its checksum is wrong.");
-	if (header.version != CHUNK_VERSION)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("chunk of stored rows has format version %d, but this library reads version %d",
-						header.version, CHUNK_VERSION),
-				 errhint("Install the release of the extension that wrote it, or a later one.")));
+	stored_format_check("a chunk of rows", header.version, CHUNK_VERSION);
 	if (header.rows > VECTOR_ROWS)
 		report_damage("It has too many rows.");
 	return header;

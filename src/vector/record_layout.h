@@ -7,7 +7,7 @@
  * of its NULLs, at an 8-byte boundary; a NULL's own place holds zeroes or an
  * empty value.  All padding is zero, so equal datums give equal bytes.
  *
- * Records are stored in state: a change here needs a new STATE_FORMAT.
+ * Records are stored in state: a change here needs a new STATE_FORMAT and PORTABLE_FORMAT.
  */
 #ifndef STREAMING_RECORD_LAYOUT_H
 #define STREAMING_RECORD_LAYOUT_H

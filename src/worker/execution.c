@@ -18,6 +18,7 @@
 #include "catalog/citus.h"
 #include "catalog/give_up.h"
 #include "catalog/view.h"
+#include "plan/fingerprint.h"
 #include "runtime/relation_watch.h"
 #include "runtime/settings.h"
 #include "sink/empty.h"
@@ -93,6 +94,8 @@ checked_plan(const Definition *definition, List *sources, PlanRequest request)
 {
 	QueryPlan *plan;
 
+	definition_check_format(definition);
+	fingerprint_check_format(definition->fingerprint);
 	if (list_length(sources) != list_length(definition->sources))
 		ereport(ERROR,
 				errcode(ERRCODE_DATA_CORRUPTED),
@@ -138,6 +141,7 @@ execution_create(const Definition *definition)
 {
 	Execution *execution = palloc0(sizeof(Execution));
 
+	definition_check_format(definition);
 	execution->definition = definition;
 	execution->options = options_parse(definition->options);
 	execution->plan_context = AllocSetContextCreate(CurrentMemoryContext, "streaming plan", ALLOCSET_DEFAULT_SIZES);

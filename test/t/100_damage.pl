@@ -148,7 +148,7 @@ my %damages = (
 		"DELETE FROM $pieces WHERE version = " . pick(1 .. $last + 1),
 
 		offset_damage($offsets, 'batch_id = ' . pick($last, $last + 1)),
-		updates($offsets, "batch_id > $last", batch_timestamp => ["batch_timestamp + '1 second'"], format => [9], batch_id => ['batch_id + 1']),
+		updates($offsets, "batch_id > $last", batch_timestamp => ["batch_timestamp + '1 second'"], batch_id => ['batch_id + 1']),
 		"DELETE FROM $offsets WHERE batch_id = $last",
 		offset_damage('streaming.watermark_requests', 'true'),
 
@@ -159,8 +159,7 @@ my %damages = (
 			has_companions => ['NOT has_companions'],
 			greatest_times => [ array_damage('greatest_times', "greatest_times[1] + '2 days'") ],
 			total_input_rows => [0],
-			operator_names => ['NULL'],
-			format => [9]),
+			operator_names => ['NULL']),
 		"DELETE FROM $commits WHERE batch_id = $last",
 		"DELETE FROM $commits; DELETE FROM $offsets",
 

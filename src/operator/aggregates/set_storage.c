@@ -11,6 +11,7 @@
 
 #include "operator/aggregates/encoding.h"
 #include "operator/aggregates/set.h"
+#include "runtime/stored_format.h"
 
 /* Stored states share a buffer until it is this long, so none nears the limit of an allocation. */
 #define STORE_BUFFER_BYTES (1024 * 1024)
@@ -18,11 +19,14 @@
 static void
 check_format(const AggregateSet *set, uint8 format)
 {
-	if (unlikely(format != set->format))
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("stored aggregate state has format %d, but format %d was expected", format, set->format),
-				 errhint("Start the query over with streaming.alter_query(name, reset => true).")));
+	if (likely(format == set->format))
+		return;
+
+	int without_bits = format & ~FORMAT_PARTIAL;
+
+	if (without_bits == FORMAT_NATIVE || without_bits == FORMAT_GENERAL)
+		report_damaged_state();
+	report_unknown_format("the state of a group", format, set->format);
 }
 
 /* Reads any group.  If "forms" is not NULL, it gets each aggregate's bytes, with NULL data for one that is absent. */

@@ -11,6 +11,7 @@
 
 #include "operator/frames/frames.h"
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 
 #define PARTITION_FORMAT 1
 #define MAX_PAGE_MEMORY ((Size) 4 * 1024 * 1024)
@@ -276,7 +277,8 @@ partition_head_of(Bytes value)
 	PartitionHead head;
 
 	memcpy(&head, take(&value, sizeof(head)), sizeof(head));
-	if (head.format != PARTITION_FORMAT || head.kept < 0 || head.kept > head.output || head.output > head.count ||
+	stored_format_check("the state of a window function", head.format, PARTITION_FORMAT);
+	if (head.kept < 0 || head.kept > head.output || head.output > head.count ||
 		head.kept > head.tail || head.tail > head.count || head.count - head.tail > PAGE_ROWS)
 		report_damage();
 	return head;

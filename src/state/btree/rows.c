@@ -19,6 +19,7 @@
 
 #include "catalog/table.h"
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 #include "runtime/wal.h"
 #include "state/btree/rows.h"
 
@@ -210,12 +211,7 @@ check_row(const StoreRows *rows, const bytea *address, const char *data, uint32 
 	memcpy(&header, data, sizeof(header));
 	if (!EQ_CRC32C(header.checksum, checksum(address, data, length)))
 		store_rows_report_damage(rows, "A row has the wrong checksum.");
-	if (header.format != BTREE_FORMAT)
-		ereport(ERROR,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot read btree state in format %u", header.format),
-				errdetail("This version of the extension reads format %d.", BTREE_FORMAT),
-				errhint("Install the version that wrote the state, or start the query over with streaming.alter_query(name, reset => true)."));
+	stored_format_check("a row of btree state", header.format, BTREE_FORMAT);
 }
 
 static void

@@ -9,6 +9,7 @@
 #include "runtime/checksum.h"
 #include "runtime/compat.h"
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 #include "state/journal/piece.h"
 
 /* The query's number is left out, so that state can be given to another. */
@@ -81,11 +82,6 @@ piece_read(const PieceOwner *owner, PieceId id, Datum data, PieceHeader *header)
 
 	if (fault != NULL)
 		piece_report(owner, id, fault);
-	if (header->format != STATE_FORMAT)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("cannot read state in format %d", header->format),
-				 errdetail("This version of the extension reads format %d.", STATE_FORMAT),
-				 errhint("Install the version that wrote the state, or start the query over with streaming.alter_query(name, reset => true).")));
+	stored_format_check("a piece of state", header->format, STATE_FORMAT);
 	return (Bytes){piece + sizeof(PieceHeader), VARSIZE(piece) - sizeof(PieceHeader)};
 }

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "runtime/damage.h"
+#include "runtime/stored_format.h"
 #include "state/allowance.h"
 #include "state/cache/cache.h"
 #include "state/portable/portable.h"
@@ -52,11 +53,7 @@ read_description(PortableStore *store)
 				 errmsg("state store has lost its description"),
 				 errhint_damage()));
 	description = (const Description *) value.data;
-	if (description->format != PORTABLE_FORMAT)
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("state store has format %lld, but this library reads %d", (long long) description->format, PORTABLE_FORMAT),
-				 errhint("Install the version of the extension that wrote it.")));
+	stored_format_check("a state store", description->format, PORTABLE_FORMAT);
 
 	store->has_description = true;
 	store->excess = store->described_excess = description->excess;
