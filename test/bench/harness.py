@@ -24,6 +24,7 @@ import options
 import peers
 import providers
 import report
+import scale_out
 import scaling
 import throughput
 import tpcb
@@ -82,6 +83,8 @@ def our_measures(args: argparse.Namespace) -> Iterator[tuple[str, Callable[[], J
         yield "large_state", partial(large_state.measure, args, profiler)
     if "tpch" in args.measures:
         yield "tpch", partial(tpch.measure, args, profiler)
+    if "scale_out" in args.measures:
+        yield "scale_out", partial(scale_out.measure, args.scale)
     if "endurance" in args.measures:
         yield "endurance", partial(endurance.measure, args.scale)
 

@@ -9,7 +9,9 @@ from environments import CACHE
 from workloads import CORES, WORKLOADS
 
 MEASURES = ["backlog", "table", "limits", "partitions", "memory", "latency", "writers", "many_queries"]
-OTHER_MEASURES = ["pgbench", "bad_rows", "hot_key", "providers", "nexmark", "endurance", "large_state", "tpch"]
+OTHER_MEASURES = [
+    "pgbench", "bad_rows", "hot_key", "providers", "nexmark", "endurance", "large_state", "tpch", "scale_out",
+]
 PROVIDERS = ["memory", "btree", "rocksdb"]
 
 
@@ -39,6 +41,8 @@ def parse() -> argparse.Namespace:
         parser.error("--runs, --partitions and --scale must be above zero")
     if "limits" in args.measures and "backlog" not in args.measures:
         parser.error("the measure limits goes with backlog")
+    if "scale_out" in args.measures and len(set(args.measures)) > 1:
+        parser.error("the measure scale_out goes alone, since it changes wal_level")
     if "none" in args.peers and len(args.peers) > 1:
         parser.error("--peers none goes with no other peer")
     args.workloads = list(dict.fromkeys(args.workloads))

@@ -190,6 +190,22 @@ def hot_key(results: Json) -> Iterator[Row]:
             yield [name, f"{run['rows']:,}", f"{run['fill_seconds']:.2f}", f"{run['later_seconds'] * 1000:.1f}"]
 
 
+def way_out(results: Json) -> Iterator[Row]:
+    steps = {
+        "writer": "writer", "sender_none": "sender: no row passes", "sender_quarter": "a quarter",
+        "sender_all": "no filter", "apply": "apply", "apply_captured": "with capture", "query": "query",
+    }
+    yield ["microseconds a row, by rows in a transaction", *steps.values()]
+    for size, run in results["ours"].get("scale_out", {}).get("out", {}).items():
+        yield [size, *(f"{run[step]:.2f}" for step in steps)]
+
+
+def way_back(results: Json) -> Iterator[Row]:
+    yield ["microseconds an updated result, where the copy has", "sender", "apply", "second stage"]
+    for name, run in results["ours"].get("scale_out", {}).get("back", {}).items():
+        yield [name, *(f"{run[step]:.1f}" if step in run else "" for step in ("sender", "apply", "merge"))]
+
+
 def tpch(results: Json) -> Iterator[Row]:
     yield ["TPC-H", "first batch, s", "entries", "memory, MB", "a change, ms", "REFRESH, ms", "sooner by", "target"]
     ratios = []
@@ -300,7 +316,7 @@ def notes(results: Json, key: str) -> list[str]:
 
 def render(results: Json) -> str:
     sections = (throughput, limits, partitions, latency, writers, many_queries, pgbench, memory, bad_rows, hot_key,
-                tpch, nexmark, providers, large_state, old_snapshot, long_run)
+                tpch, nexmark, providers, large_state, old_snapshot, long_run, way_out, way_back)
     tables = [list(section(results)) for section in sections]
     lines = [f"FAILED: {note}" for note in notes(results, "error")]
     if results["scale"] != 1:

@@ -111,7 +111,20 @@ subtest 'idle_timeout' => sub {
 	$subscriber->sql("ALTER SUBSCRIPTION beats CONNECTION ${\ connection_to($primary)}");
 	$closes->(6, 'and for one that cannot connect');
 
-	$subscriber->call('drop_query', 'hourly');
+	# Two rows of one instant, of which one is slow to commit.
+	$subscriber->create_query('recent', windows_of('beats', '1 ms'), sources => "ARRAY[streaming.source('beats', 'ts', '0', idle_timeout => '10 ms')]", output_mode => "'append'");
+	my $open = $primary->session;
+	$open->query_safe('BEGIN; INSERT INTO beats VALUES (now())');
+	$primary->sql("INSERT INTO beats SELECT xact_start FROM pg_stat_activity WHERE state = 'idle in transaction'");
+	$subscriber->wait_for_status('recent', "total_input_rows = 7 AND $is_held");
+	$primary->wait_until("now() > max(ts) + interval '300 ms' FROM beats");
+	$subscriber->call('process_all_available', 'recent');
+	$open->query_safe('COMMIT');
+	$open->quit;
+	$subscriber->wait_until('sum(count) >= 7 FROM recent');
+	$subscriber->same_rows('TABLE recent', windows_of('beats', '1 ms'), "and for the publisher's open writers");
+
+	$subscriber->call('drop_query', qw(hourly recent));
 	$subscriber->sql('DROP SUBSCRIPTION beats');
 };
 
@@ -170,6 +183,12 @@ subtest 'a second copy' => sub {
 	await_ready($subscriber);
 	$subscriber->catches_up('late', $select, 'also if it comes before the copy');
 	is($subscriber->status('early', 'state'), 'failed', 'a new subscription can make a second copy too');
+
+	my $receipts = "SELECT string_agg(DISTINCT relation::regclass || ' ' || subscription, ', ') FROM streaming.subscription_receipts WHERE subscription = 'numbers'";
+	my ($dump) = PostgreSQL::Test::Utils::run_command([ 'pg_dump', '--no-subscriptions', $subscriber->connstr('postgres') ]);
+	$subscriber->sql('CREATE DATABASE restored');
+	$subscriber->safe_psql('restored', $dump);
+	is($subscriber->safe_psql('restored', $receipts), 'high numbers, low numbers', 'a dump remembers what was copied');
 
 	$subscriber->call('drop_query', @counting, 'maintained');
 	is($subscriber->sql('SELECT count(*) FROM streaming.subscription_receipts'), 0, 'dropped queries leave no receipts');
