@@ -46,7 +46,8 @@ BEGIN
     RETURN QUERY SELECT tgname::text FROM pg_trigger WHERE tgname LIKE 'streaming\_capture%';
     RETURN QUERY SELECT relname::text FROM pg_class WHERE relname ~ '^(query|source|change_log)_\d';
     RETURN QUERY SELECT 'worker ' || application_name FROM pg_stat_activity
-                 WHERE datname = current_database() AND backend_type LIKE 'streaming%';
+                 WHERE datname = current_database() AND backend_type LIKE 'streaming%'
+                   AND backend_type <> 'streaming scout';  -- which leaves by itself, a moment later
     FOR member IN SELECT c.oid FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attname IN ('query', 'capture')
                   WHERE relnamespace = to_regnamespace('streaming') AND relkind = 'r' GROUP BY c.oid LOOP
         RETURN QUERY EXECUTE format('SELECT %L FROM %s LIMIT 1', member, member);
