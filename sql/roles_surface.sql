@@ -23,9 +23,10 @@ SELECT relkind, relname, CASE WHEN reloptions @> '{security_barrier=true}' THEN 
              WHERE has_table_privilege('regress_stranger', c.oid, p))
 FROM pg_class c JOIN members ON classid = c.tableoid AND objid = c.oid ORDER BY 1, 2;
 
--- No function runs as its owner, or looks a name up when it is called.
+-- No function runs as its owner, or looks a name up in its caller's path.
 SELECT proname FROM functions JOIN pg_language l ON l.oid = prolang
-WHERE prosecdef OR proleakproof OR (lanname NOT IN ('c', 'internal') AND prosqlbody IS NULL);
+WHERE prosecdef OR proleakproof OR (lanname NOT IN ('c', 'internal') AND prosqlbody IS NULL
+                                    AND NOT coalesce(proconfig, '{}') @> '{"search_path=pg_catalog, pg_temp"}');
 
 -- Calls each function with another role's query, and with NULL or an extreme for its other arguments.
 CREATE TABLE t (ts timestamptz);

@@ -91,7 +91,7 @@ COMMENT ON FUNCTION streaming.fan_out_report IS 'internal: what a server knows o
 
 CREATE FUNCTION streaming.fan_out_status(name text)
     RETURNS TABLE (node integer, state text, watermark timestamptz, lag_rows bigint, lag interval, total_input_rows bigint,
-                   total_late_rows bigint, feed_state text, feed_lag_bytes bigint, return_state text, return_lag_bytes bigint,
+                   total_late_rows bigint, feed_state text, return_state text, feed_lag_bytes bigint, return_lag_bytes bigint,
                    link text, error_message text)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

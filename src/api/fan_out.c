@@ -36,8 +36,10 @@ Datum
 streaming_fan_out_begin(PG_FUNCTION_ARGS)
 {
 	char *command = psprintf("streaming.%s()", argument_text(fcinfo, 0, "function"));
-	bool waits = DatumGetBool(argument_required(fcinfo, 1, "waits"));
-	bool changes = DatumGetBool(argument_required(fcinfo, 2, "changes"));
+
+	/* Either can be NULL only as the caller's argument of this name. */
+	bool waits = DatumGetBool(argument_required(fcinfo, 1, "execute"));
+	bool changes = DatumGetBool(argument_required(fcinfo, 2, "execute"));
 
 	if (!superuser())
 		ereport(ERROR,

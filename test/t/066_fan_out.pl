@@ -271,7 +271,10 @@ subtest 'a slow node holds windows back' => sub {
 	my $closed = 'SELECT count(*) FROM windows';
 	my $before = $origin->sql($closed);
 	my $status = "FROM streaming.fan_out_status('windows')";
+	my $empty_parts = "SELECT format('TRUNCATE %s;', t) FROM streaming.queries, unnest(sources || sink) t WHERE name = 'windows' AND t::text ~ 'part_'";
 
+	# Rows that have passed may be deleted from the parts, and the windows must be whole all the same.
+	$_->sql($_->sql($empty_parts)) for $origin, @nodes;
 	$nodes[1]->stop('immediate');
 	$origin->sql('CALL write(600)');
 	$origin->wait_until("watermark > (SELECT max(ts) - interval '1 minute' FROM clicks) $status WHERE node = 1");
