@@ -18,18 +18,21 @@
 
 #include "catalog/citus.h"
 #include "catalog/view.h"
+#include "operator/citus_keys.h"
 #include "operator/citus_reads.h"
 #include "operator/query_tree.h"
 #include "runtime/compat.h"
 
-/* Citus keeps no statistics of a table as a whole. */
-#define ASSUMED_ROWS 10000
+/* Citus keeps no statistics of a table as a whole.  So many make a batch ask for its keys, rather than look them up in all. */
+#define ASSUMED_ROWS 1000000
+#define ASSUMED_ROWS_OF_KEYS 1000
 
 typedef struct TableCopy
 {
 	EphemeralNamedRelationData relation;
 	char *columns; /* a select list, with NULL for those that are not read */
 	bool with_partitions;
+	CopyKeys *keys; /* or NULL */
 } TableCopy;
 
 /* The rights on the table were checked when the query was planned, and a copy's SELECT checks them again. */
@@ -101,12 +104,13 @@ read_copy(Query *query, int index, Relation table, int number)
 	}
 	copy->columns = columns.data;
 	copy->with_partitions = rte->inh;
+	copy->keys = copy_keys_find(query, index);
 	copy->relation.md = (EphemeralNamedRelationMetadataData){
 		.name = psprintf("streaming copy %d", number), .reliddesc = rte->relid, .enrtype = ENR_NAMED_TUPLESTORE};
 
 	rte->rtekind = RTE_NAMEDTUPLESTORE;
 	rte->enrname = copy->relation.md.name;
-	rte->enrtuples = ASSUMED_ROWS;
+	rte->enrtuples = copy->keys != NULL ? ASSUMED_ROWS_OF_KEYS : ASSUMED_ROWS;
 	rte->inh = false;
 	forget_rights(rte);
 	return copy;
@@ -155,11 +159,18 @@ citus_reads_prepare(Query *query)
 }
 
 static void
-fill_copy(TableCopy *copy)
+fill_copy(TableCopy *copy, QueryEnvironment *inputs)
 {
 	const char *sql = psprintf("SELECT %s FROM %s%s", copy->columns, copy->with_partitions ? "" : "ONLY ", relation_qualified_name(copy->relation.md.reliddesc));
 	SPIExecuteOptions options = {.read_only = true, .dest = CreateDestReceiver(DestTuplestore)};
+	Datum keys;
 
+	if (copy->keys != NULL && copy_keys_collect(copy->keys, inputs, &keys))
+	{
+		sql = psprintf("%s WHERE %s", sql, copy->keys->condition);
+		options.params = makeParamList(1);
+		options.params->params[0] = (ParamExternData){.value = keys, .pflags = PARAM_FLAG_CONST, .ptype = get_array_type(copy->keys->key_type)};
+	}
 	copy->relation.reldata = tuplestore_begin_heap(false, false, work_mem);
 	SetTuplestoreDestReceiverParams(options.dest, copy->relation.reldata, CurrentMemoryContext, true, NULL, NULL);
 	if (SPI_connect() != SPI_OK_CONNECT || SPI_execute_extended(sql, &options) < 0)
@@ -176,7 +187,7 @@ citus_reads_begin(const CitusReads *reads, const PlannedStmt *plan, QueryEnviron
 
 	foreach(cell, reads->copies)
 	{
-		fill_copy(lfirst(cell));
+		fill_copy(lfirst(cell), given);
 		register_ENR(environment, &((TableCopy *) lfirst(cell))->relation);
 	}
 	foreach(cell, reads->copies != NIL ? plan->rtable : NIL)
