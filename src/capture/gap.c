@@ -161,7 +161,7 @@ survey_tree(Survey *survey, Oid relid)
 	table_close(catalog, AccessShareLock);
 }
 
-/* A shard is listed without a snapshot, so one that has just arrived may have got its trigger after ours. */
+/* A shard that has just arrived may have got its trigger after the survey's snapshot. */
 static void
 survey_root(Survey *survey, Oid root, Oid under)
 {

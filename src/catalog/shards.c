@@ -44,6 +44,7 @@ numbers_of(Datum stored)
 	return (NumberSet){count, array_get_words(PointerGetDatum(array), count)};
 }
 
+/* A NULL snapshot means the latest. */
 static List *
 find_shards(int column, RegProcedure equal, Datum value, Snapshot snapshot)
 {
@@ -77,7 +78,7 @@ find_shards(int column, RegProcedure equal, Datum value, Snapshot snapshot)
 List *
 captured_shards_of_capture(int32 capture)
 {
-	return find_shards(SHARD_CAPTURE, F_INT4EQ, Int32GetDatum(capture), SnapshotSelf);
+	return find_shards(SHARD_CAPTURE, F_INT4EQ, Int32GetDatum(capture), NULL);
 }
 
 List *

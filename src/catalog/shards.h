@@ -15,7 +15,7 @@ typedef struct CapturedShard
 	int64 *attnums; /* the shard's for each of the table's, and then for the next that it gets */
 } CapturedShard;
 
-/* CapturedShard pointers.  They show all that has committed, and take no predicate lock: writers read them. */
+/* CapturedShard pointers.  They show all that has committed.  The second is for writers, and takes no predicate lock. */
 extern List *captured_shards_of_capture(int32 capture);
 extern List *captured_shards_of_relation(Oid relid);
 

@@ -37,22 +37,22 @@ tell_writers(int32 query)
 }
 
 static ErrorData
-describe_reason(const Definition *definition, GiveUpReason reason, const char *detail)
+describe_reason(const char *name, GiveUpReason reason, const char *detail)
 {
 	ErrorData error = {.elevel = ERROR, .sqlerrcode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, .detail = pstrdup(detail)};
-	const char *literal = quote_literal_cstr(definition->name);
+	const char *literal = quote_literal_cstr(name);
 
 	if (reason == GIVE_UP_BACKLOG_LIMIT)
 	{
 		error.sqlerrcode = ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
-		error.message = psprintf("backlog of streaming query \"%s\" exceeded max_backlog_bytes", definition->name);
+		error.message = psprintf("backlog of streaming query \"%s\" exceeded max_backlog_bytes", name);
 	}
 	else if (reason == GIVE_UP_SHARDS_MOVED)
-		error.message = psprintf("shards of a source of streaming query \"%s\" have changed", definition->name);
+		error.message = psprintf("shards of a source of streaming query \"%s\" have changed", name);
 	else if (reason == GIVE_UP_REDEFINED)
-		error.message = psprintf("result of streaming query \"%s\" is out of date", definition->name);
+		error.message = psprintf("result of streaming query \"%s\" is out of date", name);
 	else
-		error.message = psprintf("streaming query \"%s\" has a gap in its capture", definition->name);
+		error.message = psprintf("streaming query \"%s\" has a gap in its capture", name);
 
 	if (reason == GIVE_UP_SHARDS_MOVED)
 		error.hint = psprintf("Start it over on all nodes, which empties its sink: call streaming.citus_reset_query() on the coordinator. "
@@ -66,7 +66,10 @@ describe_reason(const Definition *definition, GiveUpReason reason, const char *d
 void
 table_source_report_give_up(int32 query, GiveUpReason reason, const char *detail)
 {
-	ErrorData error = describe_reason(definition_read(query), reason, detail);
+	const Definition *definition = definition_read(query);
+
+	/* A query that is being created has no definition yet. */
+	ErrorData error = describe_reason(definition != NULL ? definition->name : "", reason, detail);
 
 	ThrowErrorData(&error);
 }
@@ -79,7 +82,7 @@ table_source_give_up_because(int32 query, GiveUpReason reason, const char *detai
 
 	if (definition == NULL || give_up_read(query, NULL) != NULL)
 		return;
-	error = describe_reason(definition, reason, detail);
+	error = describe_reason(definition->name, reason, detail);
 	give_up_insert(query, &error);
 	tell_writers(query);
 	slots_request_scout_at_commit();

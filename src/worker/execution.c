@@ -190,7 +190,8 @@ lock_all_or_none(Execution *execution, List *relids, Oid written)
 	if (!OidIsValid(execution->owner))
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("streaming query \"%s\" was dropped", execution->definition->name));
+				errmsg("streaming query \"%s\" was dropped", execution->definition->name),
+				citus_is_loaded() ? errhint("Citus drops a node's queries when it syncs the node's metadata anew. Drop the query on all nodes, and create it again.") : 0);
 }
 
 void

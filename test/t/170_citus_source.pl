@@ -442,11 +442,7 @@ subtest 'a large history' => sub {
 
 	$coordinator->sql(sprintf "SELECT start_metadata_sync_to_node('%s', %d)", $one->host, $one->port);
 	add_rows('large');
-	diag(failure_of($one, 'copies'));
-	diag($one->sql('SELECT name, state, error_message FROM streaming.queries'));
-	diag(start_failure_of($one, 'copies'));
-	diag($one->error_of("SELECT streaming.drop_query('copies', drop_sink => true), streaming.drop_query('waits')"));
-	diag($one->sql("SELECT count(*) FROM pg_trigger WHERE tgname ~ '^streaming_(capture|truncate)'"));
+	like(failure_of($one, 'copies'), qr/42704: streaming query "copies" was dropped.*syncs the node's metadata/s, 'a node whose tables are made anew');
 };
 
 $cluster->finish;
