@@ -2,7 +2,7 @@
 #
 # A function or view is public unless its comment starts with "internal:".  The page
 # gives a function as `name(argument type = default, ...) → result` in a table headed
-# "function", or under a heading with its name, in tables headed "argument" and "column".
+# "function", or under a heading with its name, in tables headed "argument" and "column" or "field".
 # A view is under a heading with its name, in a table headed "column".
 use strict;
 use warnings;
@@ -54,10 +54,10 @@ sub rows_of
 # A row may name several columns, with a type for each or one for all.
 sub documented_columns
 {
-	my ($heading) = @_;
+	my ($heading, $kind) = @_;
 	my @columns;
 
-	for my $row (rows_of('column', $heading))
+	for my $row (rows_of($kind // 'column', $heading))
 	{
 		my @names = code_in($row->[0]);
 		my @types = code_in($row->[1]);
@@ -127,11 +127,19 @@ for my $table (grep { $_->{kind} eq 'argument' } @tables)
 agree(\@documented, [ sort values %signatures ], 'functions, with their arguments, defaults and results');
 
 agree([ grep { !$signatures{$_} } map { $_->{heading} } grep { $_->{kind} eq 'column' } @tables ], \@public_views, 'views');
-for my $view (@public_views)
-{
-	my @columns = catalog_rows("SELECT attname || ' ' || atttypid::regtype FROM pg_attribute WHERE attrelid = 'streaming.$view'::regclass AND attnum > 0");
 
-	agree([ documented_columns($view) ], [ map { shortened($_->[0]) } @columns ], "columns of $view");
+sub actual_columns
+{
+	my ($relation) = @_;
+
+	return map { shortened($_->[0]) }
+	  catalog_rows("SELECT attname || ' ' || atttypid::regtype FROM pg_attribute WHERE attrelid = 'streaming.$relation'::regclass AND attnum > 0");
+}
+
+agree([ documented_columns($_) ], [ actual_columns($_) ], "columns of $_") for @public_views;
+for my $function (map { $_->{heading} } grep { $_->{kind} eq 'field' } @tables)
+{
+	agree([ documented_columns($function, 'field') ], [ actual_columns($results{$function}) ], "fields that $function returns");
 }
 
 $node->sql('CREATE TABLE t (n int)');
