@@ -3,9 +3,8 @@ CREATE SCHEMA aggregates_extensions;
 SET search_path = aggregates_extensions;
 SET client_min_messages = error;
 SET jit = off;
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/aggregate_check.sql
+\i sql/include/aggregate_check.sql
 \set ECHO all
 
 CREATE EXTENSION hll;

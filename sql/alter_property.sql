@@ -1,14 +1,10 @@
 -- For random pairs of aggregations, alter_query either refuses, or gives what the batch SELECT does.
 \set ECHO none
-CREATE SCHEMA alter_property;
-SET search_path = alter_property;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/alter_check.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema alter_property
+\i sql/include/begin.sql
+\i sql/include/alter_check.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = warning;
 
 -- Each part of the second query is the first one's, unless a draw changes it.
 CREATE FUNCTION part(seed int, salt int, is_second boolean, odds int, VARIADIC choices text[]) RETURNS text LANGUAGE sql

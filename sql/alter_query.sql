@@ -1,11 +1,9 @@
 -- alter_query with a new SELECT or sources: the backlog, the sink, resets, rollback and rights.
 \set ECHO none
-CREATE SCHEMA alter_query;
-SET search_path = alter_query;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/alter_check.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema alter_query
+\i sql/include/begin.sql
+RESET client_min_messages;
+\i sql/include/alter_check.sql
 \pset null NULL
 \set ECHO all
 CREATE VIEW sink_shape AS

@@ -1,11 +1,9 @@
 -- alter_query says what differs where state would get another meaning.
 \set ECHO none
-CREATE SCHEMA alter_refusals;
-SET search_path = alter_refusals;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/alter_check.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema alter_refusals
+\i sql/include/begin.sql
+RESET client_min_messages;
+\i sql/include/alter_check.sql
 \pset null NULL
 \set ECHO all
 CREATE FUNCTION one(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN $1; END';

@@ -1,11 +1,9 @@
 -- alter_query with a new SELECT: the state that is kept gives right answers.
 \set ECHO none
-CREATE SCHEMA alter_state;
-SET search_path = alter_state;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/alter_check.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema alter_state
+\i sql/include/begin.sql
+RESET client_min_messages;
+\i sql/include/alter_check.sql
 \pset null NULL
 \set ECHO all
 

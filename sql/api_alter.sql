@@ -1,16 +1,11 @@
 -- alter_query: a new trigger or options, and the reset.
 \set ECHO none
-CREATE SCHEMA api_alter;
-SET search_path = api_alter;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema api_alter
+\i sql/include/begin.sql
+\i sql/include/outcome.sql
 \pset null NULL
-\set ECHO all
-SET client_min_messages = warning;
 SET TimeZone = 'UTC';
-SET DateStyle = 'ISO';
+\set ECHO all
 CREATE TABLE t (ts timestamptz, k text, v int);
 INSERT INTO t VALUES ('2020-01-01 00:00:10', 'a', 1), ('2020-01-01 00:01:10', 'b', 2);
 SELECT streaming.create_query('q', $$SELECT window_start, sum(v) FROM t, streaming.tumble(ts, '1 minute') GROUP BY 1$$,

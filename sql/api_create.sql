@@ -1,11 +1,9 @@
 -- create_query: what it accepts, and what it says about the rest.
 \set ECHO none
-CREATE SCHEMA api_create;
-SET search_path = api_create;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema api_create
+\i sql/include/begin.sql
+RESET client_min_messages;
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
 CREATE TABLE t (ts timestamptz, k text, v int);

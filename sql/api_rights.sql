@@ -1,14 +1,11 @@
 -- Who may do what with a query, and what DDL does to it.
 \set ECHO none
-CREATE SCHEMA api_rights;
-SET search_path = api_rights;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema api_rights
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = error;
 CREATE ROLE regress_api_owner;
 CREATE ROLE regress_api_other;
 CREATE ROLE regress_api_monitor IN ROLE pg_monitor;

@@ -1,14 +1,11 @@
 -- Starting, stopping, triggers, failures, and what a rollback undoes.
 \set ECHO none
-CREATE SCHEMA api_run;
-SET search_path = api_run;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema api_run
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = error;
 CREATE TABLE t (v int);
 CREATE VIEW status AS
 SELECT name, state, pid IS NOT NULL AS has_worker, last_batch_id, lag_rows, error_sqlstate, error_message

@@ -1,16 +1,12 @@
 -- Watermarks, and what the views and progress reports say.
 \set ECHO none
-CREATE SCHEMA api_watch;
-SET search_path = api_watch;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
-\pset null NULL
-\set ECHO all
+\set schema api_watch
+\i sql/include/begin.sql
 SET client_min_messages = error;
+\i sql/include/outcome.sql
+\pset null NULL
 SET TimeZone = 'UTC';
-SET DateStyle = 'ISO';
+\set ECHO all
 CREATE TABLE t (ts timestamptz, v int);
 SELECT streaming.create_query('q', $$SELECT window_start, sum(v) FROM t, streaming.tumble(ts, '1 minute') GROUP BY 1$$,
            ARRAY[streaming.source('t', 'ts', '10 seconds')], 'append', options => '{"retain_batches": 4}', start => false) IS NOT NULL;

@@ -1,11 +1,10 @@
 -- Calendar windows as plain functions.
-CREATE SCHEMA calendar_functions;
-SET search_path = calendar_functions;
+\set ECHO none
+\set schema calendar_functions
+\i sql/include/begin.sql
+RESET client_min_messages;
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\pset format unaligned
-\pset tuples_only on
+\set ECHO all
 SELECT size, w.* FROM unnest('{1 month, 3 months, 1 year}'::interval[]) size, streaming.tumble(timestamptz '2024-02-29 12:00', size) w;
 SELECT * FROM streaming.tumble(timestamptz '2024-02-29 12:00', '1 year', '3 months 5 days');
 SELECT * FROM streaming.tumble(timestamp '0044-03-15 BC', '1 month');

@@ -1,16 +1,11 @@
 -- Calendar windows in streams, against the batch SELECT.
-CREATE SCHEMA calendar_streams;
-SET search_path = calendar_streams;
+\set ECHO none
+\set schema calendar_streams
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\set ECHO none
-\getenv source PG_ABS_SRCDIR
-\i :source/sql/include/batch_check.sql
+\i sql/include/batch_check.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
 UPDATE a SET ts = timestamptz '2024-10-30' + id * interval '47 min', t = (ARRAY['America/Havana', 'Asia/Kolkata', NULL, 'America/New_York'])[1 + v % 4];
 UPDATE b SET ts = timestamptz '2024-10-30' + id * interval '53 min';
 CREATE TABLE zones AS SELECT DISTINCT v, t AS zone FROM a;

@@ -1,12 +1,11 @@
 -- Custom state: what the function gets, when timers fire, and what is refused.
-CREATE SCHEMA custom_state;
-SET search_path = custom_state;
+\set ECHO none
+\set schema custom_state
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-\pset format unaligned
-\pset tuples_only on
 \pset null NULL
+\set ECHO all
 CREATE TABLE a (ts timestamptz, gone int, k text, v int);
 ALTER TABLE a DROP COLUMN gone;
 CREATE FUNCTION at(seconds int) RETURNS timestamptz LANGUAGE sql RETURN to_timestamp(seconds);

@@ -1,13 +1,11 @@
 -- DDL that would break a query is refused, and the error names the query.
 \set ECHO none
+\set schema ddl_refusals
+\i sql/include/begin.sql
 SET client_min_messages = error;
-CREATE SCHEMA ddl_refusals;
-SET search_path = ddl_refusals;
 \i sql/include/outcome.sql
 \i sql/include/ddl_check.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
 
 CREATE ROLE regress_ddl_maker;
 GRANT ALL ON SCHEMA ddl_refusals, streaming TO regress_ddl_maker;

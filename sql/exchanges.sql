@@ -1,12 +1,12 @@
 -- Batches that several processes share: what runs where, the order of rows, and partial aggregates.
-CREATE SCHEMA exchanges;
-SET search_path = exchanges;
+\set ECHO none
+\set schema exchanges
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
 SET streaming.default_partitions = 3;
 SET streaming.vectorize = on;
-\pset format unaligned
-\pset tuples_only on
+\set ECHO all
 ALTER DATABASE :"DBNAME" SET streaming.debug_partition_workers = on;
 
 CREATE TABLE t (id int, ts timestamptz, k int, s text);

@@ -1,12 +1,9 @@
 -- What explain and create_query's warnings say of each operator.
-CREATE SCHEMA explain;
-SET search_path = explain;
-SET client_min_messages = warning;
+\set ECHO none
+\set schema explain
+\i sql/include/begin.sql
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\pset format unaligned
-\pset tuples_only on
+\set ECHO all
 CREATE TABLE a (ts timestamptz, k int, v int, t text);
 CREATE TABLE b (ts timestamptz, k int, v int);
 CREATE TABLE names (k int, name text);

@@ -1,12 +1,10 @@
 -- The rows of each step in explain(name, true), and why a step is not vectorized.
-CREATE SCHEMA steps;
-SET search_path = steps;
+\set ECHO none
+\set schema steps
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\pset format unaligned
-\pset tuples_only on
+\set ECHO all
 CREATE FUNCTION figures(name text) RETURNS SETOF text LANGUAGE sql
     RETURN regexp_replace(streaming.explain(name, true), '[\d.]+ (ms|bytes)', 'N \1', 'g');
 CREATE TABLE a (ts timestamptz, k int, v int, t text);
@@ -114,8 +112,7 @@ SELECT streaming.drop_query('q');
 
 -- Why not vectorized
 \set ECHO none
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/caseless.sql
+\i sql/include/caseless.sql
 \set ECHO all
 CREATE FUNCTION reasons(query text, event_time text DEFAULT 'ts') RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN

@@ -2,9 +2,8 @@
 CREATE SCHEMA foreach_batch;
 SET search_path = foreach_batch;
 SET client_min_messages = error;
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/outcome.sql
+\i sql/include/outcome.sql
 \set ECHO all
 
 CREATE TABLE events (ts timestamptz DEFAULT '2024-01-01 00:00+00', k int, v int);

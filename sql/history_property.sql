@@ -5,8 +5,7 @@ SET search_path = history_property;
 SET TimeZone = 'UTC';
 SET DateStyle = 'ISO';
 SET IntervalStyle = 'postgres';
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/operators_by_time.sql
+\i sql/include/operators_by_time.sql
 \set ECHO all
 CREATE TABLE a (id int, ts timestamptz, k int) PARTITION BY LIST (k);
 CREATE TABLE a_even PARTITION OF a FOR VALUES IN (0, 2);

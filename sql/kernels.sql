@@ -4,9 +4,8 @@ SET search_path = kernels;
 SET client_min_messages = warning;
 SELECT setseed(0.25);
 
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/caseless.sql
+\i sql/include/caseless.sql
 \set ECHO all
 CREATE FUNCTION pick(VARIADIC choices text[]) RETURNS text LANGUAGE sql AS $$
     SELECT CASE WHEN random() > 0.1 THEN choices[1 + floor(random() * cardinality(choices))] END

@@ -5,9 +5,8 @@ SET search_path = keys;
 SET client_min_messages = error;
 
 CREATE EXTENSION citext;
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/caseless.sql
+\i sql/include/caseless.sql
 \set ECHO all
 CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad');
 CREATE TYPE reading AS (mood mood, amount numeric);

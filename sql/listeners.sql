@@ -1,14 +1,10 @@
 -- Listeners: their events, their rights, and how they follow DDL.
 \set ECHO none
-CREATE SCHEMA listeners;
-SET search_path = listeners;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema listeners
+\i sql/include/begin.sql
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = warning;
 GRANT ALL ON SCHEMA listeners TO PUBLIC;
 CREATE TABLE heard (number serial, role name DEFAULT current_user, event jsonb);
 GRANT ALL ON heard, heard_number_seq TO PUBLIC;

@@ -2,9 +2,8 @@
 CREATE SCHEMA mass_expiry;
 SET search_path = mass_expiry;
 SET client_min_messages = error;
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/sink_check.sql
+\i sql/include/sink_check.sql
 \set ECHO all
 
 CREATE TABLE views (ts timestamptz, k int);

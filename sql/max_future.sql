@@ -5,8 +5,7 @@ SET search_path = max_future;
 SET TimeZone = 'UTC';
 SET DateStyle = 'ISO';
 SET IntervalStyle = 'postgres';
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/operators_by_time.sql
+\i sql/include/operators_by_time.sql
 \set ECHO all
 CREATE TABLE a (id int, ts timestamptz, k int);
 CREATE TABLE b (LIKE a);

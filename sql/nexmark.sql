@@ -1,14 +1,11 @@
 -- Nexmark's queries, over several batches and a restart, compared with their batch results.
-CREATE SCHEMA nexmark;
-SET search_path = nexmark;
-SET client_min_messages = error;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/test/nexmark/generate.sql
-\i :source_dir/test/nexmark/queries.sql
-\set generator_file :source_dir/test/nexmark/generator.json
+\set schema nexmark
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i test/nexmark/generate.sql
+\i test/nexmark/queries.sql
+\set generator_file test/nexmark/generator.json
 \set generator `cat :'generator_file'`
 CALL nexmark_create(:'generator');
 \set ECHO all

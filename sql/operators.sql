@@ -1,12 +1,11 @@
 -- What each stateful operator reports, and when its rows come out.
-CREATE SCHEMA operators;
-SET search_path = operators;
+\set ECHO none
+\set schema operators
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-\pset format unaligned
-\pset tuples_only on
 \pset null NULL
+\set ECHO all
 CREATE TABLE a (ts timestamptz, k int);
 CREATE TABLE b (ts timestamptz, k int);
 CREATE FUNCTION at(seconds int) RETURNS timestamptz LANGUAGE sql RETURN timestamptz '2024-01-01' + seconds * interval '1 s';

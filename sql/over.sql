@@ -1,15 +1,11 @@
 -- Window functions over a stream, against the batch SELECT.
 \set ECHO none
-CREATE SCHEMA frames;
-SET search_path = frames;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema frames
+\i sql/include/begin.sql
+RESET client_min_messages;
+\i sql/include/outcome.sql
 \set SHOW_CONTEXT never
 SET TimeZone = 'Europe/Berlin';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
 
 CREATE TYPE mood AS ENUM ('low', 'high');
 CREATE TABLE t (id int, ts timestamptz, k int, v int, n numeric, s text, m mood);

@@ -1,16 +1,13 @@
 -- State by partition: where keys go, and changing the number on a query that has state.
-CREATE SCHEMA partitions;
-SET search_path = partitions;
+\set ECHO none
+\set schema partitions
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
 SET streaming.default_partitions = 1;
 SET streaming.default_state_provider = memory;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
-\set ECHO none
-\i :source_dir/sql/include/caseless.sql
-\i :source_dir/sql/include/outcome.sql
+\i sql/include/caseless.sql
+\i sql/include/outcome.sql
 \set ECHO all
 
 CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');

@@ -1,13 +1,11 @@
 -- Progress reports have the types and shapes of Spark's.
 \set ECHO none
-CREATE SCHEMA progress_json;
-SET search_path = progress_json;
-\pset format unaligned
-\pset tuples_only on
-\pset null NULL
-\set ECHO all
+\set schema progress_json
+\i sql/include/begin.sql
 SET client_min_messages = error;
+\pset null NULL
 SET TimeZone = 'Asia/Tokyo';
+\set ECHO all
 
 -- Each leaf of a report, with the type that a parser sees.
 CREATE FUNCTION leaves(report jsonb) RETURNS TABLE (path text, type text) LANGUAGE sql AS $$

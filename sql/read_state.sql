@@ -1,15 +1,11 @@
 -- read_state: every operator, with each provider that is installed.
 \set ECHO none
-CREATE SCHEMA read_state;
-SET search_path = read_state;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
-\set ECHO all
+\set schema read_state
+\i sql/include/begin.sql
 SET client_min_messages = error;
+\i sql/include/outcome.sql
 SET TimeZone = 'UTC';
-SET DateStyle = 'ISO';
+\set ECHO all
 CREATE TYPE mood AS ENUM ('sad', 'glad');
 CREATE TABLE clicks (ts timestamptz, page text, "Üser" int, mood mood, price numeric);
 CREATE TABLE sales (at timestamptz, item text, matched int);

@@ -1,16 +1,11 @@
 -- Option rejects: its table, and the form of the rows in it.
 \set ECHO none
-CREATE SCHEMA rejects;
-SET search_path = rejects;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema rejects
+\i sql/include/begin.sql
+\i sql/include/outcome.sql
 \pset null NULL
-\set ECHO all
-SET client_min_messages = warning;
 SET TimeZone = 'UTC';
-SET DateStyle = 'ISO';
+\set ECHO all
 CREATE TABLE t (ts timestamptz, id int, note text);
 CREATE FUNCTION create_on_t(name text, rejects jsonb) RETURNS void LANGUAGE sql AS $f$
     SELECT streaming.create_query(name, $$SELECT window_start, count(*) FROM t, streaming.tumble(ts, '1 minute') GROUP BY 1$$,

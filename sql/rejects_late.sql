@@ -1,12 +1,10 @@
 -- Option rejects: each late source row is stored once, whatever the operator.
 \set ECHO none
-CREATE SCHEMA rejects_late;
-SET search_path = rejects_late;
-\pset format unaligned
-\pset tuples_only on
-\set ECHO all
+\set schema rejects_late
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
+\set ECHO all
 CREATE TABLE a (ts timestamptz, id int, k int, unread text);
 CREATE TABLE b (LIKE a);
 CREATE TABLE names AS SELECT k % 3 AS k, k::text AS name FROM generate_series(0, 5) k WHERE k % 3 > 0;

@@ -1,10 +1,8 @@
 -- For random rows, out of order and some of them bad: rejects has exactly those that plain SQL calls late or bad,
 -- and the sink equals the batch SELECT over the rest.
 \set ECHO none
-CREATE SCHEMA rejects_property;
-SET search_path = rejects_property;
-\pset format unaligned
-\pset tuples_only on
+\set schema rejects_property
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
 

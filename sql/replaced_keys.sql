@@ -1,9 +1,9 @@
 -- A view that computes a key in another way, from the same columns, must not take over the state.
-\pset format unaligned
-\pset tuples_only on
+\set ECHO none
+\set schema replaced_keys
+\i sql/include/begin.sql
 SET client_min_messages = error;
-CREATE SCHEMA replaced_keys;
-SET search_path = replaced_keys;
+\set ECHO all
 CREATE TABLE t (a boolean, b boolean);
 
 CREATE FUNCTION outcome_of_change(before text, after text) RETURNS text LANGUAGE plpgsql AS $$

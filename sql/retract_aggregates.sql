@@ -1,13 +1,9 @@
 -- GROUP BY over tables that change, and the aggregates that subtract.
-CREATE SCHEMA retract_aggregates;
-SET search_path = retract_aggregates;
-SET client_min_messages = warning;
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/retract_check.sql
+\set schema retract_aggregates
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
 
 -- Seeded choices.
 CREATE FUNCTION pick(seed int, salt int, n int) RETURNS int LANGUAGE sql IMMUTABLE

@@ -1,12 +1,8 @@
 -- What a retract source captures, and the batches in which it is read.
 \set ECHO none
-SET client_min_messages = warning;
-CREATE SCHEMA retract_capture;
-SET search_path = retract_capture;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/retract_check.sql
-\pset tuples_only on
-\pset format unaligned
+\set schema retract_capture
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 CREATE FUNCTION rows_read(query text) RETURNS bigint[] LANGUAGE sql
     RETURN (SELECT offsets FROM streaming.commit_log WHERE name = query ORDER BY batch_id DESC LIMIT 1);

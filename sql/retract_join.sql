@@ -1,12 +1,8 @@
 -- Joins of tables that change.
-CREATE SCHEMA retract_join;
-SET search_path = retract_join;
-SET client_min_messages = warning;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/retract_check.sql
+\set schema retract_join
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 
 CREATE TABLE a (id int, k int, x int);

@@ -1,12 +1,8 @@
 -- Maintained aggregates that cannot subtract.
 \set ECHO none
-SET client_min_messages = warning;
-CREATE SCHEMA retract_kept;
-SET search_path = retract_kept;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/retract_check.sql
-\pset tuples_only on
-\pset format unaligned
+\set schema retract_kept
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 
 CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');

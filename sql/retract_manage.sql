@@ -1,13 +1,9 @@
 -- Verifying and altering a maintained query, its options, its errors, and foreach_batch.
 \set ECHO none
-SET client_min_messages = warning;
-CREATE SCHEMA retract_manage;
-SET search_path = retract_manage;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/retract_check.sql
-\i :source_dir/sql/include/outcome.sql
-\pset tuples_only on
-\pset format unaligned
+\set schema retract_manage
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
+\i sql/include/outcome.sql
 \set ECHO all
 CREATE TYPE mood AS ENUM ('calm', 'wild');
 CREATE TABLE t (id int PRIMARY KEY, k int, x float8, tag varchar(5), mood mood);

@@ -1,12 +1,8 @@
 -- Window functions (OVER) over tables that change.
-CREATE SCHEMA retract_over;
-SET search_path = retract_over;
-SET client_min_messages = warning;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/retract_check.sql
+\set schema retract_over
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 
 CREATE TABLE t (id int, k numeric, v int, j json);

@@ -1,12 +1,8 @@
 -- ORDER BY with LIMIT, and DISTINCT ON, over tables that change.
-CREATE SCHEMA retract_rank;
-SET search_path = retract_rank;
-SET client_min_messages = warning;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/retract_check.sql
+\set schema retract_rank
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 
 CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');

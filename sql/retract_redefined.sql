@@ -1,12 +1,10 @@
 -- DDL that changes what a maintained query makes of unchanged rows.
-SET client_min_messages = error;
-CREATE SCHEMA retract_redefined;
-SET search_path = retract_redefined;
 \set ECHO none
+\set schema retract_redefined
+\i sql/include/begin.sql
+SET client_min_messages = error;
 \i sql/include/retract_check.sql
 \set ECHO all
-\pset tuples_only on
-\pset format unaligned
 
 CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad');
 CREATE TYPE tag AS (mood mood, size int);

@@ -1,13 +1,9 @@
 -- What cannot be maintained is refused when the query is created, with the reason.
-CREATE SCHEMA retract_refusals;
-SET search_path = retract_refusals;
-SET client_min_messages = warning;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/outcome.sql
-\i :source_dir/sql/include/retract_check.sql
+\set schema retract_refusals
+\i sql/include/begin.sql
+\i sql/include/outcome.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 
 CREATE TABLE t (k int, v int, ts timestamptz, doc jsonb);

@@ -1,15 +1,9 @@
 -- Session windows over tables that change.
-CREATE SCHEMA retract_sessions;
-SET search_path = retract_sessions;
-SET client_min_messages = warning;
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/retract_check.sql
+\set schema retract_sessions
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
 
 CREATE TABLE t (id int, k numeric, at timestamp, gap interval, v int);
 

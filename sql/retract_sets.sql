@@ -1,12 +1,8 @@
 -- DISTINCT, UNION, INTERSECT and EXCEPT over tables that change.
-CREATE SCHEMA retract_sets;
-SET search_path = retract_sets;
-SET client_min_messages = warning;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/retract_check.sql
+\set schema retract_sets
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 
 CREATE TABLE a (x int, y text);

@@ -1,13 +1,9 @@
 -- How weighted rows reach a sink.
 \set ECHO none
-SET client_min_messages = warning;
-CREATE SCHEMA retract_sink;
-SET search_path = retract_sink;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/retract_check.sql
-\i :source_dir/sql/include/outcome.sql
-\pset tuples_only on
-\pset format unaligned
+\set schema retract_sink
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
+\i sql/include/outcome.sql
 \set ECHO all
 CREATE PROCEDURE adopt(name text, query text) LANGUAGE plpgsql AS $$
 BEGIN

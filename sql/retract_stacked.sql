@@ -1,13 +1,10 @@
 -- One query's changing result is the next one's retract source.
-SET client_min_messages = warning;
-CREATE SCHEMA retract_stacked;
-SET search_path = retract_stacked;
 \set ECHO none
+\set schema retract_stacked
+\i sql/include/begin.sql
 \i sql/include/retract_check.sql
 \i sql/include/outcome.sql
 \set ECHO all
-\pset tuples_only on
-\pset format unaligned
 
 CREATE TABLE sales (id int, shop int, amount int);
 INSERT INTO sales SELECT i, i % 7, i FROM generate_series(1, 100) i;

@@ -1,13 +1,9 @@
 -- Subqueries and constant inputs in maintained queries, compared with the batch results under random changes.
-CREATE SCHEMA retract_subquery;
-SET search_path = retract_subquery;
-SET client_min_messages = warning;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/outcome.sql
-\i :source_dir/sql/include/retract_check.sql
+\set schema retract_subquery
+\i sql/include/begin.sql
+\i sql/include/outcome.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 
 CREATE TABLE a (id serial, k int, v int, n numeric, doc json);

@@ -1,13 +1,10 @@
 -- What changes a retract source without a row trigger: TRUNCATE, and partitions that come and go.
-SET client_min_messages = warning;
-CREATE SCHEMA retract_tables;
-SET search_path = retract_tables;
 \set ECHO none
+\set schema retract_tables
+\i sql/include/begin.sql
 \i sql/include/retract_check.sql
 \i sql/include/outcome.sql
 \set ECHO all
-\pset tuples_only on
-\pset format unaligned
 
 CREATE TABLE owners (id int PRIMARY KEY, name text);
 CREATE TABLE items (id int, owner int REFERENCES owners, note text, unread int) PARTITION BY RANGE (id);

@@ -1,15 +1,11 @@
 -- The 22 queries that are derived from TPC-H, maintained under changes and compared with their batch results.
-CREATE SCHEMA retract_tpch;
-SET search_path = retract_tpch;
-SET client_min_messages = warning;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/retract_check.sql
-\i :source_dir/test/tpch/schema.sql
-\i :source_dir/test/tpch/generate.sql
-\i :source_dir/test/tpch/queries.sql
+\set schema retract_tpch
+\i sql/include/begin.sql
+\i sql/include/retract_check.sql
+\i test/tpch/schema.sql
+\i test/tpch/generate.sql
+\i test/tpch/queries.sql
 \set ECHO all
 
 CALL tpch_load(0.002);

@@ -1,14 +1,11 @@
 -- Users' code runs as the query's owner, in a restricted operation, and as nobody else.
 \set ECHO none
-CREATE SCHEMA roles_confined;
-SET search_path = roles_confined;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema roles_confined
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = error;
 GRANT ALL ON SCHEMA roles_confined TO PUBLIC;
 CREATE ROLE regress_owner;
 CREATE ROLE regress_member IN ROLE regress_owner;

@@ -1,14 +1,11 @@
 -- No role reads or changes what the extension holds for another.
 \set ECHO none
-CREATE SCHEMA roles_private;
-SET search_path = roles_private;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema roles_private
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = error;
 GRANT ALL ON SCHEMA roles_private TO PUBLIC;
 CREATE ROLE regress_owner;
 CREATE ROLE regress_rival;

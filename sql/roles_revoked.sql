@@ -1,14 +1,11 @@
 -- A query stops when its owner loses a right, and loses nothing.
 \set ECHO none
-CREATE SCHEMA roles_revoked;
-SET search_path = roles_revoked;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema roles_revoked
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = error;
 GRANT ALL ON SCHEMA roles_revoked TO PUBLIC;
 CREATE ROLE regress_owner;
 CREATE ROLE regress_group ROLE regress_owner;

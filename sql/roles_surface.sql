@@ -1,14 +1,11 @@
 -- All that the extension offers, with its rights.  Whoever adds to these lists must check the newcomer's guards.
 \set ECHO none
-CREATE SCHEMA roles_surface;
-SET search_path = roles_surface;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema roles_surface
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = error;
 GRANT ALL ON SCHEMA roles_surface TO PUBLIC;
 CREATE ROLE regress_stranger;
 GRANT USAGE ON SCHEMA streaming TO regress_stranger;

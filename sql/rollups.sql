@@ -1,14 +1,11 @@
 -- Rollups count each batch once, keep a day, and are bounded.
 \set ECHO none
-CREATE SCHEMA rollups;
-SET search_path = rollups;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema rollups
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/outcome.sql
 \pset null NULL
 \set ECHO all
-SET client_min_messages = error;
 CREATE TABLE t (ts timestamptz, k int);
 CREATE VIEW totals AS
 SELECT name, bucket_width, sum(num_batches) = last_batch_id + 1 AS all_batches, sum(num_input_rows) AS input_rows,

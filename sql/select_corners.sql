@@ -1,17 +1,12 @@
 -- Unusual and very large SELECTs, against the batch SELECT.
-CREATE SCHEMA select_corners;
-SET search_path = select_corners;
+\set ECHO none
+\set schema select_corners
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'America/New_York';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\set ECHO none
-\getenv source PG_ABS_SRCDIR
-\i :source/sql/include/batch_check.sql
-\i :source/sql/include/outcome.sql
+\i sql/include/batch_check.sql
+\i sql/include/outcome.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
 CREATE FUNCTION try(query text, options jsonb DEFAULT '{}', mode text DEFAULT NULL) RETURNS text LANGUAGE sql
     RETURN outcome(format($$SELECT streaming.create_query('q', %L, ARRAY[streaming.source('a', 'ts', '1 s')], %L, options => %L, start => false)$$, query, mode, options));
 

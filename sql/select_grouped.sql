@@ -1,16 +1,11 @@
 -- GROUP BY of many shapes, against the batch SELECT.
-CREATE SCHEMA select_grouped;
-SET search_path = select_grouped;
+\set ECHO none
+\set schema select_grouped
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'America/New_York';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\set ECHO none
-\getenv source PG_ABS_SRCDIR
-\i :source/sql/include/batch_check.sql
+\i sql/include/batch_check.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
 
 -- Keys and the select list
 CALL check_select($$SELECT count(*), sum(v) FROM a WHERE false$$);

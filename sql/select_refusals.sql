@@ -1,15 +1,10 @@
 -- SELECTs that could never be right, or are not built: each says why, and what to write.
-CREATE SCHEMA select_refusals;
-SET search_path = select_refusals;
+\set ECHO none
+\set schema select_refusals
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
-\set ECHO none
-\i :source_dir/sql/include/outcome.sql
+\i sql/include/outcome.sql
 \set ECHO all
 CREATE TABLE a (ts timestamptz, k int, v int);
 CREATE TABLE b (ts timestamptz, k int, v int);

@@ -1,16 +1,11 @@
 -- Stateless SQL of many shapes, against the batch SELECT.
-CREATE SCHEMA select_stateless;
-SET search_path = select_stateless;
+\set ECHO none
+\set schema select_stateless
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'America/New_York';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\set ECHO none
-\getenv source PG_ABS_SRCDIR
-\i :source/sql/include/batch_check.sql
+\i sql/include/batch_check.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
 
 -- Whole rows, aliases and names
 CALL check_select($$SELECT * FROM a$$);

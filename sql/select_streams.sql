@@ -1,16 +1,11 @@
 -- Joins of streams, unions, deduplication and their chains, against the batch SELECT.
-CREATE SCHEMA select_streams;
-SET search_path = select_streams;
+\set ECHO none
+\set schema select_streams
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET TimeZone = 'America/New_York';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\set ECHO none
-\getenv source PG_ABS_SRCDIR
-\i :source/sql/include/batch_check.sql
+\i sql/include/batch_check.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
 
 -- An outer join is accepted only if its time bound is understood, however it is written.
 \set left_join 'SELECT a.id AS a_id, b.id AS b_id FROM a LEFT JOIN b ON a.k = b.k AND '

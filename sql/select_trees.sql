@@ -1,14 +1,11 @@
 -- SELECTs whose parse trees differ between majors, against the batch SELECT.
-CREATE SCHEMA select_trees;
-SET search_path = select_trees;
-SET client_min_messages = error;
 \set ECHO none
-\getenv source PG_ABS_SRCDIR
-\i :source/sql/include/batch_check.sql
-\i :source/sql/include/outcome.sql
+\set schema select_trees
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/batch_check.sql
+\i sql/include/outcome.sql
 \set ECHO all
-\pset format unaligned
-\pset tuples_only on
 
 -- From 16 on, a Var names the outer joins that can turn it to NULL.
 CALL check_select($$SELECT id, name, kind FROM a LEFT JOIN names n ON n.k = a.k LEFT JOIN kinds d ON d.k = coalesce(n.parent, 5)$$);

@@ -2,10 +2,9 @@
 CREATE SCHEMA sink_adopted;
 SET search_path = sink_adopted;
 SET client_min_messages = error;
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/sink_check.sql
-\i :source_dir/sql/include/outcome.sql
+\i sql/include/sink_check.sql
+\i sql/include/outcome.sql
 \set ECHO all
 
 CREATE TABLE events (k int, v int);

@@ -4,9 +4,8 @@ SET search_path = sink_order;
 SET client_min_messages = warning;
 SELECT setseed(0.5);
 
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/caseless.sql
+\i sql/include/caseless.sql
 \set ECHO all
 CREATE TABLE events (name text COLLATE caseless, amount numeric, n int);
 
@@ -44,7 +43,7 @@ SELECT count(*) FROM unnest('{forward, backward}'::text[]) name, streaming.drop_
 
 -- Large batches are sorted in bins, whose ranges come from the first rows.
 \set ECHO none
-\i :source_dir/sql/include/sink_check.sql
+\i sql/include/sink_check.sql
 \set ECHO all
 SET client_min_messages = error;
 CREATE TABLE many (scattered bigint, rising int, few smallint);

@@ -2,9 +2,8 @@
 CREATE SCHEMA sink_vectors;
 SET search_path = sink_vectors;
 SET client_min_messages = error;
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/sink_check.sql
+\i sql/include/sink_check.sql
 \set ECHO all
 
 CREATE TABLE events (n int, b bool, s smallint, f float8, c "char", d date, r real, t timestamptz);

@@ -1,9 +1,9 @@
 -- Some errors are about a row although their SQLSTATE does not say so.
-\pset format unaligned
-\pset tuples_only on
+\set ECHO none
+\set schema skip_kinds
+\i sql/include/begin.sql
 SET client_min_messages = error;
-CREATE SCHEMA skip_kinds;
-SET search_path = skip_kinds;
+\set ECHO all
 CREATE TABLE texts (id int, kind text, value text);
 INSERT INTO texts VALUES
     (1, 'key', 'a'), (2, 'key', (SELECT string_agg(md5(g::text), '') FROM generate_series(1, 200) g)),

@@ -1,10 +1,10 @@
 -- on_error = skip: each result must equal its SELECT over the good rows alone.
-\pset format unaligned
-\pset tuples_only on
+\set ECHO none
+\set schema skip_errors
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET timezone = 'UTC';
-CREATE SCHEMA skip_errors;
-SET search_path = skip_errors;
+\set ECHO all
 CREATE TABLE events (id int, k int, at text, amount text, parts int);
 CREATE TABLE good (LIKE events);
 CREATE TABLE names AS SELECT g % 7 AS k, 'name ' || g AS name FROM generate_series(1, 14) g;

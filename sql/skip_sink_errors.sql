@@ -1,9 +1,9 @@
 -- on_error = skip for errors in the sink, and after a stateful operator.
-\pset format unaligned
-\pset tuples_only on
+\set ECHO none
+\set schema skip_sink
+\i sql/include/begin.sql
 SET client_min_messages = error;
-CREATE SCHEMA skip_sink;
-SET search_path = skip_sink;
+\set ECHO all
 CREATE TABLE events (id int, k int, v int, tag text);
 CREATE PROCEDURE start(name text, query text, mode text DEFAULT NULL, on_error text DEFAULT 'skip') LANGUAGE plpgsql AS $$
 BEGIN

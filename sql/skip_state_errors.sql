@@ -1,10 +1,10 @@
 -- on_error = skip, for errors inside aggregates and joins: each result must equal its SELECT over the good rows alone.
-\pset format unaligned
-\pset tuples_only on
+\set ECHO none
+\set schema skip_state
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET timezone = 'UTC';
-CREATE SCHEMA skip_state;
-SET search_path = skip_state;
+\set ECHO all
 CREATE TABLE events (id int, k int, at timestamp, name text, big float8, pair int[], divisor int, bad bool);
 CREATE VIEW good AS SELECT * FROM events WHERE NOT bad;
 CREATE FUNCTION add_share(total bigint, divisor int) RETURNS bigint LANGUAGE plpgsql IMMUTABLE STRICT AS $$

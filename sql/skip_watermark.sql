@@ -1,11 +1,10 @@
 -- A row that fails after a DISTINCT does not move the watermark, and the rows around it do.
-\pset format unaligned
-\pset tuples_only on
+\set ECHO none
+\set schema skip_watermark
+\i sql/include/begin.sql
 SET client_min_messages = error;
 SET timezone = 'UTC';
-SET datestyle = 'ISO';
-CREATE SCHEMA skip_watermark;
-SET search_path = skip_watermark;
+\set ECHO all
 CREATE TABLE events (ts timestamptz, k int);
 CREATE TABLE refusing (ts timestamptz, k int CHECK (k > 0));
 CREATE TABLE cases (name text, query text);

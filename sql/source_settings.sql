@@ -1,9 +1,9 @@
 -- The view of each source's settings, which alter_query can be given again.
-\pset format unaligned
-\pset tuples_only on
+\set ECHO none
+\set schema source_settings
+\i sql/include/begin.sql
 SET client_min_messages = error;
-CREATE SCHEMA source_settings;
-SET search_path = source_settings;
+\set ECHO all
 CREATE TABLE a (ms bigint);
 CREATE TABLE b (ms bigint);
 SELECT streaming.create_query('settings', 'TABLE a UNION ALL TABLE b', start => false,

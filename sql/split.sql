@@ -1,16 +1,11 @@
 -- split_query(): which SELECTs split, and that their pieces give the batch result.
 \set ECHO none
-CREATE SCHEMA whole;
-SET search_path = whole;
+\set schema whole
+\i sql/include/begin.sql
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-SET client_min_messages = warning;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\i :source_dir/sql/include/batch_check.sql
-\i :source_dir/sql/include/split_check.sql
-\pset format unaligned
-\pset tuples_only on
+\i sql/include/outcome.sql
+\i sql/include/batch_check.sql
+\i sql/include/split_check.sql
 \set SHOW_CONTEXT never
 
 CREATE VIEW view_of_a (key, twice) AS SELECT k, v * 2 FROM a WHERE v > 0;

@@ -1,16 +1,12 @@
 -- The pieces of a split query as streams, and when a merged window is final.
 \set ECHO none
-CREATE SCHEMA whole;
-SET search_path = whole;
-SET TimeZone = 'UTC';
-SET DateStyle = ISO;
+\set schema whole
+\i sql/include/begin.sql
 SET client_min_messages = error;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\i :source_dir/sql/include/batch_check.sql
-\i :source_dir/sql/include/split_check.sql
-\pset format unaligned
-\pset tuples_only on
+SET TimeZone = 'UTC';
+\i sql/include/outcome.sql
+\i sql/include/batch_check.sql
+\i sql/include/split_check.sql
 \set SHOW_CONTEXT never
 CREATE DOMAIN digit AS int NOT NULL CHECK (VALUE < 10);
 

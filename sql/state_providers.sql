@@ -1,14 +1,11 @@
 -- Choosing a state provider, and moving state to another.
 \set ECHO none
-CREATE SCHEMA state_providers;
-SET search_path = state_providers;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
-\set ECHO all
+\set schema state_providers
+\i sql/include/begin.sql
 SET client_min_messages = error;
+\i sql/include/outcome.sql
 SET streaming.default_state_provider = memory;
+\set ECHO all
 CREATE TABLE t (k numeric, v int);
 
 -- The view lists what is allowed and loads.  plpgsql is a library, but no provider.

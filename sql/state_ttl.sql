@@ -1,12 +1,10 @@
 -- What state_ttl means for each operator.  State ages when the ttl is made tiny for a moment.
-CREATE SCHEMA state_ttl;
-SET search_path = state_ttl;
-SET client_min_messages = warning;
+\set ECHO none
+\set schema state_ttl
+\i sql/include/begin.sql
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-\pset format unaligned
-\pset tuples_only on
 \pset null NULL
+\set ECHO all
 CREATE TABLE a (ts timestamptz, k numeric, v text);
 CREATE TABLE b (ts timestamptz, k numeric);
 CREATE FUNCTION at(seconds int) RETURNS timestamptz LANGUAGE sql RETURN timestamptz '2024-01-01' + seconds * interval '1 s';

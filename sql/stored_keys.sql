@@ -1,10 +1,10 @@
 -- Typed keys in a provider that stores hashes: they are found again after a
 -- restart, and after what their hashes depend on has changed.
-CREATE SCHEMA stored_keys;
-SET search_path = stored_keys;
+\set ECHO none
+\set schema stored_keys
+\i sql/include/begin.sql
 SET client_min_messages = error;
-\pset format unaligned
-\pset tuples_only on
+\set ECHO all
 
 CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad');
 CREATE TYPE reading AS (mood mood, amount numeric, note text);

@@ -5,8 +5,7 @@ SET search_path = time_types;
 SET TimeZone = 'UTC';
 SET DateStyle = 'ISO';
 SET IntervalStyle = 'postgres';
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/operators_by_time.sql
+\i sql/include/operators_by_time.sql
 \set ECHO all
 CREATE DOMAIN moment AS timestamptz;
 CREATE DOMAIN business_day AS date;

@@ -1,12 +1,9 @@
 -- Top N, latest per key and sorted limits, compared with the batch SELECT.
-CREATE SCHEMA top_n;
-SET search_path = top_n;
-SET client_min_messages = error;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/batch_check.sql
+\set schema top_n
+\i sql/include/begin.sql
+SET client_min_messages = error;
+\i sql/include/batch_check.sql
 \set ECHO all
 
 -- Continuous, over inserts

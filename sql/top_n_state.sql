@@ -1,15 +1,11 @@
 -- What a top N keeps, and how it works with the options and the management functions.
-CREATE SCHEMA top_n_state;
-SET search_path = top_n_state;
-SET TimeZone = 'UTC';
-SET DateStyle = 'ISO';
-SET client_min_messages = error;
-\pset format unaligned
-\pset tuples_only on
-\getenv source_dir PG_ABS_SRCDIR
 \set ECHO none
-\i :source_dir/sql/include/outcome.sql
-\i :source_dir/sql/include/retract_check.sql
+\set schema top_n_state
+\i sql/include/begin.sql
+SET client_min_messages = error;
+SET TimeZone = 'UTC';
+\i sql/include/outcome.sql
+\i sql/include/retract_check.sql
 \set ECHO all
 
 CREATE TYPE mood AS ENUM ('low', 'high');

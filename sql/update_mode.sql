@@ -1,15 +1,10 @@
 -- Operators over results that update: what they keep, what is late, and what such a query cannot have.
 \set ECHO none
+\set schema update_mode
+\i sql/include/begin.sql
 SET client_min_messages = error;
-CREATE SCHEMA update_mode;
-SET search_path = update_mode;
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
-SET IntervalStyle = postgres;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset tuples_only on
-\pset format unaligned
+\i sql/include/outcome.sql
 \set ECHO all
 CREATE TABLE a (ts timestamptz, k int, v int);
 CREATE TABLE b (ts timestamptz, k int, v int);

@@ -1,14 +1,11 @@
 -- verify_query: no rows for a healthy query, and exactly the differing ones otherwise.
 \set ECHO none
-CREATE SCHEMA verify;
-SET search_path = verify;
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
-\pset format unaligned
-\pset tuples_only on
+\set schema verify
+\i sql/include/begin.sql
+RESET client_min_messages;
+\i sql/include/outcome.sql
 \set SHOW_CONTEXT never
 SET TimeZone = 'UTC';
-SET DateStyle = ISO;
 
 CREATE FUNCTION differences(name text DEFAULT 'q') RETURNS SETOF text LANGUAGE sql AS $$
     SELECT side || ' ' || data FROM streaming.verify_query(name) ORDER BY side, data::text COLLATE "C" $$;

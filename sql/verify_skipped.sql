@@ -1,10 +1,11 @@
 -- verify_query leaves out the rows that a query has skipped, and compares the rest.
-CREATE SCHEMA verify_skipped;
-SET search_path = verify_skipped;
-\pset format unaligned
-\pset tuples_only on
+\set ECHO none
+\set schema verify_skipped
+\i sql/include/begin.sql
+RESET client_min_messages;
 \set SHOW_CONTEXT never
 SET work_mem = '64kB';
+\set ECHO all
 CREATE TABLE t (at text, id int, k int, v text);
 INSERT INTO t SELECT CASE i WHEN 7 THEN 'never' ELSE '2024-01-01' END, i, i % 5, CASE WHEN i IN (2, 1500) THEN 'n/a' ELSE i::text END
 FROM generate_series(1, 3000) i;

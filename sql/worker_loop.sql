@@ -1,9 +1,9 @@
 -- What a batch's own triggers can do to the worker's loop, and see of it.
+\set ECHO none
+\set schema worker_loop
+\i sql/include/begin.sql
 SET client_min_messages = error;
-CREATE SCHEMA worker_loop;
-SET search_path = worker_loop;
-\pset format unaligned
-\pset tuples_only on
+\set ECHO all
 
 -- Runs a command whenever a batch writes to a sink.
 CREATE FUNCTION run_argument() RETURNS trigger LANGUAGE plpgsql AS $$

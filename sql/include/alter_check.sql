@@ -1,6 +1,5 @@
 -- Rows come in numbered waves, each ten minutes after the last.  Sinks are compared with batch SELECTs.
-\getenv source_dir PG_ABS_SRCDIR
-\i :source_dir/sql/include/outcome.sql
+\i sql/include/outcome.sql
 SET TimeZone = 'UTC';
 SET DateStyle = 'ISO';
 SET IntervalStyle = 'postgres';
