@@ -19,6 +19,7 @@
 #include "api/publication.h"
 #include "api/rejects.h"
 #include "capture/restore.h"
+#include "catalog/citus.h"
 #include "catalog/give_up.h"
 #include "catalog/run.h"
 #include "catalog/view.h"
@@ -198,6 +199,20 @@ empty_sink(const Definition *definition)
 		return;
 	refuse_shared_sink(definition);
 	sink_table_empty(definition->sink, "sink");
+}
+
+/* Nothing tells one node's rows in the sink from another's. */
+static void
+refuse_change_on_one_node(const Definition *definition)
+{
+	QueryOptions options = options_parse(definition->options);
+
+	if (options.in_cluster || (options.shards != SHARDS_ALL && citus_manages(definition->sink)))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot reset or redefine streaming query \"%s\" on one node", definition->name),
+				errdetail("Other nodes add to the same result."),
+				errhint("On the coordinator, start over with streaming.citus_reset_query(), or drop the query and create it again."));
 }
 
 static void
@@ -513,6 +528,8 @@ streaming_alter_query(PG_FUNCTION_ARGS)
 	read_definition_arguments(fcinfo, &alteration, reset);
 	if (!reset && !redefines(&alteration) && PG_ARGISNULL(ARG_TRIGGER) && PG_ARGISNULL(ARG_OPTIONS))
 		PG_RETURN_VOID();
+	if (reset || redefines(&alteration))
+		refuse_change_on_one_node(definition);
 
 	slots_require();
 	restore_require_finished();

@@ -51,9 +51,8 @@ optional_text(FunctionCallInfo fcinfo, int position)
 	return PG_ARGISNULL(position) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(position));
 }
 
-/* Reserves the name; returns the query that has it already, if that is no error. */
-static Definition *
-claim_name(const char *name, bool if_not_exists)
+Definition *
+query_claim_name(const char *name, bool if_not_exists)
 {
 	Definition *existing;
 
@@ -145,7 +144,7 @@ create_query(FunctionCallInfo fcinfo, bool materializes)
 	require_writable(materializes ? "materialize" : "create_query");
 	slots_require();
 	restore_require_finished();
-	existing = claim_name(definition.name, DatumGetBool(argument_required(fcinfo, ARG_IF_NOT_EXISTS, "if_not_exists")));
+	existing = query_claim_name(definition.name, DatumGetBool(argument_required(fcinfo, ARG_IF_NOT_EXISTS, "if_not_exists")));
 	if (existing != NULL)
 		PG_RETURN_DATUM(uuid_datum(&existing->id));
 

@@ -8,7 +8,10 @@
 #include "plan/plan.h"
 #include "state/provider.h"
 
-/* create.c: tells the caller of a mode that was chosen, and of the plan's warnings. */
+/* create.c: reserves the name; returns the query that has it already, if that is no error. */
+extern Definition *query_claim_name(const char *name, bool if_not_exists);
+
+/* Tells the caller of a mode that was chosen, and of the plan's warnings. */
 extern void report_decisions(const PlanRequest *request, const QueryPlan *plan);
 
 /* select.c: parses one plain SELECT, with errors that point into its text. */

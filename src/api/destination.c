@@ -17,6 +17,7 @@
 
 #include "api/create.h"
 #include "api/rejects.h"
+#include "catalog/citus.h"
 #include "catalog/source.h"
 #include "catalog/table.h"
 #include "catalog/view.h"
@@ -104,11 +105,15 @@ select_of_sink(Oid sink, const SinkSpec *spec)
 void
 destination_create(Definition *definition, const char *sink, const SinkSpec *spec)
 {
+	QueryOptions options = options_parse(definition->options);
 	const char *select = "SELECT";
 
-	if (options_parse(definition->options).foreach_batch == NULL)
+	if (options.foreach_batch == NULL)
 	{
-		definition->sink = find_or_create_sink(definition, sink, spec);
+		SinkSpec placed = *spec;
+
+		placed.per_node = options.shards != SHARDS_ALL;
+		definition->sink = find_or_create_sink(definition, sink, &placed);
 		CommandCounterIncrement();
 		select = select_of_sink(definition->sink, spec);
 	}
@@ -125,6 +130,9 @@ destination_warn_of_repeats(const Definition *definition, const PlanRequest *req
 {
 	bool reads_history = false;
 
+	/* The coordinator looks, for all. */
+	if (options_parse(definition->options).in_cluster && citus_this_node() != 0)
+		return;
 	for (int i = 0; i < request->nsources; i++)
 		reads_history |= request->sources[i].with_history;
 	if (!reads_history || !OidIsValid(definition->sink) || output_mode_parse(definition->output_mode) != OUTPUT_APPEND || sink_table_is_empty(definition->sink))

@@ -36,6 +36,7 @@ static const Search table_by_oid = {"pg_dist_partition", "logicalrelid", "pg_dis
 static const Search shards_of_table = {"pg_dist_shard", "logicalrelid", "pg_dist_shard_logical_relid_index", F_OIDEQ};
 static const Search shard_by_number = {"pg_dist_shard", "shardid", "pg_dist_shard_shardid_index", F_INT8EQ};
 static const Search places_of_shard = {"pg_dist_placement", "shardid", "pg_dist_placement_shardid_index", F_INT8EQ};
+static const Search every_table = {.catalog = "pg_dist_partition"};
 static const Search own_group = {.catalog = "pg_dist_local_group"};
 
 typedef struct Matches
@@ -146,6 +147,17 @@ citus_this_node(void)
 	Matches group = find_rows(&own_group, (Datum) 0, NULL);
 
 	return group.rows != NIL ? DatumGetInt32(value_of(&group, 0, "groupid")) : 0;
+}
+
+List *
+citus_tables(void)
+{
+	Matches tables = find_rows(&every_table, (Datum) 0, NULL);
+	List *relids = NIL;
+
+	for (int i = 0; i < list_length(tables.rows); i++)
+		relids = lappend_oid(relids, DatumGetObjectId(value_of(&tables, i, "logicalrelid")));
+	return relids;
 }
 
 static int32

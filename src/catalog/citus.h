@@ -36,6 +36,9 @@ extern CitusKind citus_table_kind(Oid relid);
 extern AttrNumber citus_distribution_column(Oid relid); /* invalid if it has none */
 extern int32 citus_this_node(void);
 
+/* The OIDs of all the tables that it manages. */
+extern List *citus_tables(void);
+
 /* Placement pointers for all nodes, as of one moment.  Those of a shard are adjacent. */
 extern List *citus_placements(Oid relid);
 

@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
+#include "sink/citus_input.h"
 #include "sink/command.h"
 #include "vector/netting.h"
 
@@ -213,6 +214,7 @@ begin_batch(Sink *self)
 static void
 run(const char *text, List *inputs, const SPIExecuteOptions *options)
 {
+	const char *adapted = citus_input_adapt(text, inputs);
 	ListCell *cell;
 	int result;
 
@@ -224,7 +226,7 @@ run(const char *text, List *inputs, const SPIExecuteOptions *options)
 		input->md.enrtuples = (double) tuplestore_tuple_count(input->reldata);
 		SPI_register_relation(input);
 	}
-	result = SPI_execute_extended(text, options);
+	result = adapted != NULL ? citus_input_execute(adapted, inputs, options) : SPI_execute_extended(text, options);
 	if (result < 0)
 		elog(ERROR, "could not run \"%s\": %s", text, SPI_result_code_string(result));
 	SPI_finish();

@@ -8,6 +8,7 @@
 #ifndef STREAMING_SINK_COMMAND_H
 #define STREAMING_SINK_COMMAND_H
 
+#include "nodes/parsenodes.h"
 #include "utils/queryenvironment.h"
 
 #include "sink/sink.h"
@@ -32,5 +33,8 @@ extern void sink_command_check(const SinkCommand *command);
 
 /* The OIDs of the tables into which the text itself inserts.  It has passed the check. */
 extern List *sink_command_targets(const char *text);
+
+/* Of a raw statement, or NULL. */
+extern WithClause *statement_with_clause(const Node *statement);
 
 #endif

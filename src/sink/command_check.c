@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
+#include "sink/citus_input.h"
 #include "sink/command.h"
 
 /* A position in the command would otherwise be shown in the statement that calls us. */
@@ -117,10 +118,17 @@ sink_command_check(const SinkCommand *command)
 				errmsg("option \"foreach_batch\" has no command"),
 				errhint("Give one such as \"INSERT INTO results SELECT $1, * FROM batch\"."));
 
+	char *adapted = citus_input_adapt(command->text, inputs);
+
+	if (adapted != NULL)
+	{
+		context.arg = adapted;
+		statements = raw_parser(adapted, RAW_PARSE_DEFAULT);
+	}
 	foreach(cell, inputs)
 		register_ENR(environment, lfirst(cell));
 	foreach(cell, statements)
-		check_statement(lfirst(cell), command->text, environment);
+		check_statement(lfirst(cell), context.arg, environment);
 	foreach(cell, inputs)
 		tuplestore_end(((EphemeralNamedRelation) lfirst(cell))->reldata);
 	error_context_stack = context.previous;
@@ -136,8 +144,8 @@ add_target(List *relids, const RangeVar *name)
 	return OidIsValid(relid) ? lappend_oid(relids, relid) : relids;
 }
 
-static WithClause *
-with_clause(const Node *statement)
+WithClause *
+statement_with_clause(const Node *statement)
 {
 	switch (nodeTag(statement))
 	{
@@ -159,7 +167,7 @@ with_clause(const Node *statement)
 static List *
 add_targets(List *relids, const Node *statement)
 {
-	const WithClause *with = with_clause(statement);
+	const WithClause *with = statement_with_clause(statement);
 	ListCell *cell;
 
 	check_stack_depth();

@@ -20,7 +20,9 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/citus.h"
 #include "catalog/view.h"
+#include "runtime/owner.h"
 #include "sink/empty.h"
 
 static bool
@@ -44,8 +46,8 @@ has_own_rows(Oid relid)
 	return found;
 }
 
-bool
-sink_table_is_empty(Oid relid)
+static bool
+has_rows(Oid relid)
 {
 	ListCell *cell;
 
@@ -53,9 +55,47 @@ sink_table_is_empty(Oid relid)
 	foreach(cell, find_all_inheritors(relid, RowExclusiveLock, NULL))
 	{
 		if (has_own_rows(lfirst_oid(cell)))
+			return true;
+	}
+	return false;
+}
+
+bool
+sink_table_is_empty_here(Oid relid)
+{
+	ListCell *cell;
+
+	LockRelationOid(relid, RowExclusiveLock);
+	foreach(cell, citus_tables_here(relid))
+	{
+		if (has_rows(lfirst_oid(cell)))
 			return false;
 	}
 	return true;
+}
+
+/* As the table's owner, since whoever appends needs no right to read. */
+static bool
+shards_are_empty(Oid relid)
+{
+	Relation table = table_open(relid, RowExclusiveLock);
+	OwnerScope scope = owner_enter(table->rd_rel->relowner, NULL);
+	bool is_empty;
+
+	table_close(table, NoLock);
+	SPI_connect();
+	if (SPI_execute(psprintf("SELECT FROM %s LIMIT 1", relation_qualified_name(relid)), false, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not read table \"%s\"", get_rel_name(relid));
+	is_empty = SPI_processed == 0;
+	SPI_finish();
+	owner_leave(&scope);
+	return is_empty;
+}
+
+bool
+sink_table_is_empty(Oid relid)
+{
+	return citus_manages(relid) ? shards_are_empty(relid) : sink_table_is_empty_here(relid);
 }
 
 static bool

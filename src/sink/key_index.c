@@ -178,7 +178,7 @@ describe_natural(const SinkTarget *target, Relation relation)
 	index = create_description(target, RelationGetRelid(relation), columns, count, NULL);
 	index->is_identifying = target->spec->method == SINK_WEIGHTED;
 	index->is_exact = is_exact;
-	index->is_replaceable = can_overflow && sink_key_index_is_ours(relation);
+	index->is_replaceable = can_overflow && sink_key_index_is_ours(relation) && !target->is_shard;
 	return index;
 }
 

@@ -29,4 +29,16 @@ extern SinkApplier *sink_keyed_create(const SinkTarget *target, SinkWriter *writ
 extern SinkApplier *sink_replace_create(const SinkTarget *target, SinkWriter *writer);
 extern SinkApplier *sink_weighted_create(const SinkTarget *target, SinkWriter *writer);
 
+static inline SinkApplier *
+sink_applier_create(const SinkTarget *target, SinkWriter *writer)
+{
+	if (target->spec->method == SINK_APPEND)
+		return sink_append_create(writer);
+	if (target->spec->method == SINK_BY_KEY)
+		return sink_keyed_create(target, writer);
+	if (target->spec->method == SINK_WEIGHTED)
+		return sink_weighted_create(target, writer);
+	return sink_replace_create(target, writer);
+}
+
 #endif

@@ -18,7 +18,7 @@
 
 #include "reject/result.h"
 #include "runtime/relation_watch.h"
-#include "sink/method.h"
+#include "sink/shards.h"
 
 typedef struct TableSink
 {
@@ -33,6 +33,7 @@ typedef struct TableSink
 	bool is_current;
 	MemoryContext table_context;
 	SinkTarget *target;
+	SinkShards *shards; /* NULL unless Citus manages the table */
 	SinkWriter *writer;
 	SinkApplier *applier;
 	SinkRow *row;
@@ -73,7 +74,7 @@ invalidate_sinks(Datum argument, Oid relid)
 	{
 		TableSink *sink = dlist_container(TableSink, node, iterator.cur);
 
-		if (!OidIsValid(relid) || relid == sink->relid)
+		if (!OidIsValid(relid) || relid == sink->relid || (sink->shards != NULL && list_member_oid(sink->shards->relids, relid)))
 			sink->is_current = false;
 	}
 }
@@ -116,6 +117,7 @@ describe_table(TableSink *sink)
 	SinkTarget *target;
 
 	sink->target = NULL;
+	sink->shards = NULL;
 	MemoryContextReset(sink->table_context);
 	if (table == NULL)
 		ereport(ERROR,
@@ -128,16 +130,25 @@ describe_table(TableSink *sink)
 	table_close(table, NoLock);
 
 	sink->row = sink_row_create(target->desc);
-	sink->writer = target->direct_writes ? sink_direct_writer_create(target) : sink_planned_writer_create(target);
-	if (sink->spec.method == SINK_APPEND)
-		sink->applier = sink_append_create(sink->writer);
-	else if (sink->spec.method == SINK_BY_KEY)
-		sink->applier = sink_keyed_create(target, sink->writer);
-	else if (sink->spec.method == SINK_WEIGHTED)
-		sink->applier = sink_weighted_create(target, sink->writer);
-	else
-		sink->applier = sink_replace_create(target, sink->writer);
+	sink->shards = target->has_shards ? sink_shards_create(target) : NULL;
+	sink->writer = sink->shards != NULL ? &sink->shards->writer : sink_writer_create(target);
+	sink->applier = sink->shards != NULL ? &sink->shards->applier : sink_applier_create(target, sink->writer);
 	MemoryContextSwitchTo(caller);
+}
+
+/* Which shards there are to lock is known only from a description, which holds only under their locks. */
+static void
+lock_table(TableSink *sink)
+{
+	LockRelationOid(sink->relid, RowExclusiveLock);
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!sink->is_current)
+			describe_table(sink);
+		if (sink->shards != NULL)
+			sink_shards_lock(sink->shards);
+	} while (sink->shards != NULL && !sink->is_current);
 }
 
 static void
@@ -154,9 +165,8 @@ begin_batch(Sink *self)
 	sink->nwritten = 0;
 	sink->writes_ahead = sink->base.parts != NULL;
 
-	LockRelationOid(sink->relid, RowExclusiveLock);
-	if (!sink->is_current || was_cut_short)
-		describe_table(sink);
+	sink->is_current &= !was_cut_short;
+	lock_table(sink);
 	sink_target_check_rights(sink->target);
 
 	/* Casts are compiled for each batch, because they hold a domain's constraints. */

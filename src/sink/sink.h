@@ -39,6 +39,7 @@ typedef struct SinkSpec
 
 	bool careful;		/* rows that the table refuses are set aside: see worker/careful.h */
 	bool takes_rejects; /* it is the table of that option */
+	bool per_node;		/* other Citus nodes run the query too, each for its own shards of the table */
 	bool in_parts;		/* for a careful SINK_BY_KEY: see Sink.parts */
 } SinkSpec;
 

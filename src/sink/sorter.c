@@ -88,11 +88,18 @@ typedef struct Comparison
 } Comparison;
 
 static int64 limit_kb = PG_INT64_MAX;
+static int tables = 1;
 
 void
 sink_limit_sorts(int64 bytes)
 {
 	limit_kb = bytes / 1024;
+}
+
+void
+sink_divide_sorts(int count)
+{
+	tables = count;
 }
 
 static int
@@ -403,7 +410,7 @@ sink_sorter_create(const SinkOrder *order, int sharers)
 
 	sorter->order = order;
 	sorter->context = context;
-	sorter->budget_kb = (int) Min(maintenance_work_mem, Max(limit_kb / sharers, LEAST_BUDGET_KB));
+	sorter->budget_kb = (int) Min(maintenance_work_mem, Max(Min(maintenance_work_mem, limit_kb / sharers) / tables, LEAST_BUDGET_KB));
 	sorter->row_context = AllocSetContextCreate(context, "streaming sink rows", ALLOCSET_DEFAULT_SIZES);
 	create_bins(sorter, 1);
 	return sorter;

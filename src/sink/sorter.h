@@ -46,6 +46,9 @@ sink_order_ties(const SinkOrder *order, const SinkRow *a, const SinkRow *b)
 
 typedef struct SinkSorter SinkSorter;
 
+/* This process's sink is so many tables, whose sorts share the memory of one's. */
+extern void sink_divide_sorts(int count);
+
 /* "sharers" is how many sorters the sink has at a time. */
 extern SinkSorter *sink_sorter_create(const SinkOrder *order, int sharers);
 

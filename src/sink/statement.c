@@ -12,6 +12,7 @@
 
 #include "reject/result.h"
 #include "runtime/attempt.h"
+#include "sink/citus_input.h"
 #include "sink/statement.h"
 
 /* Bounds the server's queue of trigger events, which is emptied only as a statement ends. */
@@ -167,6 +168,26 @@ receive_row(TupleTableSlot *slot, DestReceiver *self)
 	return true;
 }
 
+/* A statement for Citus is not kept: its runs cost far more than its plans. */
+static int
+execute(SinkStatement *statement, EphemeralNamedRelation input, const SPIExecuteOptions *options)
+{
+	if (statement->plan == NULL)
+	{
+		const char *adapted = citus_input_adapt(statement->sql, list_make1(input));
+		SPIPlanPtr plan;
+
+		if (adapted != NULL)
+			return citus_input_execute(adapted, list_make1(input), options);
+		plan = SPI_prepare(statement->sql, 0, NULL);
+		check_result(plan != NULL ? SPI_keepplan(plan) : SPI_result, statement->sql);
+		statement->plan = plan;
+	}
+	if (statement->probes)
+		plan_as_probes(statement);
+	return SPI_execute_plan_extended(statement->plan, options);
+}
+
 static int64
 run_once(SinkStatement *statement, Tuplestorestate *rows, SinkResultCallback callback, void *argument)
 {
@@ -188,16 +209,7 @@ run_once(SinkStatement *statement, Tuplestorestate *rows, SinkResultCallback cal
 
 	SPI_connect();
 	check_result(SPI_register_relation(&input), statement->sql);
-	if (statement->plan == NULL)
-	{
-		SPIPlanPtr plan = SPI_prepare(statement->sql, 0, NULL);
-
-		check_result(plan != NULL ? SPI_keepplan(plan) : SPI_result, statement->sql);
-		statement->plan = plan;
-	}
-	if (statement->probes)
-		plan_as_probes(statement);
-	check_result(SPI_execute_plan_extended(statement->plan, &options), statement->sql);
+	check_result(execute(statement, &input, &options), statement->sql);
 	count = (int64) SPI_processed;
 	SPI_finish();
 	return count;

@@ -16,9 +16,11 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "catalog/citus.h"
 #include "catalog/table.h"
 #include "runtime/compat.h"
 #include "sink/key_index.h"
+#include "sink/shards.h"
 #include "sink/statement.h"
 
 /* Room on each page for a new version of every row, so that updates touch no index. */
@@ -194,11 +196,27 @@ check_further_columns(const SinkTarget *target)
 	relation_close(table, NoLock);
 }
 
+static void
+refuse_shard(Oid relid, const char *noun)
+{
+	Oid table = citus_table_of_shard(relid);
+
+	if (OidIsValid(table))
+		ereport(ERROR,
+				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot use shard \"%s\" as a %s", get_rel_name(relid), noun),
+				errdetail("Rows that are written to a shard by its name are lost when it moves."),
+				errhint("Name table \"%s\".", get_rel_name(table)));
+}
+
 void
 sink_table_adopt(Oid relid, const SinkSpec *spec)
 {
 	SinkTarget *target = describe_table(relid, spec);
 
+	refuse_shard(relid, sink_noun(spec));
+	if (target->has_shards)
+		sink_shards_check(target);
 	sink_target_check_rights(target);
 	check_further_columns(target);
 	check_replica_identity(relid, spec->method);

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "catalog/citus.h"
 #include "catalog/view.h"
 #include "sink/key_cast.h"
 #include "sink/target.h"
@@ -145,7 +146,8 @@ sink_target_create(Relation table, const SinkSpec *spec, const AttrNumber *attnu
 	if (spec->keys_stay_apart)
 		check_keys_stay_apart(target);
 
-	target->direct_reads = class->relkind == RELKIND_RELATION && !class->relhassubclass && !class->relrowsecurity;
+	target->has_shards = citus_manages(target->relid);
+	target->direct_reads = class->relkind == RELKIND_RELATION && !class->relhassubclass && !class->relrowsecurity && !target->has_shards;
 	target->direct_writes = target->direct_reads && !class->relispartition &&
 							table->trigdesc == NULL && table->rd_rules == NULL &&
 							count_live_columns(table_desc) == ncolumns;

@@ -19,6 +19,8 @@ typedef struct SinkTarget
 	Expr **casts;			   /* for each, a cast of a CaseTestExpr, or NULL */
 	bool direct_reads;		   /* are all its rows in one relation, with no policy to hide any? */
 	bool direct_writes;		   /* is there also nothing to a write but constraints and indexes? */
+	bool has_shards;		   /* does Citus manage it? */
+	bool is_shard;
 } SinkTarget;
 
 /* Describes the table in the current context; an error if it cannot serve. */

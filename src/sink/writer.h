@@ -41,4 +41,10 @@ struct SinkWriter
 extern SinkWriter *sink_direct_writer_create(const SinkTarget *target);
 extern SinkWriter *sink_planned_writer_create(const SinkTarget *target);
 
+static inline SinkWriter *
+sink_writer_create(const SinkTarget *target)
+{
+	return target->direct_writes ? sink_direct_writer_create(target) : sink_planned_writer_create(target);
+}
+
 #endif

@@ -340,7 +340,7 @@ sink_needs_refill(const Execution *execution)
 
 	int64 version = stores_committed_version(execution);
 
-	return version > 0 && (version == definition->first_batch || sink_table_is_empty(definition->sink));
+	return version > 0 && (version == definition->first_batch || sink_table_is_empty_here(definition->sink));
 }
 
 /* A key in memory is hashed by the attributes that its type had, so it is loaded again when those change. */
@@ -485,14 +485,20 @@ definition_command(const Definition *definition, const QueryPlan *plan)
 }
 
 static Sink *
+open_sink_table(const Execution *execution, SinkSpec spec)
+{
+	spec.per_node = execution->options.shards != SHARDS_ALL;
+	return sink_table_open(execution->definition->sink, &spec, definition_sink_attnums(execution->definition, spec.columns->natts));
+}
+
+static Sink *
 open_sink(Execution *execution)
 {
 	const Definition *definition = execution->definition;
-	const SinkSpec *spec = &execution->plan->sink;
 	SinkCommand command;
 
 	if (execution->options.foreach_batch == NULL)
-		return sink_table_open(definition->sink, spec, definition_sink_attnums(definition, spec->columns->natts));
+		return open_sink_table(execution, execution->plan->sink);
 	command = definition_command(definition, execution->plan);
 	return sink_command_open(&command, &execution->batch_id);
 }
@@ -508,7 +514,10 @@ execution_sink(Execution *execution, int64 batch_id)
 	if (execution->sink != NULL)
 		return execution->sink;
 
+	/* A TRUNCATE on another node reaches only the shards. */
 	tables = sink_tables(definition, NoLock);
+	if (tables != NIL && citus_manages(definition->sink))
+		tables = list_concat(tables, citus_tables_here(definition->sink));
 	outer = MemoryContextSwitchTo(TopMemoryContext);
 	execution->watched = list_concat(execution->watched, tables);
 	MemoryContextSwitchTo(execution->plan_context);
@@ -521,12 +530,11 @@ void
 execution_empty_sink(Execution *execution)
 {
 	const Definition *definition = execution->definition;
-	SinkSpec spec = {.method = SINK_REPLACE, .columns = execution->plan->sink.columns};
 	Sink *sink;
 
 	if (!OidIsValid(definition->sink))
 		return;
-	sink = sink_table_open(definition->sink, &spec, definition_sink_attnums(definition, spec.columns->natts));
+	sink = open_sink_table(execution, (SinkSpec){.method = SINK_REPLACE, .columns = execution->plan->sink.columns});
 	sink->begin(sink);
 	sink->finish(sink);
 }

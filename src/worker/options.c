@@ -205,6 +205,14 @@ read_watermark_column(QueryOptions *options, const char *name, const char *value
 	options->watermark_column = pstrdup(value);
 }
 
+static void
+read_cluster(QueryOptions *options, const char *name, const char *value)
+{
+	options->in_cluster = true;
+	if (value[0] != '{')
+		reject_value(name, value, "Leave it to streaming.citus_create_query().");
+}
+
 static const Option known_options[] = {
 	{"state_provider", read_state_provider},
 	{"partitions", read_partitions},
@@ -217,6 +225,7 @@ static const Option known_options[] = {
 	{"on_error", read_on_error},
 	{"rejects", read_rejects},
 	{"shards", read_shards},
+	{"cluster", read_cluster},
 	{"foreach_batch", read_foreach_batch},
 	{"watermark_column", read_watermark_column}};
 

@@ -22,6 +22,7 @@ typedef struct QueryOptions
 	char *rejects;			 /* the table's name as it was given, or NULL */
 	ShardScope shards;
 	char *watermark_column;	 /* or NULL */
+	bool in_cluster;		 /* it has the option "cluster", which only SQL reads */
 	bool greatest_watermark; /* watermark_policy is max */
 	bool skip_errors;		 /* on_error is skip */
 	bool dedup_within_watermark;

@@ -18,6 +18,7 @@
 #include "runtime/damage.h"
 #include "runtime/query_lock.h"
 #include "runtime/skipped.h"
+#include "sink/two_phase.h"
 #include "state/allowance.h"
 #include "worker/announce.h"
 #include "worker/bad_rows.h"
@@ -206,6 +207,8 @@ absorb_error(const Worker *worker)
 			handover_save(worker);
 		worker_yield();
 	}
+	if (two_phase_lost_node(error))
+		error->sqlerrcode = ERRCODE_CONNECTION_FAILURE;
 	if (is_file_limit(error))
 	{
 		error->sqlerrcode = ERRCODE_DISK_FULL;

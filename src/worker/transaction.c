@@ -12,6 +12,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/snapmgr.h"
 
+#include "sink/two_phase.h"
 #include "worker/worker.h"
 
 static volatile sig_atomic_t cancelled;
@@ -43,7 +44,10 @@ worker_begin(Worker *worker, WorkerTask task)
 
 	/* Locks come first: an older snapshot would see a rewritten table as empty. */
 	if (task == TASK_BATCH)
+	{
+		two_phase_begin();
 		execution_lock_all(worker->execution);
+	}
 	else
 		execution_lock_sources(worker->execution);
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -74,6 +78,8 @@ commit_without_flush(void)
 void
 worker_commit(Worker *worker, WorkerTask task, const OwnerScope *scope)
 {
+	if (task == TASK_BATCH)
+		two_phase_end();
 	owner_leave(scope);
 	PopActiveSnapshot();
 	if (task == TASK_BATCH)

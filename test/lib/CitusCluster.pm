@@ -103,6 +103,27 @@ sub move_shard
 		$shard, $from->host, $from->port, $to->host, $to->port, $mode);
 }
 
+# Lets a query of citus_create_query catch up, and compares its sink with a batch SELECT.  Citus cannot run
+# every SELECT, so that reads copies of the tables.
+sub catches_up
+{
+	my ($self, $sink, $select, %params) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my $name = $params{name} // $sink;
+	my $session = $self->coordinator->connection;
+
+	$session->query("SELECT streaming.citus_process_all_available('$name')");
+	$session->query("CREATE TEMP TABLE $_ AS SELECT * FROM public.$_") for grep { $select =~ /\b$_\b/ } split /\n/,
+	  $session->query('SELECT logicalrelid FROM pg_dist_partition');
+	$session->query("CREATE TEMP TABLE expected AS $select");
+
+	my $columns = $session->query(q{SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = 'expected'::regclass AND attnum > 0});
+	my ($actual, $expected) = map { [ sort split /\n/, $session->query("SELECT $columns FROM $_") ] } $sink, 'expected';
+
+	$session->disconnect;
+	return is_deeply($actual, @$expected ? $expected : ['some rows'], $params{label} // "$name equals its batch SELECT");
+}
+
 sub finish
 {
 	my ($self) = @_;
