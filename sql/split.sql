@@ -10,6 +10,9 @@ SET TimeZone = 'UTC';
 
 CREATE VIEW view_of_a (key, twice) AS SELECT k, v * 2 FROM a WHERE v > 0;
 CREATE AGGREGATE product(numeric) (sfunc = numeric_mul, combinefunc = numeric_mul, stype = numeric, initcond = '1');
+CREATE VIEW both_of_a (key, label) AS SELECT k, t FROM a UNION ALL SELECT v, NULL FROM a;
+CREATE FUNCTION minutes(n int) RETURNS interval LANGUAGE sql IMMUTABLE AS 'SELECT (pick(n, 0, 1) + n) * interval ''1 minute''';
+CREATE FUNCTION tally(rows int[], INOUT state int, OUT total int) LANGUAGE sql AS 'SELECT state + cardinality(rows), state + cardinality(rows)';
 CREATE DOMAIN digit AS int NOT NULL CHECK (VALUE < 10);
 
 \echo Stages by k | by v | dealt anyhow | with the columns chosen
@@ -41,6 +44,13 @@ FROM (VALUES
     ('update', $$SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY n) FROM (SELECT k, count(*) AS n FROM a GROUP BY k) s$$),
     ('update', $$WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT n, sum(v) FROM a JOIN r ON n > k GROUP BY n$$),
     ('complete', $$SELECT k AS v, sum(v) AS k FROM a GROUP BY a.k ORDER BY a.k DESC NULLS LAST LIMIT 3 OFFSET 1$$),
+    ('update', $$SELECT label, count(*), max(to_jsonb(x) ->> 'key') FROM both_of_a x GROUP BY label$$),
+    ('update', $$SELECT count(*) FROM (SELECT k + 1, k + 2 FROM a UNION SELECT v, v FROM b) s$$),
+    ('update', $$SELECT j.k + 1 AS next, sum(j.v) FROM (a FULL JOIN b USING (k, v)) j GROUP BY j.k + 1$$),
+    ('update', $$SELECT k, (SELECT sum(a.v) + max(parent) FROM names WHERE names.k = a.k) AS mixed FROM a GROUP BY k$$),
+    ('update', $$SELECT unnest(ARRAY[k, v]) AS n, count(*), generate_series(1, 2) AS copy FROM a GROUP BY 1$$),
+    ('update', $$SELECT id, t, count(*) FROM a, generate_series(1, 2) WHERE id < 9 GROUP BY id$$),
+    ('append', $$SELECT k, (tally(streaming.new_rows(v), streaming.state(0))).total FROM a GROUP BY k$$),
     ('complete', $$SELECT DISTINCT count(*) / 5 AS n FROM a GROUP BY k$$),
     ('complete', $$SELECT k, rank() OVER (ORDER BY sum(v)), grouping(t) FROM a GROUP BY k, ROLLUP (t) HAVING count(*) > 3$$),
     ('complete', $$SELECT name, n FROM (SELECT k, count(*) AS n FROM a GROUP BY k) s RIGHT JOIN names USING (k)$$),
@@ -74,10 +84,13 @@ FROM (VALUES
     ('append', $$SELECT DISTINCT ON (window_start, k) window_start, k, id FROM a, streaming.tumble(ts, '1 minute') ORDER BY window_start, k, v, id$$),
     ('append', $$SELECT w.window_start, max(n) FROM (SELECT window_start AS at, window_end, count(*) AS n FROM a, streaming.tumble(ts, '10 seconds') GROUP BY 1, 2, k) s,
                  streaming.tumble(at, '1 minute') w GROUP BY 1$$),
+    ('append', $$SELECT window_end, v::digit, sum(count(*)) OVER (PARTITION BY window_end) FROM a, streaming.tumble(ts, minutes(1)) GROUP BY 1, 2, k HAVING v::digit > 1$$),
+    ('append', $$SELECT window_end, sum(count(*)) OVER (ORDER BY window_end) FROM a, streaming.tumble(ts, '1 minute') GROUP BY 1$$),
+    ('complete', $$SELECT DISTINCT k FROM a GROUP BY k, v ORDER BY 1 LIMIT 3$$),
     ('append', $$SELECT window_start, count(*) FROM (SELECT DISTINCT k, ts FROM a) s, streaming.tumble(ts, '1 minute') GROUP BY 1$$)
 ) cases (mode, query);
 
-\echo Random joins under random steps
+\echo Random joins, and random steps
 CREATE FUNCTION one_of(VARIADIC choices text[]) RETURNS text LANGUAGE sql RETURN choices[1 + floor(random() * cardinality(choices))];
 CREATE FUNCTION random_input(name text) RETURNS text LANGUAGE sql RETURN format('(%s) %s', one_of(
     'SELECT k, v FROM a WHERE id < 25', 'SELECT k, v FROM a WHERE id > 185', 'SELECT k, v FROM b WHERE id < 20', 'SELECT v AS k, k AS v FROM b WHERE id < 15',
@@ -88,9 +101,14 @@ CREATE FUNCTION random_select() RETURNS text LANGUAGE sql RETURN format(
     one_of('SELECT %s AS key, count(*), sum(y.v) FROM %s GROUP BY 1', 'SELECT DISTINCT %s AS key FROM %s', 'SELECT count(DISTINCT %s), avg(x.v) FROM %s',
            'SELECT x.v, count(*) OVER (PARTITION BY %s) FROM %s', 'SELECT x.v FROM %2$s WHERE NOT EXISTS (SELECT FROM c WHERE c.k = %1$s AND c.id < 5)'),
     one_of('x.k', 'y.k', 'x.v', 'coalesce(x.k, y.k)', 'coalesce(y.k, x.v)'), random_input('x') || random_join('y') || one_of('', random_join('z')));
+CREATE FUNCTION random_step(input text) RETURNS text LANGUAGE sql RETURN format('SELECT %s %s%s', one_of('', '', 'DISTINCT'), format(one_of(
+    'k, v FROM %s', 'v AS k, k AS v FROM %s', 'k, count(*) AS v FROM %s GROUP BY k', 'v AS k, max(k) AS v FROM %s GROUP BY s.v HAVING count(*) > 1',
+    'k, sum(v) AS v FROM %s GROUP BY k, v %% 2', 'k, count(DISTINCT v) AS v FROM %s GROUP BY ROLLUP (k)', 'min(k) AS k, count(DISTINCT k) AS v FROM %s GROUP BY v',
+    'k, rank() OVER (PARTITION BY k, v %% 2 ORDER BY v) AS v FROM %s', 'k, rank() OVER (ORDER BY count(*)) AS v FROM %s GROUP BY k, s.v',
+    'k, v FROM (SELECT DISTINCT ON (k) k, v FROM %s ORDER BY k, -v) d'), format('(%s) s', input)), one_of('', '', ' ORDER BY 2, 1 LIMIT 9 OFFSET 1'));
 SELECT setseed(0.11);
 CREATE TABLE tried AS SELECT query, try_split(query, 'update', '{k}') AS result
-FROM (SELECT random_select() FROM generate_series(1, 120) OFFSET 0) s (query) WHERE query ~ 'FROM [ab]\M';
+FROM (SELECT unnest(ARRAY[random_select(), random_step(random_step('SELECT k, v FROM a'))]) FROM generate_series(1, 70) OFFSET 0) s (query) WHERE query ~ 'FROM [ab]\M';
 SELECT * FROM tried WHERE result NOT IN ('1', '2', '-', 'no stream');
 SELECT result, count(*) >= 10 FROM tried WHERE result <> 'no stream' GROUP BY 1 ORDER BY result COLLATE "C";
 
@@ -120,10 +138,13 @@ FROM (VALUES ('SELECT customer, count(*) FROM orders GROUP BY 1', 'inserts'),
      streaming.split_query(query, ARRAY[streaming.source('orders', changes => changes)]) s;
 
 \echo An equality that is wider than the hash
-CREATE TABLE words (plain text, padded char(5), exact numeric);
+\i :source_dir/sql/include/caseless.sql
+CREATE TABLE words (plain text, padded char(5), exact numeric, loose text COLLATE caseless);
 SELECT key, (streaming.split_query(format('SELECT count(*) FROM words GROUP BY %s', key), distribute_by => ARRAY[dealt])).stages
 FROM (VALUES ('plain', 'plain::varchar'), ('plain', 'plain COLLATE "C"'), ('plain', 'plain::bpchar'), ('plain', 'plain::varchar(2)'),
-             ('padded', 'padded'), ('exact', 'exact'), ('exact', 'exact::int')) cases (dealt, key);
+             ('loose', 'loose'), ('loose', 'loose COLLATE "C"'), ('padded', 'padded'), ('exact', 'exact'), ('exact', 'exact::int')) cases (dealt, key);
+SELECT (stages = 1) = collisdeterministic FROM pg_collation, streaming.split_query('SELECT DISTINCT plain COLLATE caseless FROM words', distribute_by => '{plain}')
+WHERE pg_collation.oid = 'caseless'::regcollation;
 
 \echo Refusals
 CREATE FUNCTION looks_up(int) RETURNS bigint LANGUAGE sql STABLE RETURN (SELECT count(*) FROM a WHERE k = $1);

@@ -45,6 +45,9 @@ CALL check_streams($$SELECT * FROM (SELECT window_start, window_end, k, rank() O
 CALL check_streams($$SELECT DISTINCT ON (window_end, t) window_end, t, id FROM a, streaming.tumble(ts, '1 minute') ORDER BY window_end, t, v, id$$, 'append', 'k');
 CALL check_streams($$SELECT window_start, count(*) FROM a JOIN b ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + interval '9 seconds', streaming.tumble(a.ts, '30 seconds')
                      GROUP BY 1$$, 'append', 'k');
+CALL check_streams($$SELECT w.window_start, max(n) FROM (SELECT window_start AS at, window_end, count(*) AS n FROM a, streaming.tumble(ts, '10 seconds') GROUP BY 1, 2, k) s,
+                     streaming.tumble(at, '1 minute') w GROUP BY 1$$, 'append', 'k');
+CALL check_streams($$SELECT window_end, sum(count(*)) OVER (ORDER BY window_end) FROM a, streaming.tumble(ts, '20 seconds') GROUP BY 1$$, 'append', NULL);
 CALL check_streams($$SELECT sum(n), count(*) FROM (SELECT k, count(*) AS n FROM a, streaming.session(ts, '1 hour') GROUP BY k, window_end) s$$, 'update', 'k',
                    'SELECT count(*)::numeric AS sum, count(DISTINCT k) + 1 AS count FROM a WHERE ts IS NOT NULL');
 CALL check_streams($$SELECT stddev(v), round(corr(v, id)::numeric, 9) AS r, min(t) FROM a GROUP BY k$$, 'update', 'v');
@@ -112,6 +115,15 @@ CALL settle();
 SELECT * FROM merged ORDER BY 1;
 SELECT watermark, streaming.last_progress(name) IS NOT NULL FROM streaming.queries WHERE name = 'merged';
 SELECT count(*) > 0 FROM streaming.progress WHERE name = 'merged' AND max_event_time > '9999-01-01';
+CALL drop_split();
+
+\echo So it does where each group is on one node
+TRUNCATE k_1.c, k_2.c, k_3.c;
+CALL create_split(streaming.split_query($$SELECT ts::date AS day, k, sum(count(*)) OVER (ORDER BY ts::date::timestamp) FROM c GROUP BY 1, 2$$,
+                                        ARRAY[streaming.source('c', 'ts::date', '0')], 'append', '{}', '{k}', '{part_1,part_2,part_3}'));
+SELECT format('INSERT INTO k_%s.c VALUES (1, %L, %1$s)', node, day), 'CALL settle()'
+FROM unnest('{2023-02-10,2023-02-11,2023-02-12}'::date[]) day, generate_series(1, 3) node ORDER BY day, node \gexec
+SELECT * FROM merged ORDER BY 1, 2;
 CALL drop_split();
 SET TimeZone = 'UTC';
 

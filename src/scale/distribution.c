@@ -2,7 +2,7 @@
  * Choosing the columns by which the sources' rows are dealt to nodes.
  *
  * Sources get their columns one by one.  Those that have none yet count as dealt
- * by all at once, so a choice that cannot work is mostly given up straight away.
+ * by all their candidates at once, so a choice that cannot work is mostly given up straight away.
  */
 #include "postgres.h"
 
@@ -30,7 +30,7 @@
 #define DEFAULT_VALUES 200
 
 /* For one kind of split; ties among many sources could otherwise take for ever. */
-#define MAX_TRIALS 5000
+#define TRIALS_PER_SOURCE 100
 
 typedef struct Candidate
 {
@@ -47,8 +47,7 @@ typedef struct Search
 	OutputMode mode;
 	List **candidates; /* for each source, the best first */
 	SplitKind worst;
-	bool only_good;
-	int trials;
+	int trials_left;
 	MemoryContext scratch;
 } Search;
 
@@ -155,58 +154,85 @@ splits_well(Search *search)
 
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(search->scratch);
-	search->trials++;
 	return kind <= search->worst;
 }
 
-static bool
-choose_from(Search *search, int source)
+static Bitmapset *
+columns_among(List *candidates)
 {
-	AttrNumber *columns = search->distribution->columns;
+	Bitmapset *columns = NULL;
 	ListCell *cell;
 
-	if (search->trials > MAX_TRIALS || !splits_well(search))
-		return false;
-	if (source == search->distribution->nsources)
-		return true;
-	foreach(cell, search->candidates[source])
+	foreach(cell, candidates)
+		columns = bms_add_member(columns, ((Candidate *) lfirst(cell))->column);
+	return columns;
+}
+
+/* Finds the first of a source's candidates with which the later sources find theirs, by halving the list. */
+static bool
+choose_among(Search *search, int source, List *candidates)
+{
+	Distribution *distribution = search->distribution;
+	Bitmapset *before = distribution->possible[source];
+	int half = list_length(candidates) / 2;
+	bool found;
+
+	distribution->possible[source] = columns_among(candidates);
+	if (candidates == NIL || search->trials_left-- <= 0 || !splits_well(search))
+		found = false;
+	else if (half > 0)
+		found = choose_among(search, source, list_truncate(list_copy(candidates), half)) || choose_among(search, source, list_copy_tail(candidates, half));
+	else
+	{
+		distribution->columns[source] = ((Candidate *) linitial(candidates))->column;
+		found = source + 1 == distribution->nsources || choose_among(search, source + 1, search->candidates[source + 1]);
+	}
+	distribution->possible[source] = before;
+	return found;
+}
+
+/* The columns that are not read are all alike to the query.  A source with no good column has to make do. */
+static List *
+worth_trying(List *candidates, const Bitmapset *read, bool only_good)
+{
+	List *kept = NIL;
+	ListCell *cell;
+
+	foreach(cell, candidates)
 	{
 		const Candidate *candidate = lfirst(cell);
 
-		/* A source with no good column has to make do. */
-		if (search->only_good && !candidate->is_good && ((Candidate *) linitial(search->candidates[source]))->is_good)
-			break;
-		columns[source] = candidate->column;
-		if (choose_from(search, source + 1))
-			return true;
+		if (kept == NIL || (bms_is_member(candidate->column, read) && (!only_good || candidate->is_good == ((Candidate *) linitial(kept))->is_good)))
+			kept = lappend(kept, lfirst(cell));
 	}
-	columns[source] = DEALT_BY_ANY;
-	return false;
+	return kept;
 }
 
 bool
-distribution_choose(Distribution *distribution, const Query *prepared, OutputMode mode, SplitKind worst)
+distribution_choose(Distribution *distribution, const QueryPlan *plan, const Query *prepared, SplitKind worst)
 {
-	Search search = {distribution, prepared, mode, palloc(sizeof(List *) * distribution->nsources),
+	Search search = {distribution, prepared, plan->mode, palloc(sizeof(List *) * distribution->nsources),
 					 .scratch = AllocSetContextCreate(CurrentMemoryContext, "streaming split trial", ALLOCSET_DEFAULT_SIZES)};
 	bool found = false;
 
-	for (int i = 0; i < distribution->nsources; i++)
-	{
-		search.candidates[i] = candidates_of(&distribution->sources[i]);
-		distribution->columns[i] = DEALT_BY_ANY;
-	}
+	distribution->possible = palloc(sizeof(Bitmapset *) * distribution->nsources);
 
-	/* Even shares are worth a second stage. */
+	/* The first pass takes only good columns: even shares are worth a second stage. */
 	for (int pass = 0; pass < 2 && !found; pass++)
 	{
-		search.only_good = pass == 0;
+		for (int i = 0; i < distribution->nsources; i++)
+		{
+			search.candidates[i] = worth_trying(candidates_of(&distribution->sources[i]), plan->source_columns[i], pass == 0);
+			distribution->possible[i] = columns_among(search.candidates[i]);
+		}
 		for (search.worst = SPLIT_DISJOINT; search.worst <= worst && !found; search.worst++)
 		{
-			search.trials = 0;
-			found = choose_from(&search, 0);
+			search.trials_left = TRIALS_PER_SOURCE * distribution->nsources;
+			found = choose_among(&search, 0, search.candidates[0]);
 		}
 	}
 	MemoryContextDelete(search.scratch);
+	if (found)
+		distribution->possible = NULL;
 	return found;
 }

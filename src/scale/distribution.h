@@ -10,9 +10,9 @@
 extern AttrNumber distribution_column_named(Oid relid, const char *name);
 
 /*
- * Fills in the columns, and returns true, if some split the query at least as well as "worst".
- * The other arguments are those of split_select().
+ * Fills in the columns, and returns true, if some split the planned query at least as well as "worst".
+ * Otherwise it leaves all columns possible.
  */
-extern bool distribution_choose(Distribution *distribution, const Query *prepared, OutputMode mode, SplitKind worst);
+extern bool distribution_choose(Distribution *distribution, const QueryPlan *plan, const Query *prepared, SplitKind worst);
 
 #endif

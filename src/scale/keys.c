@@ -159,7 +159,8 @@ key_of(const Scope *scope, Node *expr)
 	{
 		const Key *key = lfirst(cell);
 
-		places_nulls |= key->places_nulls && list_difference_int(key->columns, operands.columns) == NIL;
+		places_nulls |= key->places_nulls && list_member_int(operands.columns, linitial_int(key->columns)) &&
+						list_difference_int(key->columns, operands.columns) == NIL;
 	}
 	return key_over(operands.columns, first->hashing, operands.scope == scope ? first->share : SHARE_OF_OUTER_ROW, places_nulls);
 }

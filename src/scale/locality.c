@@ -165,16 +165,17 @@ add_share(Analysis *analysis, int index)
 }
 
 static void
-add_source(Analysis *analysis, int index, Oid relid, AttrNumber dealt_by)
+add_source(Analysis *analysis, int index, int source)
 {
-	Relation table = relation_open(relid, AccessShareLock);
+	const Distribution *distribution = analysis->distribution;
+	Relation table = relation_open(distribution->sources[source].relid, AccessShareLock);
 
 	add_share(analysis, index);
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 
-		if (column->attnum == dealt_by || (dealt_by == DEALT_BY_ANY && !column->attisdropped))
+		if (distribution->possible != NULL ? bms_is_member(column->attnum, distribution->possible[source]) : column->attnum == distribution->columns[source])
 			analysis->scope.keys = lappend(analysis->scope.keys,
 										   key_create(index, column->attnum, hashing_of(column->atttypid, column->attcollation), analysis->shares, true));
 	}
@@ -189,7 +190,7 @@ analyze_entry(Analysis *analysis, int index)
 	ListCell *cell;
 
 	if (source >= 0)
-		add_source(analysis, index, rte->relid, analysis->distribution->columns[source]);
+		add_source(analysis, index, source);
 	if (rte->rtekind != RTE_SUBQUERY)
 	{
 		analyze_sublinks((Node *) list_make3(rte->functions, rte->tablefunc, rte->values_lists), analysis);

@@ -11,15 +11,15 @@
 
 #define DEALT_ANYHOW InvalidAttrNumber
 
-/* While a distribution is being chosen: every column counts as the one. */
-#define DEALT_BY_ANY (-1)
-
 /* Rows that are equal in their source's column are on one node. */
 typedef struct Distribution
 {
 	int nsources;
 	const SourceSpec *sources;
 	AttrNumber *columns;
+
+	/* Or NULL.  While the columns are being chosen: for each source, those that all count as its column at once. */
+	Bitmapset **possible;
 } Distribution;
 
 /* The first step of a SELECT that needs rows of several nodes. */

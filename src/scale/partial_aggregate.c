@@ -14,11 +14,13 @@
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "plan/query_build.h"
 #include "scale/partial_aggregate.h"
+#include "scale/stage_sql.h"
 
 /* SQL in which $1 and $2 are the arguments, and then the partials.  NULL stands for the aggregate itself. */
 typedef struct Recipe
@@ -103,8 +105,10 @@ expressions_of(const char *sql, List *values)
 	foreach(cell, values)
 		types[foreach_current_index(cell)] = exprType(lfirst(cell));
 
+	int level = use_plain_settings(true);
 	Query *select = parse_analyze_fixedparams(linitial(raw_parser(text, RAW_PARSE_DEFAULT)), text, types, list_length(values), NULL);
 
+	AtEOXact_GUC(false, level);
 	return (List *) map_nodes((Node *) get_tlist_exprs(select->targetList, false), bind_parameter, values);
 }
 

@@ -6,10 +6,7 @@
 
 #include "nodes/primnodes.h"
 
-/*
- * NIL if it has none.  They keep its FILTER.  Both functions need
- * the extension's schema to follow pg_catalog in the search path.
- */
+/* NIL if it has none.  They keep its FILTER. */
 extern List *partial_aggregates_of(const Aggref *aggref);
 
 /* "partials" are expressions for the results of those.  The result's type may still need a cast. */

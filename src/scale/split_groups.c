@@ -24,6 +24,7 @@ typedef struct Grouping
 	Query *query;
 	const Locality *locality;
 	bool whole;
+	bool regroups;
 	Query *node;
 	List *keys; /* without join aliases; they are the node's first columns */
 	bool sends_values;
@@ -154,7 +155,12 @@ read_node_columns(Node *node, int depth, void *context)
 	IncrementVarSublevelsUp(local, -depth, depth);
 	if (is_column)
 		return moved_inwards(read_key(grouping, local), depth);
-	return moved_inwards(grouping->whole ? column_reader(node_column(grouping, local)) : cast_like(merged_aggregate(grouping, (Aggref *) local), node), depth);
+	if (!grouping->whole)
+		return moved_inwards(cast_like(merged_aggregate(grouping, (Aggref *) local), node), depth);
+
+	Node *value = column_reader(node_column(grouping, local));
+
+	return moved_inwards(grouping->regroups ? (Node *) make_any_value(value) : value, depth);
 }
 
 static Node *
@@ -206,6 +212,19 @@ has_session(const Query *query)
 	foreach(cell, query->rtable)
 	{
 		if (window_call_of(lfirst(cell)).kind == WINDOW_SESSION)
+			return true;
+	}
+	return false;
+}
+
+static bool
+has_date(List *exprs)
+{
+	ListCell *cell;
+
+	foreach(cell, exprs)
+	{
+		if (getBaseType(exprType(lfirst(cell))) == DATEOID)
 			return true;
 	}
 	return false;
@@ -265,6 +284,9 @@ split_groups(Split *split, Query *query, const Locality *locality, bool whole)
 		return;
 	}
 	grouping.node = select_keys(&grouping);
+
+	/* Only a GROUP BY waits for the end of a date's day. */
+	grouping.regroups = !whole || (split->mode == OUTPUT_APPEND && query->groupingSets == NIL && has_date(grouping.keys));
 	if (!whole)
 		(void) map_nodes((Node *) list_make2(query->targetList, query->havingQual), note_distinct_aggregate, &grouping);
 
@@ -280,15 +302,13 @@ split_groups(Split *split, Query *query, const Locality *locality, bool whole)
 		split_add_column(grouping.node, (Node *) make_aggregate(F_COUNT_, INT8OID, NULL), "count");
 	foreach(cell, common_group_clauses(query))
 		split->key_columns = bms_add_member(split->key_columns, get_sortgroupclause_tle(lfirst(cell), grouping.node->targetList)->resno);
-	if (whole)
-	{
-		query->groupClause = query->groupingSets = NIL;
-		query->hasAggs = query->groupDistinct = false;
-	}
+	if (!grouping.regroups)
+		drop_grouping(query);
 	query->targetList = targets;
 	query->havingQual = having;
 	split_read_parts(query, grouping.node);
 	split->kind = grouping.sends_values ? SPLIT_MERGED_VALUES : SPLIT_MERGED;
 	split->waits = true;
+	split->regroups = grouping.regroups;
 	split->node = grouping.node;
 }

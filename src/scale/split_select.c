@@ -37,12 +37,15 @@ name_subqueries(Query *query)
 	foreach(cell, all_range_entries((Node *) query))
 	{
 		RangeTblEntry *rte = lfirst(cell);
-		bool renames = false;
 		ListCell *name;
 		ListCell *entry;
 
 		if (rte->rtekind != RTE_SUBQUERY)
 			continue;
+
+		/* A set operation is printed with the names of its first branch. */
+		bool renames = rte->subquery->setOperations != NULL;
+
 		forboth(name, rte->eref->colnames, entry, rte->subquery->targetList)
 			renames |= strcmp(strVal(lfirst(name)), lfirst_node(TargetEntry, entry)->resname) != 0;
 		rte->alias = makeAlias(rte->eref->aliasname, renames ? rte->eref->colnames : NIL);
@@ -95,7 +98,7 @@ split_add_column(Query *select, Node *expr, const char *name)
 	char *stem = pstrdup(name != NULL && strcmp(name, "?column?") != 0 ? name : "expr");
 	char *unused = stem;
 
-	for (int number = 2; has_column(select, unused); number++)
+	for (int number = list_length(select->targetList) + 1; has_column(select, unused); number++)
 	{
 		char *suffix = psprintf("_%d", number);
 
@@ -106,6 +109,18 @@ split_add_column(Query *select, Node *expr, const char *name)
 
 	column->resname = unused;
 	return column;
+}
+
+Query *
+split_select_from(Query *inner)
+{
+	Query *select = select_around(inner);
+	ListCell *cell;
+
+	foreach(cell, column_vars(inner, 1))
+		add_column(select, lfirst(cell));
+	name_subqueries(select);
+	return select;
 }
 
 void
@@ -122,6 +137,14 @@ split_read_parts(Query *merge, const Query *node)
 		rte->eref->colnames = lappend(rte->eref->colnames, makeString(lfirst_node(TargetEntry, cell)->resname));
 	merge->setOperations = NULL;
 	replace_from_clause(merge, rte, NULL);
+}
+
+void
+drop_grouping(Query *query)
+{
+	query->groupClause = query->groupingSets = NIL;
+	query->hasAggs = query->groupDistinct = false;
+	query->havingQual = NULL;
 }
 
 bool
@@ -163,6 +186,34 @@ rows_needed(const Query *query)
 	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(total), false, FLOAT8PASSBYVAL);
 }
 
+/* The node selects all that the merge selects or sorts by.  Other hidden entries stay so, or they would become keys of a DISTINCT. */
+static void
+send_columns(Query *merge, Query *node)
+{
+	List *clauses = list_concat_copy(merge->sortClause, merge->distinctClause);
+	List *read = NIL;
+	ListCell *cell;
+
+	node->targetList = NIL;
+	foreach(cell, merge->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+		Node *expr = (Node *) entry->expr;
+
+		if (entry->resjunk && get_sortgroupref_clause_noerr(entry->ressortgroupref, clauses) == NULL)
+		{
+			entry->resno = (AttrNumber) (list_length(node->targetList) + 1);
+			node->targetList = lappend(node->targetList, entry);
+			continue;
+		}
+		split_add_column(node, expr, entry->resjunk ? expr_name(merge, expr) : entry->resname)->ressortgroupref = entry->ressortgroupref;
+		entry->expr = (Expr *) var_holding(expr, list_length(read));
+		read = lappend(read, entry);
+		entry->resno = (AttrNumber) list_length(read);
+	}
+	merge->targetList = read;
+}
+
 /* Each node keeps the rows that could be in the result, and the merge chooses among those. */
 static void
 split_rows(Split *split, Query *query, Obstacle obstacle)
@@ -170,22 +221,14 @@ split_rows(Split *split, Query *query, Obstacle obstacle)
 	Query *node = copyObject(query);
 	ListCell *cell;
 
-	if ((query->hasDistinctOn || obstacle == OBSTACLE_LIMIT) && query->sortClause == NIL && reads_sorted_rows(query))
+	if ((query->hasDistinctOn || obstacle == OBSTACLE_LIMIT) && query->sortClause == NIL && !is_grouped(query) && reads_sorted_rows(query))
 	{
 		split->reason = "A LIMIT or DISTINCT ON relies on the ORDER BY of a subquery, and not on one of its own.";
 		return;
 	}
-	node->targetList = NIL;
-	foreach(cell, query->targetList)
-	{
-		TargetEntry *entry = lfirst(cell);
-		TargetEntry *column = split_add_column(node, (Node *) entry->expr, entry->resjunk ? expr_name(query, (Node *) entry->expr) : entry->resname);
-
-		column->ressortgroupref = entry->ressortgroupref;
-		entry->expr = (Expr *) var_holding((Node *) entry->expr, foreach_current_index(cell));
-		if (obstacle == OBSTACLE_UNION)
-			query->distinctClause = lappend(query->distinctClause, key_clause(query, entry));
-	}
+	send_columns(query, node);
+	foreach(cell, obstacle == OBSTACLE_UNION ? query->targetList : NIL)
+		query->distinctClause = lappend(query->distinctClause, key_clause(query, lfirst(cell)));
 	node->limitCount = obstacle == OBSTACLE_LIMIT ? rows_needed(query) : NULL;
 	node->limitOffset = NULL;
 	if (node->limitCount == NULL && !node->hasDistinctOn)
@@ -197,6 +240,9 @@ split_rows(Split *split, Query *query, Obstacle obstacle)
 	}
 	query->windowClause = NIL;
 	query->hasWindowFuncs = false;
+	drop_grouping(query);
+	if (node->setOperations != NULL || list_length(node->targetList) > list_length(query->targetList))
+		node = split_select_from(node);
 	split_read_parts(query, node);
 	if (picks_by_order(query))
 	{
@@ -258,10 +304,10 @@ cut_level(Cutter *cutter, Query *query, const Bitmapset *wanted)
 
 	if (locality.obstacle != OBSTACLE_NONE)
 		split->reason = locality.reason;
-	if (is_grouped(query) && locality.obstacle != OBSTACLE_INPUT && !keeps_custom_state(query))
-		split_groups(split, query, &locality, locality.obstacle != OBSTACLE_GROUP);
-	else if (!is_grouped(query) && (locality.obstacle == OBSTACLE_UNION || locality.obstacle == OBSTACLE_DISTINCT || locality.obstacle == OBSTACLE_LIMIT))
+	if (locality.obstacle == OBSTACLE_LIMIT || locality.obstacle == OBSTACLE_UNION || (locality.obstacle == OBSTACLE_DISTINCT && !is_grouped(query)))
 		split_rows(split, query, locality.obstacle);
+	else if (is_grouped(query) && locality.obstacle != OBSTACLE_INPUT && !keeps_custom_state(query))
+		split_groups(split, query, &locality, locality.obstacle != OBSTACLE_GROUP);
 	if (split->node != NULL)
 	{
 		split->later_keys = columns_in_keys(query, 1, wanted, false);
@@ -291,11 +337,25 @@ unstorable_column(const Query *node)
 	return NULL;
 }
 
+static bool
+finishes_groups(const Distribution *distribution, Query *node)
+{
+	ListCell *cell;
+
+	foreach(cell, all_queries(node))
+	{
+		if ((lfirst(cell) != node || locality_of(distribution, node).obstacle != OBSTACLE_GROUP) && is_grouped(lfirst(cell)) &&
+			source_references(distribution, lfirst(cell)) > 0)
+			return true;
+	}
+	return false;
+}
+
 Split
 split_select(const Distribution *distribution, const Query *prepared, OutputMode mode)
 {
 	Query *query = copyObjectImpl(prepared);
-	Cutter cutter = {distribution, {.kind = SPLIT_MERGED, .merge = query}};
+	Cutter cutter = {distribution, {.kind = SPLIT_MERGED, .mode = mode, .merge = query}};
 	const char *reason = NULL;
 
 	if (locality_of(distribution, query).obstacle == OBSTACLE_NONE)
@@ -310,6 +370,8 @@ split_select(const Distribution *distribution, const Query *prepared, OutputMode
 		reason = unstorable_column(cutter.split.node);
 	if (reason != NULL)
 		return (Split){.kind = SPLIT_REFUSED, .reason = reason};
+	if (cutter.split.kind == SPLIT_MERGED && finishes_groups(distribution, cutter.split.node))
+		cutter.split.kind = SPLIT_AFTER_GROUPS;
 	cutter.split.waits &= mode == OUTPUT_APPEND;
 	return cutter.split;
 }

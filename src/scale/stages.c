@@ -16,7 +16,9 @@
 #include "scale/portable.h"
 #include "scale/stage_sql.h"
 #include "scale/stages.h"
+#include "source/table_source.h"
 
+#define NO_ONE_COLUMN "Its steps need a source's rows dealt by different columns, or by one that cannot be hashed."
 #define ONE_SERVER_HINT "Run it on one server, or split only its first step and run the rest over that result."
 
 typedef struct Staging
@@ -47,8 +49,7 @@ refuse_with_advice(const Staging *staging, const char *reason, SplitKind worst)
 	StringInfoData hint;
 
 	other.columns = palloc(sizeof(AttrNumber) * other.nsources);
-	(void) use_plain_settings(true);
-	if (!distribution_choose(&other, staging->prepared, staging->plan->mode, worst))
+	if (!distribution_choose(&other, staging->plan, staging->prepared, worst))
 		split_refuse(staging->plan, reason, ONE_SERVER_HINT);
 	initStringInfo(&hint);
 	for (int i = 0; i < other.nsources; i++)
@@ -141,13 +142,13 @@ choose_time_column(const Split *split, const PlanNode *root)
 static void
 add_watermark_column(Staging *staging)
 {
-	Query *node = staging->split.node;
+	Query *node = split_select_from(staging->split.node);
 	int time = choose_time_column(&staging->split, staging->stages.node_plan->root);
 	ListCell *cell;
 
-	if (time < 0)
+	if (time < 0 || (staging->stages.node_plan->root->times[time].of_date && !staging->split.regroups))
 		refuse_with_advice(staging, NO_FINAL_TIME, SPLIT_DISJOINT);
-	foreach(cell, list_copy(node->targetList))
+	foreach(cell, node->targetList)
 	{
 		TargetEntry *column = lfirst(cell);
 		int32 typmod = exprTypmod((Node *) column->expr);
@@ -157,6 +158,7 @@ add_watermark_column(Staging *staging)
 			column->expr = (Expr *) makeRelabelType(column->expr, base, typmod, InvalidOid, COERCE_EXPLICIT_CAST);
 	}
 	split_add_column(node, makeBoolConst(true, false), "is_row");
+	staging->split.node = node;
 	staging->stages.watermark_column = list_nth_node(TargetEntry, node->targetList, time)->resname;
 	plan_node(staging);
 }
@@ -200,7 +202,7 @@ check_same_columns(const Staging *staging, const Query *merge)
 	}
 }
 
-/* Returns the names of the other tables that it reads. */
+/* Returns the names of the static tables that it must have as sources, being maintained. */
 static List *
 write_merge(Staging *staging, TupleDesc columns, List *parts)
 {
@@ -215,8 +217,11 @@ write_merge(Staging *staging, TupleDesc columns, List *parts)
 	if (staging->plan->mode != OUTPUT_APPEND)
 		check_repeatable(staging->plan->planner, (Node *) list_make1(merge));
 	staging->stages.merge_query = psprintf("WITH " PARTS_NAME " AS (\n%s)\n%s", union_sql(parts, part_targets(columns, stored, true), condition), select);
-	foreach(cell, plan_list_tables(merge))
+	foreach(cell, staging->plan->mode != OUTPUT_APPEND ? plan_list_tables(merge) : NIL)
+	{
+		table_source_check(lfirst_oid(cell));
 		tables = lappend(tables, relation_qualified_name(lfirst_oid(cell)));
+	}
 	return tables;
 }
 
@@ -247,7 +252,7 @@ write_two_stages(Staging *staging, List *parts)
 	List *tables = write_merge(staging, columns, parts);
 
 	staging->stages.merges = true;
-	staging->stages.merge_sources = part_sources_sql(list_concat_copy(parts, retract ? tables : NIL), staging->stages.watermark_column, retract);
+	staging->stages.merge_sources = part_sources_sql(list_concat_copy(parts, tables), staging->stages.watermark_column, retract);
 }
 
 static void
@@ -267,17 +272,15 @@ Stages
 stages_of(const QueryPlan *plan, Distribution *distribution, bool chooses, List *parts, SelectParser parse)
 {
 	Staging staging = {plan, distribution, split_prepare(plan), parse};
-	int level = use_plain_settings(true);
-	bool is_dealt = !chooses || (option_against_merge(plan) != NULL && distribution_choose(distribution, staging.prepared, plan->mode, SPLIT_DISJOINT)) ||
-					distribution_choose(distribution, staging.prepared, plan->mode, SPLIT_MERGED_VALUES);
+	bool is_dealt = !chooses || (option_against_merge(plan) != NULL && distribution_choose(distribution, plan, staging.prepared, SPLIT_DISJOINT)) ||
+					distribution_choose(distribution, plan, staging.prepared, SPLIT_MERGED_VALUES);
 
 	/* With no choice made, the reason is that of the most hopeful case. */
 	staging.split = split_select(distribution, staging.prepared, plan->mode);
-	AtEOXact_GUC(false, level);
+	if (!is_dealt)
+		split_refuse(plan, staging.split.kind == SPLIT_REFUSED ? staging.split.reason : NO_ONE_COLUMN, ONE_SERVER_HINT);
 	if (staging.split.kind == SPLIT_REFUSED)
 		refuse_with_advice(&staging, staging.split.reason, SPLIT_MERGED_VALUES);
-	if (!is_dealt)
-		split_refuse(plan, "Its steps need a source's rows dealt by different columns, or by one that cannot be hashed.", ONE_SERVER_HINT);
 
 	Unportable unportable = find_unportable(staging.split.node);
 
