@@ -145,6 +145,9 @@ SELECT FROM streaming.create_query('q', 'SELECT ts, id FROM c WHERE id = 1', ARR
                                    options => '{"watermark_column": "ts", "foreach_batch": "INSERT INTO copied TABLE batch"}');
 SELECT FROM streaming.process_all_available('q');
 SELECT * FROM copied ORDER BY ts;
+SELECT FROM streaming.drop_query('q');
+SELECT FROM streaming.create_query('q', 'SELECT ts, id FROM c', ARRAY[streaming.source('c', 'ts', '1 second')], start => false);
+SELECT outcome($$SELECT streaming.alter_query('q', options => '{"watermark_column": "id"}')$$);
 
 SELECT FROM streaming.drop_query('q');
 SELECT format('DROP SCHEMA %I CASCADE', nspname) FROM pg_namespace WHERE nspname ~ '^(whole|(id|ts|k|v|t|any)_[123])$' \gexec

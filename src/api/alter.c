@@ -435,7 +435,7 @@ apply_options(const Alteration *alteration)
 
 		plan_check_maintained(&request);
 	}
-	else if (alteration->may_retract && options_parse(definition->options).state_ttl > 0)
+	if ((alteration->may_retract && options_parse(definition->options).state_ttl > 0) || options_parse(definition->options).watermark_column != NULL)
 		(void) definition_plan(definition, table_sources_open(definition->query, false), false); /* refuses it, if so */
 	if (stays && OidIsValid(definition->sink) && options_parse(definition->options).foreach_batch == NULL)
 		return;
