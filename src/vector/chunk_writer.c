@@ -9,25 +9,16 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "common/hashfn.h"
 #include "fmgr.h"
 #include "utils/memutils.h"
 
 #include "vector/chunk_format.h"
+#include "vector/chunk_items.h"
 #include "vector/chunk_numbers.h"
 
 #define FULL_BYTES ((Size) 256 * 1024)
 #define INITIAL_ROWS 4
 #define INITIAL_HEAP 256
-
-/* Bytes past the last item, so that any item can be read as a whole word. */
-#define HEAP_SLACK sizeof(uint64)
-
-#define QUARTERS_MIN_ROWS 64
-#define DICTIONARY_MIN_ROWS 8
-#define DICTIONARY_MAX_ITEM 2048
-#define DICTIONARY_SLOT_BITS 10
-#define DICTIONARY_SLOTS (1 << DICTIONARY_SLOT_BITS)
 
 typedef struct WriterColumn
 {
@@ -51,24 +42,6 @@ struct ChunkWriter
 	int ncolumns;
 	WriterColumn columns[FLEXIBLE_ARRAY_MEMBER];
 };
-
-static inline uint64
-make_cell(Size offset, Size length)
-{
-	return ((uint64) offset << 32) | length;
-}
-
-static inline Size
-cell_length(uint64 cell)
-{
-	return (uint32) cell;
-}
-
-static inline const char *
-cell_item(const char *heap, uint64 cell)
-{
-	return heap + (cell >> 32);
-}
 
 static void
 report_too_wide(void)
@@ -154,24 +127,6 @@ reserve_item(ChunkWriter *writer, Size offset, Size length)
 	return writer->heap + offset;
 }
 
-/* Most items are a few bytes long, for which a call of memcpy() costs more than the copy. */
-static inline void
-copy_bytes(char *to, const char *from, Size length)
-{
-	if (length > 16 || length < 4)
-		memcpy(to, from, length);
-	else
-	{
-		/* Four pieces that overlap as needed: a branch on the length would often be mispredicted. */
-		Size inner = length / 8 * 4;
-
-		memcpy(to, from, 4);
-		memcpy(to + inner, from + inner, 4);
-		memcpy(to + length - 4 - inner, from + length - 4 - inner, 4);
-		memcpy(to + length - 4, from + length - 4, 4);
-	}
-}
-
 /* Puts bytes in the heap under a varlena header; returns the item's length. */
 static inline Size
 put_varlena(ChunkWriter *writer, Size offset, const char *bytes, Size length, bool packable)
@@ -182,7 +137,7 @@ put_varlena(ChunkWriter *writer, Size offset, const char *bytes, Size length, bo
 	if (packable && VARHDRSZ_SHORT + length <= VARATT_SHORT_MAX)
 	{
 		SET_VARSIZE_SHORT(item, VARHDRSZ_SHORT + length);
-		copy_bytes(item + VARHDRSZ_SHORT, bytes, length);
+		copy_item(item + VARHDRSZ_SHORT, bytes, length);
 		return VARHDRSZ_SHORT + length;
 	}
 	SET_VARSIZE(&header, VARHDRSZ + length);
@@ -227,7 +182,7 @@ put_item(ChunkWriter *writer, Size offset, const ChunkType *type, Datum value)
 
 	if (type->form == CHUNK_FORM_FIXED)
 	{
-		copy_bytes(reserve_item(writer, offset, type->typlen), bytes, type->typlen);
+		copy_item(reserve_item(writer, offset, type->typlen), bytes, type->typlen);
 		return type->typlen;
 	}
 	if (type->form == CHUNK_FORM_WRAPPED || VARATT_IS_EXTERNAL(bytes) || VARATT_IS_COMPRESSED(bytes))
@@ -363,130 +318,6 @@ encode_nulls(const bool *nulls, int count, char *out)
 }
 
 static char *
-encode_items(const char *heap, const uint64 *cells, int count, char *out)
-{
-	for (int i = 0; i < count; i++)
-	{
-		copy_bytes(out, cell_item(heap, cells[i]), cell_length(cells[i]));
-		out += cell_length(cells[i]);
-	}
-	return out;
-}
-
-/* Each item is found from the one before, so a reader is faster if it can follow four chains at once. */
-static char *
-encode_quarters(const char *heap, const uint64 *cells, int count, char *out)
-{
-	char *items = out + CHUNK_QUARTERS_SIZE;
-	char *end = items;
-	Size quarter = count / 4;
-
-	for (Size i = 0; i < 3; i++)
-	{
-		end = encode_items(heap, cells + i * quarter, (int) quarter, end);
-
-		uint32 offset = end - items;
-
-		memcpy(out + i * sizeof(offset), &offset, sizeof(offset));
-	}
-	return encode_items(heap, cells + 3 * quarter, (int) (count - 3 * quarter), end);
-}
-
-/* Up to eight bytes as a number, which takes no branch on their length. */
-static inline uint64
-load_word(const char *bytes, Size length)
-{
-	int excess = 8 * (int) (sizeof(uint64) - Min(length, sizeof(uint64)));
-	uint64 word;
-
-	memcpy(&word, bytes, sizeof(word));
-#ifdef WORDS_BIGENDIAN
-	return word >> excess;
-#else
-	return word << excess;
-#endif
-}
-
-/* Identifies an item of up to 16 bytes, and narrows down a longer one. */
-typedef struct ItemKey
-{
-	uint64 head;
-	uint64 tail;
-	Size length;
-} ItemKey;
-
-static inline ItemKey
-make_key(const char *item, Size length)
-{
-	ItemKey key = {.head = load_word(item, length), .length = length};
-
-	if (length > 2 * sizeof(uint64))
-		key.tail = hash_bytes((const unsigned char *) item, (int) length);
-	else
-		key.tail = load_word(item + length - Min(length, sizeof(uint64)), length);
-	return key;
-}
-
-static inline uint32
-key_slot(ItemKey key)
-{
-	const uint64 multiplier = UINT64CONST(0x9E3779B97F4A7C15);
-	uint64 hash = key.head * multiplier + key.tail;
-
-	return ((hash ^ (hash >> 32)) * multiplier) >> (64 - DICTIONARY_SLOT_BITS);
-}
-
-/* Returns NULL as soon as it is clear that a dictionary does not pay. */
-static char *
-encode_dictionary(const char *heap, const uint64 *cells, int count, char *out)
-{
-	uint16 slots[DICTIONARY_SLOTS] = {0}; /* code + 1 */
-	ItemKey keys[CHUNK_DICTIONARY_MAX];
-	uint64 entries[CHUNK_DICTIONARY_MAX];
-	uint8 *codes = (uint8 *) out + sizeof(uint16);
-	int limit = Min(CHUNK_DICTIONARY_MAX, count / 2);
-	uint16 nentries = 0;
-
-	for (int i = 0; i < count; i++)
-	{
-		const char *item = cell_item(heap, cells[i]);
-		Size length = cell_length(cells[i]);
-		ItemKey key;
-		uint32 slot;
-
-		codes[i] = 0;
-		if (length == 0)
-			continue;
-		if (length > DICTIONARY_MAX_ITEM)
-			return NULL;
-
-		key = make_key(item, length);
-		for (slot = key_slot(key); slots[slot] != 0; slot = (slot + 1) % DICTIONARY_SLOTS)
-		{
-			int code = slots[slot] - 1;
-
-			if (keys[code].head == key.head && keys[code].tail == key.tail && keys[code].length == length &&
-				(length <= 2 * sizeof(uint64) || memcmp(cell_item(heap, entries[code]), item, length) == 0))
-				break;
-		}
-		if (slots[slot] == 0)
-		{
-			if (nentries == limit)
-				return NULL;
-			keys[nentries] = key;
-			entries[nentries] = cells[i];
-			slots[slot] = ++nentries;
-		}
-		codes[i] = slots[slot] - 1;
-	}
-
-	if (nentries == 0)
-		return NULL;
-	memcpy(out, &nentries, sizeof(nentries));
-	return encode_items(heap, entries, nentries, (char *) codes + count);
-}
-
-static char *
 encode_column(const ChunkWriter *writer, const WriterColumn *column, int first, int count, char *out)
 {
 	const uint64 *cells = column->cells + first;
@@ -494,7 +325,7 @@ encode_column(const ChunkWriter *writer, const WriterColumn *column, int first, 
 	ChunkColumnHeader header = {.id = column->id, .tag = column->type.tag};
 	char *start = out + sizeof(header);
 	char *data = start;
-	char *end = NULL;
+	char *end;
 
 	header.has_nulls = memchr(nulls, true, count) != NULL;
 	if (header.has_nulls)
@@ -502,21 +333,8 @@ encode_column(const ChunkWriter *writer, const WriterColumn *column, int first, 
 
 	if (column->type.form == CHUNK_FORM_NUMBER)
 		end = chunk_numbers_encode(&(Vector){column->cells + first, header.has_nulls ? column->nulls + first : NULL}, count, data, &header.encoding);
-	else if (count >= DICTIONARY_MIN_ROWS)
-	{
-		header.encoding = CHUNK_DICTIONARY;
-		end = encode_dictionary(writer->heap, cells, count, data);
-	}
-	if (end == NULL && count >= QUARTERS_MIN_ROWS && column->type.form == CHUNK_FORM_VARLENA && !header.has_nulls)
-	{
-		header.encoding = CHUNK_QUARTERS;
-		end = encode_quarters(writer->heap, cells, count, data);
-	}
-	if (end == NULL)
-	{
-		header.encoding = CHUNK_ITEMS;
-		end = encode_items(writer->heap, cells, count, data);
-	}
+	else
+		end = chunk_items_encode(writer->heap, cells, count, column->type.form == CHUNK_FORM_VARLENA && !header.has_nulls, data, &header.encoding);
 
 	header.size = end - start;
 	memcpy(out, &header, sizeof(header));
