@@ -138,7 +138,6 @@ extern int64 database_property(const ProviderStore *store, FamilyId family, cons
 /* writes.c */
 extern void write_batch(ProviderStore *store);
 extern void write_batch_if_full(ProviderStore *store);
-extern void start_flush(ProviderStore *store, FamilyId family);
 extern void flush_store(ProviderStore *store);
 extern void measure_memtables(ProviderStore *store);
 

@@ -99,7 +99,7 @@ count_level0_files(ProviderStore *store, FamilyId family)
 	return files;
 }
 
-void
+static void
 start_flush(ProviderStore *store, FamilyId family)
 {
 	instr_time start = time_now();

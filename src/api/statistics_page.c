@@ -52,12 +52,6 @@ static const char *const fact_expressions[QUERY_FACTS] = {
 	[FACT_SELECT] = "q.query",
 	[FACT_TIME_ZONE] = "d.time_zone"};
 
-static char *
-own_name(const char *name)
-{
-	return quote_qualified_identifier(get_namespace_name(catalog_schema()), name);
-}
-
 /* Connects to SPI and runs a SELECT whose $1 is a name or NULL.  The current context stays. */
 static void
 select_by_name(const char *sql, const char *name)
@@ -92,7 +86,7 @@ read_queries(const char *name, int64 *total)
 	appendStringInfo(&sql,
 					 "d.query, count(*) OVER () FROM %s q JOIN %s d USING (name) %s "
 					 "ORDER BY q.state NOT IN ('failed', 'retrying'), (q.lag > '1 minute') IS NOT TRUE, q.name LIMIT %d",
-					 own_name("queries"), own_name("watched_queries"), name != NULL ? "WHERE name = $1" : "", MAX_LISTED);
+					 catalog_qualified_name("queries"), catalog_qualified_name("watched_queries"), name != NULL ? "WHERE name = $1" : "", MAX_LISTED);
 
 	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
@@ -125,7 +119,7 @@ read_plan(void *argument)
 	StringInfoData plan;
 
 	initStringInfo(&plan);
-	select_by_name(psprintf("SELECT %s($1, %s)", own_name("explain"), request->analyze ? "true" : "false"), request->query->facts[FACT_NAME]);
+	select_by_name(psprintf("SELECT %s($1, %s)", catalog_qualified_name("explain"), request->analyze ? "true" : "false"), request->query->facts[FACT_NAME]);
 	for (uint64 row = 0; row < SPI_processed; row++)
 		appendStringInfo(&plan, "%s\n", selected_text(row, 0));
 	SPI_finish();

@@ -29,12 +29,6 @@
 #define SEQUENCE_NAME "%s_ids"
 #define ROW_TYPE "change_chunk"
 
-static char *
-qualified(const char *name)
-{
-	return quote_qualified_identifier(get_namespace_name(catalog_schema()), name);
-}
-
 static void
 run_commands(const char *commands)
 {
@@ -61,7 +55,7 @@ log_table_sequence(Oid log)
 static void
 provide_sequence(Oid log, int64 last_id)
 {
-	char *name = qualified(psprintf(SEQUENCE_NAME, get_rel_name(log)));
+	char *name = catalog_qualified_name(psprintf(SEQUENCE_NAME, get_rel_name(log)));
 	ObjectAddress sequence;
 	ObjectAddress extension;
 
@@ -82,7 +76,7 @@ void
 log_table_create(CapturedTable *table)
 {
 	char *log = psprintf(LOG_NAME, table->capture);
-	char *name = qualified(log);
+	char *name = catalog_qualified_name(log);
 
 	/* It is a queue: vacuumed early and at full speed, and never analyzed. */
 	run_commands(psprintf("CREATE TABLE %s OF %s "
@@ -93,7 +87,7 @@ log_table_create(CapturedTable *table)
 						  "FOR EACH ROW EXECUTE FUNCTION %s();"
 						  "ALTER TABLE %s ALTER data SET STORAGE EXTERNAL, ALTER data SET STATISTICS 0, "
 						  "ENABLE ALWAYS TRIGGER " VET_TRIGGER,
-						  name, qualified(ROW_TYPE), name, qualified("vet_row"), name));
+						  name, catalog_qualified_name(ROW_TYPE), name, catalog_qualified_name("vet_row"), name));
 	table->change_log = catalog_relid(log);
 	relation_revoke_all(table->change_log);
 	provide_sequence(table->change_log, 0);

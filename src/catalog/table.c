@@ -100,6 +100,12 @@ catalog_version(void)
 	return read_extension().version;
 }
 
+char *
+catalog_qualified_name(const char *name)
+{
+	return quote_qualified_identifier(get_namespace_name(catalog_schema()), name);
+}
+
 Oid
 catalog_relid(const char *name)
 {

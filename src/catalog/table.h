@@ -22,6 +22,9 @@ extern const char *catalog_version(void);
 /* The extension's schema, even if it was renamed; InvalidOid if there is none. */
 extern Oid catalog_schema(void);
 
+/* An object of ours, as SQL names it. */
+extern char *catalog_qualified_name(const char *name);
+
 /* The relation of this name in our schema, or InvalidOid. */
 extern Oid catalog_relid(const char *name);
 

@@ -10,7 +10,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_operator.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -19,11 +18,10 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/syscache.h"
 
-#include "catalog/table.h"
 #include "plan/custom_node.h"
 #include "plan/planner.h"
+#include "plan/query_build.h"
 #include "plan/session_cut.h"
 
 typedef struct Grouping
@@ -110,29 +108,6 @@ grouping_function(const Grouping *grouping, const GroupingFunc *function)
 	return (Node *) choice;
 }
 
-/* For a column that needs no grouping, because its table's primary key is grouped. */
-static Aggref *
-dependent_value(Var *var)
-{
-	Aggref *aggref = makeNode(Aggref);
-	Oid argument = ANYELEMENTOID;
-
-	aggref->aggfnoid = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum("dependent_value"),
-									   PointerGetDatum(buildoidvector(&argument, 1)),
-									   ObjectIdGetDatum(catalog_schema()));
-	aggref->aggtype = var->vartype;
-	aggref->aggcollid = var->varcollid;
-	aggref->inputcollid = var->varcollid;
-	aggref->aggargtypes = list_make1_oid(var->vartype);
-	aggref->args = list_make1(makeTargetEntry((Expr *) var, 1, NULL, false));
-	aggref->aggkind = AGGKIND_NORMAL;
-	aggref->aggsplit = AGGSPLIT_SIMPLE;
-	aggref->aggno = -1;
-	aggref->aggtransno = -1;
-	aggref->location = -1;
-	return aggref;
-}
-
 static Node *
 aggregate_column(Grouping *grouping, Node *expr, Aggref *aggref)
 {
@@ -186,8 +161,10 @@ read_results(Node *node, void *context)
 		if (equal(local, list_nth(grouping->keys, key)) && !folds_to_constant(local))
 			return result_column(grouping, node, key);
 	}
+
+	/* It needs no grouping, because its table's primary key is grouped. */
 	if (is_column)
-		return aggregate_column(grouping, node, dependent_value((Var *) local));
+		return aggregate_column(grouping, node, make_any_value(local));
 	return expression_tree_mutator(node, read_results, context);
 }
 

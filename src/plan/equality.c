@@ -14,6 +14,7 @@
 
 #include "operator/query_tree.h"
 #include "plan/equality.h"
+#include "runtime/types.h"
 
 static bool
 reads_only(Node *expr, const Bitmapset *relids)
@@ -21,12 +22,6 @@ reads_only(Node *expr, const Bitmapset *relids)
 	Bitmapset *read = own_relids(expr);
 
 	return !bms_is_empty(read) && bms_is_subset(read, relids);
-}
-
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
 static bool
@@ -41,7 +36,7 @@ common_type(Oid left, Oid right)
 {
 	if (left == right)
 		return left;
-	if (is_integer(left) && is_integer(right))
+	if (type_is_integer(left) && type_is_integer(right))
 		return INT8OID;
 	return is_float(left) && is_float(right) ? FLOAT8OID : InvalidOid;
 }

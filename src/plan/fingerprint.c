@@ -25,6 +25,7 @@
 #include "plan/select_print.h"
 #include "plan/window_call.h"
 #include "runtime/stored_format.h"
+#include "runtime/types.h"
 
 #define FINGERPRINT_FORMAT 3
 #define UPDATING "updating"
@@ -96,7 +97,7 @@ add_constant(Fingerprint *fingerprint, const Const *constant)
 	}
 	else if (type == FLOAT4OID || type == FLOAT8OID)
 		fingerprint_add(fingerprint, "%s", double_to_shortest_decimal(type == FLOAT4OID ? DatumGetFloat4(constant->constvalue) : DatumGetFloat8(constant->constvalue)));
-	else if (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID || type == BOOLOID || type == UUIDOID || type == JSONBOID ||
+	else if (type_is_integer(type) || type == NUMERICOID || type == BOOLOID || type == UUIDOID || type == JSONBOID ||
 			 (is_built_in(type) && category == TYPCATEGORY_STRING))
 	{
 		/* Only types whose text depends on no setting and holds no name. */

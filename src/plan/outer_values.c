@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "plan/subquery.h"
+#include "runtime/types.h"
 
 static Node *
 relabeled(Node *expr, Oid type, Oid collation)
@@ -45,7 +46,7 @@ as_text(Node *value)
 static bool
 is_plain_number(Oid type)
 {
-	return type == BOOLOID || type == INT2OID || type == INT4OID || type == INT8OID || type == DATEOID || type == TIMESTAMPOID ||
+	return type == BOOLOID || type_is_integer(type) || type == DATEOID || type == TIMESTAMPOID ||
 		   type == TIMESTAMPTZOID;
 }
 

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "plan/rank_filter.h"
+#include "runtime/types.h"
 
 typedef struct RankCondition
 {
@@ -38,12 +39,6 @@ static Node *
 without_narrowing(Node *expr)
 {
 	return is_funcclause(expr) && ((FuncExpr *) expr)->funcid == F_INT4_INT8 ? linitial(((FuncExpr *) expr)->args) : expr;
-}
-
-static bool
-is_integer_type(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
 /* No place is below 1, or as high as the largest bigint. */
@@ -90,7 +85,7 @@ read_list(RankCondition *condition, const ScalarArrayOpExpr *test)
 	Datum value;
 	bool is_null;
 
-	if (!test->useOr || !is_integer_type(type))
+	if (!test->useOr || !type_is_integer(type))
 		return false;
 	for (ArrayIterator items = array_create_iterator(DatumGetArrayTypeP(list->constvalue), 0, NULL); array_iterate(items, &value, &is_null);)
 		highest = is_null ? highest : Max(highest, clamped_number(value, type));
@@ -106,7 +101,7 @@ read_comparison(RankCondition *condition, const OpExpr *test, bool is_reversed)
 	const Const *bound = constant_of(is_reversed ? linitial(test->args) : lsecond(test->args));
 
 	condition->is_exact = true;
-	return bound != NULL && is_integer_type(bound->consttype) &&
+	return bound != NULL && type_is_integer(bound->consttype) &&
 		   read_range(condition, is_reversed ? get_commutator(test->opno) : test->opno, clamped_number(bound->constvalue, bound->consttype));
 }
 

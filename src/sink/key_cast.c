@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 
+#include "runtime/types.h"
 #include "sink/key_cast.h"
 
 /* A numeric's typmod holds its scale in so many bits, with a sign. */
@@ -29,17 +30,11 @@ value_type(Form_pg_attribute column)
 	return type;
 }
 
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
 /* The digits after the point that an integer or a numeric can have. */
 static int
 scale_of(ValueType type)
 {
-	if (is_integer(type.oid))
+	if (type_is_integer(type.oid))
 		return 0;
 	if (type.typmod < VARHDRSZ)
 		return PG_INT32_MAX;
@@ -54,8 +49,8 @@ types_keep_apart(ValueType from, ValueType to)
 {
 	if (from.oid == to.oid && (to.typmod < 0 || to.typmod == from.typmod || to.oid == BPCHAROID))
 		return true;
-	if (is_integer(to.oid) || to.oid == NUMERICOID)
-		return (is_integer(from.oid) || from.oid == NUMERICOID) && scale_of(to) >= scale_of(from);
+	if (type_is_integer(to.oid) || to.oid == NUMERICOID)
+		return (type_is_integer(from.oid) || from.oid == NUMERICOID) && scale_of(to) >= scale_of(from);
 	if (to.oid == FLOAT8OID)
 		return from.oid == FLOAT4OID || from.oid == INT2OID || from.oid == INT4OID;
 	if (to.oid == TIMESTAMPOID || to.oid == TIMESTAMPTZOID)

@@ -178,7 +178,7 @@ sink_replace_create(const SinkTarget *target, SinkWriter *writer)
 	Replace *replace = palloc0(sizeof(Replace));
 
 	replace->base = (SinkApplier){replace_begin, replace_add, replace_finish};
-	replace->difference = (SinkDifference){target->desc, writer, identities_equal, true};
+	replace->difference = (SinkDifference){.desc = target->desc, .writer = writer, .same_key = identities_equal, .deletes_other_keys = true};
 	replace->order = sink_order_create(target->desc, NULL, 0);
 	replace->reader = sink_table_reader_create(target);
 	choose_identity(replace, target);

@@ -147,8 +147,8 @@ state_map_prefix_scan(StateMap *map, const Records *prefixes, const int64 *low, 
 	map->absent_passed += scan.absent_passed;
 }
 
-void
-map_show(StateMap *map, const EntryRef *refs, int count, StateVisitor visitor, void *arg)
+static void
+show_entries(StateMap *map, const EntryRef *refs, int count, StateVisitor visitor, void *arg)
 {
 	StateEntries *shown = &map->shown;
 
@@ -185,7 +185,7 @@ state_map_sweep(StateMap *map, uint32 cursor, int64 limit, StateVisitor visitor,
 				refs[count++] = next;
 		}
 		if (count > 0)
-			map_show(map, refs, count, visitor, arg);
+			show_entries(map, refs, count, visitor, arg);
 		limit -= count;
 	}
 	return next == NO_ENTRY ? NO_ENTRY : cursor;
@@ -209,7 +209,7 @@ show_expired(StateMap *map, const EntryRef *refs, int count, StateVisitor visito
 	CHECK_FOR_INTERRUPTS();
 	prefetch_entries(map, refs, count);
 	if (visitor != NULL)
-		map_show(map, refs, count, visitor, arg);
+		show_entries(map, refs, count, visitor, arg);
 	for (int i = 0; i < count; i++)
 		slot_table_prefetch(&map->slots, arena_entry(&map->arena, refs[i])->hash);
 }

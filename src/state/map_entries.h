@@ -38,7 +38,6 @@ typedef void (*ExpiredHandler)(void *arg, const EntryRef *refs, int count);
 /* Each entry has so many bytes before its key, for the caller to use. */
 extern StateMap *map_create_with_notes(RecordType *key_type, bool ordered, uint32 note_size);
 
-extern void map_show(StateMap *map, const EntryRef *refs, int count, StateVisitor visitor, void *arg);
 extern void map_take_expired(StateMap *map, int64 time, StateVisitor visitor, void *arg,
 							 ExpiredHandler handler, void *handler_arg);
 

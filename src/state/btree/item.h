@@ -20,7 +20,6 @@ typedef struct Place
 
 #define FIRST_POSITION ((StatePosition){PG_INT64_MIN, PG_INT64_MIN})
 #define FIRST_PLACE ((Place){PG_INT64_MIN, PG_INT64_MIN, FIRST_POSITION})
-#define LAST_PLACE ((Place){PG_INT64_MAX, PG_INT64_MAX, {PG_INT64_MAX, PG_INT64_MAX}})
 
 typedef struct TreeItem
 {
