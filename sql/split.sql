@@ -138,7 +138,7 @@ FROM (VALUES ('SELECT customer, count(*) FROM orders GROUP BY 1', 'inserts'),
      streaming.split_query(query, ARRAY[streaming.source('orders', changes => changes)]) s;
 
 \echo An equality that is wider than the hash
-\i :source_dir/sql/include/caseless.sql
+\i sql/include/caseless.sql
 CREATE TABLE words (plain text, padded char(5), exact numeric, loose text COLLATE caseless);
 SELECT key, (streaming.split_query(format('SELECT count(*) FROM words GROUP BY %s', key), distribute_by => ARRAY[dealt])).stages
 FROM (VALUES ('plain', 'plain::varchar'), ('plain', 'plain COLLATE "C"'), ('plain', 'plain::bpchar'), ('plain', 'plain::varchar(2)'),

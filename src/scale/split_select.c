@@ -52,6 +52,20 @@ name_subqueries(Query *query)
 	}
 }
 
+/* From 18 on, a grouped SELECT reads a join's inputs even where the join's alias hides them, which would not parse again. */
+static bool
+drop_join_aliases(Node *node, void *context)
+{
+	Query *query = context;
+	JoinExpr *join = (JoinExpr *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, JoinExpr) && join->alias != NULL && !bms_is_member(InvalidAttrNumber, columns_read(query, join->rtindex)))
+		join->alias = rt_fetch(join->rtindex, query->rtable)->alias = NULL;
+	return expression_tree_walker(node, drop_join_aliases, context);
+}
+
 Query *
 split_prepare(const QueryPlan *plan)
 {
@@ -68,8 +82,12 @@ split_prepare(const QueryPlan *plan)
 
 	for (int i = list_length(levels) - 1; i >= 0; i--)
 	{
-		inline_grouping_keys(list_nth(levels, i));
-		aggregate_dependent_columns(list_nth(levels, i));
+		Query *level = list_nth(levels, i);
+
+		if (query_has_group_entry(level))
+			(void) drop_join_aliases((Node *) level->jointree, level);
+		inline_grouping_keys(level);
+		aggregate_dependent_columns(level);
 	}
 	foreach(cell, all_range_entries((Node *) query))
 		lfirst_node(RangeTblEntry, cell)->securityQuals = NIL;
