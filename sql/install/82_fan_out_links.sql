@@ -48,7 +48,7 @@ CREATE FUNCTION streaming.link_await_position(subscription text, mark pg_lsn, de
 DECLARE
     id CONSTANT oid := streaming.link_subscription(subscription);
     patience CONSTANT interval := '30 seconds'::interval + current_setting('wal_retrieve_retry_interval')::interval;
-    connected_at timestamptz := clock_timestamp();
+    worked_at timestamptz := clock_timestamp();
     state text;
     errors bigint;
     earlier_errors bigint;
@@ -61,13 +61,14 @@ BEGIN
         PERFORM pg_stat_clear_snapshot();
         errors := (SELECT apply_error_count + sync_error_count FROM pg_stat_subscription_stats WHERE subid = id);
         earlier_errors := coalesce(earlier_errors, errors);
-        IF state <> 'disconnected' THEN
-            connected_at := clock_timestamp();
+        IF state = 'streaming' OR EXISTS (SELECT FROM pg_stat_subscription WHERE subid = id AND relid IS NOT NULL) THEN
+            worked_at := clock_timestamp();
         END IF;
-        IF state IN ('missing', 'disabled') OR errors >= earlier_errors + 5 OR clock_timestamp() > connected_at + patience THEN
+        IF state IN ('missing', 'disabled') OR errors >= earlier_errors + 5 OR clock_timestamp() > worked_at + patience THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('subscription "%s" %s', subscription,
-                                 CASE WHEN errors >= earlier_errors + 5 THEN 'keeps failing' ELSE 'is ' || state END),
+                                 CASE WHEN errors >= earlier_errors + 5 THEN 'keeps failing'
+                                      WHEN state = 'copying' THEN 'gets no process to copy its tables' ELSE 'is ' || state END),
                 HINT = CASE state WHEN 'missing' THEN 'Drop the fan-out, and make it again.'
                                   WHEN 'disabled' THEN format('Run ALTER SUBSCRIPTION %I ENABLE.', subscription)
                                   ELSE 'The log of the subscriber''s server gives the cause.' END;

@@ -14,11 +14,12 @@ CREATE FUNCTION streaming.fan_out_survey(node integer, address text) RETURNS jso
             'is_standby', pg_is_in_recovery(),
             'release', (SELECT extversion FROM pg_extension WHERE extname = 'streaming'),
             'settings', (SELECT jsonb_object_agg(name, setting) FROM pg_settings
-                         WHERE name LIKE 'max\_%' OR name IN ('wal_level', 'shared_preload_libraries')),
+                         WHERE name LIKE 'max\_%' OR name IN ('wal_level', 'shared_preload_libraries', 'streaming.max_workers')),
             'slots', (SELECT count(*) FROM pg_replication_slots),
             'senders', (SELECT count(*) FROM pg_stat_replication),
             'origins', (SELECT count(*) FROM pg_replication_origin),
             'workers', (SELECT count(*) FROM pg_subscription WHERE subenabled),
+            'query_workers', (SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ '^streaming .*worker'),
             'subscriptions', ARRAY(SELECT subname FROM pg_subscription WHERE subdbid = d.oid))
         FROM pg_database d WHERE datname = current_database()$$])::jsonb;
 COMMENT ON FUNCTION streaming.fan_out_survey IS 'internal: what the checks need to know of a server';
@@ -41,6 +42,10 @@ CREATE FUNCTION streaming.fan_out_check_server(node integer, survey jsonb, origi
 DECLARE
     server CONSTANT text := streaming.fan_out_server(node);
     settings CONSTANT jsonb := survey -> 'settings';
+    -- An idle query keeps its process, and gives it to no subscription.
+    query_workers CONSTANT integer := least(
+        (survey -> 'query_workers')::integer + 1,
+        coalesce(nullif((settings ->> 'streaming.max_workers')::integer, -1), greatest((settings ->> 'max_worker_processes')::integer - 4, 4)));
     lacking text;
 BEGIN
     IF NOT (survey -> 'is_superuser')::boolean THEN
@@ -67,7 +72,7 @@ BEGIN
             HINT = 'Create a database there with the encoding and locale of this one.';
     END IF;
 
-    -- Both launchers and a query need a process too.
+    -- Both launchers need a process too.
     SELECT string_agg(format('%s = %s', name, needed), ', ') INTO lacking
     FROM (SELECT 'wal_level', 'logical' WHERE settings ->> 'wal_level' <> 'logical'
           UNION ALL
@@ -78,13 +83,14 @@ BEGIN
                        ('max_wal_senders', (survey -> 'senders')::integer + new_ends + 1),
                        ('max_logical_replication_workers', (survey -> 'workers')::integer + new_ends + 1),
                        ('max_sync_workers_per_subscription', 1),
-                       ('max_worker_processes', (survey -> 'workers')::integer + new_ends + 1 + 3)) needs (name, needed)
+                       ('max_worker_processes', (survey -> 'workers')::integer + new_ends + 1 + 2 + query_workers)) needs (name, needed)
           WHERE (settings ->> name)::integer < needed GROUP BY name
           ORDER BY 1) lacks (name, needed);
     IF lacking IS NOT NULL THEN
         RAISE configuration_limit_exceeded USING
             MESSAGE = format('the settings of %s do not allow this fan-out', server),
-            HINT = format('Set at least %s there, and restart that server.', lacking);
+            HINT = format('Set at least %s there, and restart that server.', lacking)
+                || CASE WHEN lacking ~ 'max_worker_processes' AND query_workers > 1 THEN ' A lower streaming.max_workers frees processes too.' ELSE '' END;
     END IF;
 END
 $$;

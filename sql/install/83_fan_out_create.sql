@@ -110,6 +110,39 @@ END
 $$;
 COMMENT ON FUNCTION streaming.fan_out_design IS 'internal: splits a query, and decides what its nodes get';
 
+-- create_query sees no cycle that passes through the nodes.
+CREATE FUNCTION streaming.fan_out_check_cycle(path text, plan streaming.fan_out_plan) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    start regclass;
+    source text;
+BEGIN
+    PERFORM pg_catalog.set_config('search_path', path, true);
+    start := pg_catalog.to_regclass(plan.sink);
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+
+    WITH RECURSIVE
+        flows (source, sink) AS (
+            SELECT unnest(sources)::oid, sink::oid FROM streaming.query_definitions
+            UNION ALL
+            SELECT c.relation::oid, q.sink::oid FROM streaming.fan_out_copies c JOIN streaming.query_definitions q USING (name)
+            WHERE c.changes <> 'static'),
+        reached (relation) AS (
+            SELECT start::oid
+            UNION
+            SELECT f.sink FROM reached r JOIN flows f ON f.source = r.relation OR streaming.copy_overlaps(f.source, r.relation))
+    SELECT c.copy INTO source FROM unnest(plan.copies) c, reached r
+    WHERE c.changes <> 'static' AND (c.relation::oid = r.relation OR streaming.copy_overlaps(c.relation, r.relation));
+    IF FOUND THEN
+        RAISE invalid_object_definition USING
+            MESSAGE = format('sink %s would make a cycle', start),
+            DETAIL = format('Its rows would reach the source %s.', source),
+            HINT = 'Choose another sink.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION streaming.fan_out_check_cycle IS 'internal: refuses a sink that feeds one of the fan-out''s sources';
+
 CREATE FUNCTION streaming.fan_out_announce(plan streaming.fan_out_plan) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -190,6 +223,7 @@ BEGIN
     plan.addresses := addresses;
     plan.sink := sink;
     plan.trigger := trigger;
+    PERFORM streaming.fan_out_check_cycle(path, plan);
     steps := streaming.fan_out_steps(plan);
     PERFORM streaming.fan_out_announce(plan);
     IF is_executed THEN
