@@ -21,7 +21,7 @@
 #include "runtime/attempt.h"
 #include "sink/key_index.h"
 #include "sink/statement.h"
-#include "worker/execution.h"
+#include "worker/definition_plan.h"
 
 typedef struct Fitting
 {

@@ -14,6 +14,7 @@
 
 #include "api/arguments.h"
 #include "catalog/version.h"
+#include "runtime/user_input.h"
 #include "worker/control.h"
 #include "worker/options.h"
 

@@ -22,8 +22,10 @@
 #include "runtime/query_lock.h"
 #include "runtime/settings.h"
 #include "source/table_source.h"
+#include "worker/batch_trigger.h"
 #include "worker/control.h"
 #include "worker/options.h"
+#include "worker/output_mode.h"
 #include "worker/rights.h"
 
 #define MAX_NAME_BYTES 1000

@@ -24,8 +24,9 @@
 #include "runtime/compat.h"
 #include "runtime/owner.h"
 #include "sink/empty.h"
-#include "worker/execution.h"
+#include "worker/definition_plan.h"
 #include "worker/options.h"
+#include "worker/output_mode.h"
 
 static RangeVar *
 default_sink_name(const char *query_name)

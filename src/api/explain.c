@@ -12,7 +12,7 @@
 #include "runtime/compat.h"
 #include "runtime/settings.h"
 #include "source/table_source.h"
-#include "worker/execution.h"
+#include "worker/definition_plan.h"
 
 SQL_FUNCTION(streaming_explain);
 

@@ -9,7 +9,7 @@
 #include "runtime/attempt.h"
 #include "runtime/owner.h"
 #include "source/table_source.h"
-#include "worker/execution.h"
+#include "worker/definition_plan.h"
 
 typedef struct Question
 {

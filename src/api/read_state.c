@@ -19,7 +19,8 @@
 #include "source/table_source.h"
 #include "state/allowance.h"
 #include "state/custody.h"
-#include "worker/execution.h"
+#include "worker/definition_plan.h"
+#include "worker/options.h"
 #include "worker/rights.h"
 
 enum

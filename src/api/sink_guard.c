@@ -17,7 +17,8 @@
 #include "catalog/dependents.h"
 #include "catalog/view.h"
 #include "sink/key_index.h"
-#include "worker/execution.h"
+#include "worker/definition_plan.h"
+#include "worker/output_mode.h"
 
 static char *
 lacks_key_index(const Definition *query, const QueryPlan *plan, const void *dropped)

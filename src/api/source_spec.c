@@ -18,6 +18,7 @@
 #include "api/arguments.h"
 #include "api/create.h"
 #include "runtime/compat.h"
+#include "runtime/user_input.h"
 #include "source/table_source.h"
 #include "worker/options.h"
 

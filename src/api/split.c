@@ -22,6 +22,7 @@
 #include "scale/stage_sql.h"
 #include "scale/stages.h"
 #include "worker/options.h"
+#include "worker/output_mode.h"
 
 /* A merge has a source for each. */
 #define MAX_PARTS 64

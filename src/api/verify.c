@@ -28,7 +28,8 @@
 #include "catalog/source.h"
 #include "runtime/skipped.h"
 #include "source/table_source.h"
-#include "worker/execution.h"
+#include "worker/definition_plan.h"
+#include "worker/options.h"
 
 SQL_FUNCTION(streaming_verify_query);
 

@@ -4,12 +4,12 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "parser/scansup.h"
 #include "utils/builtins.h"
 
 #include "operator/expiry.h"
 #include "operator/window_shape.h"
 #include "operator/window_zone.h"
+#include "runtime/user_input.h"
 
 /* A POSIX zone can be a week from UTC. */
 #define MAX_OFFSET (8 * USECS_PER_DAY)
@@ -36,13 +36,8 @@ has_signed_offset(const char *name)
 static pg_tz *
 load_zone(const char *name, int length)
 {
-	while (length > 0 && scanner_isspace(name[length - 1]))
-		length--;
-	for (; length > 0 && scanner_isspace(*name); name++)
-		length--;
-
-	char *trimmed = pnstrdup(name, length);
-	pg_tz *zone = length > 0 ? pg_tzset(trimmed) : NULL;
+	char *trimmed = trim_spaces(pnstrdup(name, length));
+	pg_tz *zone = trimmed[0] != '\0' ? pg_tzset(trimmed) : NULL;
 
 	if (zone == NULL || !pg_tz_acceptable(zone))
 		ereport(ERROR,

@@ -85,10 +85,13 @@ extern void table_read(Source *self, SourceOffset start, SourceOffset end, RowCo
 extern bool table_can_split(Source *self, SourceOffset start, SourceOffset end);
 extern void table_read_part(Source *self, SourceOffset start, SourceOffset end, SourcePart part, RowConsumer *consumer, SourceStats *stats);
 extern void table_end_parts(Source *self, SourceOffset start, SourceOffset end, int64 rows);
-extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
+extern ChunkScan table_scan_history_from(const TableSource *source, int64 row);
 
 /* The least event time of the scan's current chunk, from one of its rows on. */
 extern Timestamp table_least_time(TableSource *source, const ChunkScan *chunk, int first_row);
+
+/* history_time.c */
+extern Timestamp table_unread_history_time(Source *self, SourceOffset offset);
 
 /* trim.c.  The third deletes the chunks that all queries have released, or returns false if another process is at it. */
 extern void table_release(Source *self, SourceOffset committed);

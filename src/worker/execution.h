@@ -5,8 +5,7 @@
 #ifndef STREAMING_EXECUTION_H
 #define STREAMING_EXECUTION_H
 
-#include "catalog/definition.h"
-#include "sink/command.h"
+#include "worker/definition_plan.h"
 #include "worker/options.h"
 
 typedef struct Execution
@@ -43,26 +42,6 @@ typedef struct Execution
 	bool in_plan;		 /* rows of a batch are passing through it */
 	bool state_is_void;	 /* the stores hold changes of a batch that was rolled back */
 } Execution;
-
-/*
- * Plans a stored query as the current user, in the current context.  Checks the
- * rights on its sources, and that its state still means the same.
- */
-extern QueryPlan *definition_plan(const Definition *definition, List *sources, bool vectorize);
-
-/* The same without those checks, only to be looked at. */
-extern QueryPlan *definition_plan_unchecked(const Definition *definition, List *sources);
-
-/* The same, with a screen whatever its options. */
-extern QueryPlan *definition_plan_screened(const Definition *definition, List *sources, bool vectorize);
-
-extern PlanRequest definition_plan_request(const Definition *definition, SourceSpec *specs, int nsources, bool vectorize);
-
-/* The columns of the sink to which the query's go. */
-extern AttrNumber *definition_sink_attnums(const Definition *definition, int ncolumns);
-
-/* For a query with option foreach_batch. */
-extern SinkCommand definition_command(const Definition *definition, const QueryPlan *plan);
 
 /* One per process, in the current context.  It has no plan yet. */
 extern Execution *execution_create(const Definition *definition);

@@ -19,6 +19,7 @@
 
 #include "operator/expiry.h"
 #include "plan/marks.h"
+#include "runtime/user_input.h"
 #include "source/table_state.h"
 #include "worker/idle.h"
 #include "worker/publisher_clock.h"

@@ -1,19 +1,16 @@
 /*
- * A query's options, trigger and output mode.
+ * Parsing and merging a query's options.
  */
 #include "postgres.h"
 
-#include "common/int.h"
-#include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/timestamp.h"
 
 #include "runtime/attempt.h"
+#include "runtime/user_input.h"
 #include "worker/options.h"
 
 #define DEFAULT_RETAIN_BATCHES 100
-#define MAX_TRIGGER_DAYS 366
 #define MAX_TTL_YEARS 1000
 #define MAX_SIZE_BYTES (INT64CONST(1000) << 50)
 
@@ -22,36 +19,6 @@ typedef struct Option
 	const char *name;
 	void (*read)(QueryOptions *options, const char *name, const char *value);
 } Option;
-
-static char *
-trimmed(const char *text)
-{
-	size_t length;
-
-	while (scanner_isspace(*text))
-		text++;
-	length = strlen(text);
-	while (length > 0 && scanner_isspace(text[length - 1]))
-		length--;
-	return pnstrdup(text, length);
-}
-
-bool
-keyword_matches(const char *text, const char *keyword)
-{
-	return pg_strcasecmp(trimmed(text), keyword) == 0;
-}
-
-int64
-interval_microseconds(const Interval *interval)
-{
-	int64 days = (int64) interval->month * 31 + interval->day;
-	int64 total;
-
-	if (pg_mul_s64_overflow(days, USECS_PER_DAY, &total) || pg_add_s64_overflow(total, interval->time, &total))
-		return days < 0 ? PG_INT64_MIN : PG_INT64_MAX;
-	return total;
-}
 
 static void
 reject_value(const char *name, const char *value, const char *hint)
@@ -65,7 +32,7 @@ reject_value(const char *name, const char *value, const char *hint)
 static int64
 read_count(const char *name, const char *value, int most)
 {
-	char *text = trimmed(value);
+	char *text = trim_spaces(value);
 	char *end;
 	int64 count;
 
@@ -101,7 +68,7 @@ unit_bytes(const char *unit)
 static int64
 read_size(const char *name, const char *value)
 {
-	char *text = trimmed(value);
+	char *text = trim_spaces(value);
 	char *unit;
 	double bytes = strtod(text, &unit);
 
@@ -115,7 +82,7 @@ read_size(const char *name, const char *value)
 static void
 read_state_provider(QueryOptions *options, const char *name, const char *value)
 {
-	options->provider = state_provider_find(trimmed(value));
+	options->provider = state_provider_find(trim_spaces(value));
 	if (options->provider == NULL)
 		reject_value(name, value, "Give a name that the view streaming.state_providers lists, without a path.");
 }
@@ -123,7 +90,7 @@ read_state_provider(QueryOptions *options, const char *name, const char *value)
 static void
 read_state_ttl(QueryOptions *options, const char *name, const char *value)
 {
-	Interval *interval = attempt_input(interval_in, trimmed(value));
+	Interval *interval = attempt_input(interval_in, trim_spaces(value));
 
 	options->state_ttl = interval != NULL ? interval_microseconds(interval) : 0;
 	if (options->state_ttl <= 0 || options->state_ttl > MAX_TTL_YEARS * USECS_PER_DAY * MONTHS_PER_YEAR * 31)
@@ -145,7 +112,7 @@ read_partitions(QueryOptions *options, const char *name, const char *value)
 static void
 read_dedup_within_watermark(QueryOptions *options, const char *name, const char *value)
 {
-	if (!parse_bool(trimmed(value), &options->dedup_within_watermark))
+	if (!parse_bool(trim_spaces(value), &options->dedup_within_watermark))
 		reject_value(name, value, "Use true or false.");
 }
 
@@ -186,7 +153,7 @@ read_foreach_batch(QueryOptions *options, const char *name, const char *value)
 static void
 read_rejects(QueryOptions *options, const char *name, const char *value)
 {
-	options->rejects = trimmed(value);
+	options->rejects = trim_spaces(value);
 	if (strcmp(value, "true") == 0 || strcmp(value, "false") == 0 || value[0] == '{' || value[0] == '[')
 		reject_value(name, value, "Give the name of a table, or null for none.");
 }
@@ -256,7 +223,7 @@ find_option(const char *name)
 		appendStringInfo(&known, "%s%s", i > 0 ? ", " : "", known_options[i].name);
 	}
 	refuse_source_argument(name);
-	setting = psprintf("%s%s", strchr(name, '.') != NULL ? "" : "streaming.", trimmed(name));
+	setting = psprintf("%s%s", strchr(name, '.') != NULL ? "" : "streaming.", trim_spaces(name));
 	ereport(ERROR,
 			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("unrecognized option \"%s\"", name),
@@ -365,7 +332,7 @@ const KnownProvider *
 options_provider(Jsonb *stored)
 {
 	JsonbValue *value = option_value(stored, "state_provider");
-	const KnownProvider *provider = value != NULL && value->type != jbvNull ? state_provider_find(trimmed(value_as_text(value))) : NULL;
+	const KnownProvider *provider = value != NULL && value->type != jbvNull ? state_provider_find(trim_spaces(value_as_text(value))) : NULL;
 
 	return provider != NULL ? provider : state_provider_find("memory");
 }
@@ -410,71 +377,4 @@ options_change_of_state(QueryOptions before, QueryOptions after)
 	if (before.shards != after.shards)
 		return "shards";
 	return before.dedup_within_watermark != after.dedup_within_watermark ? "dedup_within_watermark" : NULL;
-}
-
-BatchTrigger
-batch_trigger_parse(const char *text)
-{
-	Interval *interval;
-	int64 length;
-
-	if (keyword_matches(text, "on_commit"))
-		return (BatchTrigger){BATCH_ON_COMMIT, 0};
-	if (keyword_matches(text, "available_now"))
-		return (BatchTrigger){BATCH_AVAILABLE_NOW, 0};
-	if (keyword_matches(text, "once"))
-		return (BatchTrigger){BATCH_ONCE, 0};
-
-	interval = attempt_input(interval_in, trimmed(text));
-	if (interval == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid trigger \"%s\"", text),
-				errhint("Use on_commit, available_now, once, or an interval such as '5 seconds'."));
-	length = interval_microseconds(interval);
-	if (length < 0 || length > MAX_TRIGGER_DAYS * USECS_PER_DAY || interval->month != 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("trigger interval \"%s\" is out of range", text),
-				errhint("Give 0 to %d days, without months or years.", MAX_TRIGGER_DAYS));
-	return (BatchTrigger){length > 0 ? BATCH_ON_INTERVAL : BATCH_ON_COMMIT, length};
-}
-
-char *
-batch_trigger_format(BatchTrigger trigger)
-{
-	long long seconds = trigger.interval / USECS_PER_SEC;
-	int fraction = (int) (trigger.interval % USECS_PER_SEC);
-	char *clock;
-
-	if (trigger.kind != BATCH_ON_INTERVAL)
-		return pstrdup(trigger.kind == BATCH_ON_COMMIT ? "on_commit" : trigger.kind == BATCH_ONCE ? "once" :
-																									"available_now");
-
-	clock = psprintf("%02lld:%02lld:%02lld", seconds / SECS_PER_HOUR, seconds / SECS_PER_MINUTE % MINS_PER_HOUR,
-					 seconds % SECS_PER_MINUTE);
-	if (fraction == 0)
-		return clock;
-	return fraction % 1000 == 0 ? psprintf("%s.%03d", clock, fraction / 1000) : psprintf("%s.%06d", clock, fraction);
-}
-
-const char *
-output_mode_name(OutputMode mode)
-{
-	return mode == OUTPUT_APPEND ? "append" : mode == OUTPUT_UPDATE ? "update" :
-																	  "complete";
-}
-
-OutputMode
-output_mode_parse(const char *text)
-{
-	for (OutputMode mode = OUTPUT_APPEND; mode <= OUTPUT_COMPLETE; mode++)
-	{
-		if (keyword_matches(text, output_mode_name(mode)))
-			return mode;
-	}
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid output mode \"%s\"", text),
-			errhint("Use append, update or complete."));
 }

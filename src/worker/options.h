@@ -1,6 +1,6 @@
 /*
- * A query's options, trigger and output mode, read from the form that users
- * give and the catalog keeps.  Bad input raises an error with a hint.
+ * A query's options, read from the form that users give and the catalog keeps.
+ * Bad input raises an error with a hint.
  */
 #ifndef STREAMING_OPTIONS_H
 #define STREAMING_OPTIONS_H
@@ -28,20 +28,6 @@ typedef struct QueryOptions
 	bool dedup_within_watermark;
 } QueryOptions;
 
-typedef enum BatchTriggerKind
-{
-	BATCH_ON_COMMIT,
-	BATCH_ON_INTERVAL,
-	BATCH_AVAILABLE_NOW,
-	BATCH_ONCE
-} BatchTriggerKind;
-
-typedef struct BatchTrigger
-{
-	BatchTriggerKind kind;
-	int64 interval; /* in microseconds */
-} BatchTrigger;
-
 extern QueryOptions options_parse(Jsonb *given);
 
 /* Raises no error, so that a query with damaged options can be dropped. */
@@ -55,26 +41,5 @@ extern Jsonb *options_merge(Jsonb *stored, Jsonb *given);
 
 /* The name of an option that differs, and on which the meaning of state depends; or NULL. */
 extern const char *options_change_of_state(QueryOptions before, QueryOptions after);
-
-extern BatchTrigger batch_trigger_parse(const char *text);
-
-/* Text that reads back the same under any settings. */
-extern char *batch_trigger_format(BatchTrigger trigger);
-
-/* Does the query stop by itself? */
-static inline bool
-batch_trigger_ends(BatchTrigger trigger)
-{
-	return trigger.kind == BATCH_AVAILABLE_NOW || trigger.kind == BATCH_ONCE;
-}
-
-extern OutputMode output_mode_parse(const char *text);
-extern const char *output_mode_name(OutputMode mode);
-
-/* Is this the keyword, in any letter case, with any spaces around it? */
-extern bool keyword_matches(const char *text, const char *keyword);
-
-/* Takes a day as 24 hours and, as Spark does, a month as 31 days.  Saturates. */
-extern int64 interval_microseconds(const Interval *interval);
 
 #endif

@@ -22,6 +22,7 @@
 #include "state/allowance.h"
 #include "worker/announce.h"
 #include "worker/bad_rows.h"
+#include "worker/batch_trigger.h"
 #include "worker/worker.h"
 
 #define MAX_COMMIT_POLL_MS 64

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "plan/marks.h"
+#include "runtime/user_input.h"
 #include "worker/watermark.h"
 
 #define USECS_PER_MSEC 1000

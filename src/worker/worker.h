@@ -10,6 +10,7 @@
 #include "plan/sharing.h"
 #include "runtime/owner.h"
 #include "runtime/slot.h"
+#include "worker/batch_trigger.h"
 #include "worker/checkpoint.h"
 #include "worker/execution.h"
 #include "worker/process.h"
