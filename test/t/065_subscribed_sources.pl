@@ -51,6 +51,15 @@ subtest 'a copy is history' => sub {
 	cmp_ok($subscriber->sql("SELECT max(num_rows_total) FROM streaming.state_operator_progress WHERE name = 'paced'"),
 		'<', 400, 'of 2,500 windows, few were open at once');
 	$subscriber->call('drop_query', qw(paced finite latest));
+
+	# Any writer will do for a backlog.  Its last row is its oldest.
+	$subscriber->sql('TRUNCATE copied');
+	$subscriber->create_query('large', $select, sources => "ARRAY[streaming.source('copied', 'ts', '0')]");
+	$subscriber->sql('INSERT INTO copied SELECT to_timestamp(n % 1002000 / 100) FROM generate_series(1, 1002000) n');
+	$subscriber->call('process_all_available', 'large');
+	is($subscriber->sql('SELECT sum(count), (SELECT max(num_input_rows) FROM streaming.progress) FROM large'),
+		'1002000|1000000', 'a large backlog is cut into batches');
+	$subscriber->call('drop_query', 'large');
 	$subscriber->sql('DROP SUBSCRIPTION copied');
 };
 
