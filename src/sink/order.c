@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "runtime/compat.h"
 #include "sink/order.h"
 
 #define RADIX_BITS 11
