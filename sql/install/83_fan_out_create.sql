@@ -101,6 +101,13 @@ BEGIN
         RAISE feature_not_supported USING
             MESSAGE = 'cannot send both a table and one of its partitions to nodes', HINT = 'Read the partition''s rows from the table.';
     END IF;
+    IF split.output_mode <> 'append' AND EXISTS (
+            SELECT FROM jsonb_each_text(split.merge_options) WHERE lower(btrim(key)) = 'foreach_batch' AND value !~* '\mweight\M') THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('option "foreach_batch" of fan-out "%s" must read the column "weight"', name),
+            DETAIL = 'Outside append mode the merge is a maintained query, whose batch also has the rows that go, with a negative weight.',
+            HINT = 'Write the command as for a maintained query, or use a sink.';
+    END IF;
 
     plan.split := split;
     plan.definition := (name, 1, query, split.stages, split.output_mode, links, part, false, now());

@@ -163,6 +163,8 @@ subtest 'what is refused makes nothing' => sub {
 	refuses(qr/0A000: .*essays to nodes\nDETAIL: .* long values/, 'long values that could move', 'TABLE essays', $retract->('essays'));
 	refuses(qr/0A000: .*documents to nodes\nDETAIL: .* no equality/, 'rows that cannot be found', 'SELECT n FROM documents', $retract->('documents'));
 	refuses(qr/42P17: sink public.clicks_1 would make a cycle/, 'a sink that feeds the source', 'TABLE clicks', sink => "'clicks_1'");
+	refuses(qr/0A000: .* must read the column "weight"/, 'a command that takes old rows for new', $by_page,
+		options => q{'{"Foreach_Batch": "INSERT INTO keyless SELECT page FROM batch"}'});
 	refuses(qr/0A000: .* trigger "Once"/, 'a trigger that ends', $by_page, trigger => "'Once'");
 	like($origin->error_of('BEGIN; SELECT ' . fan_out_call('q', $by_page)), qr/25001/, 'refused: a transaction block');
 	like($origin->error_of('SET ROLE plain; SELECT ' . fan_out_call('q', $by_page)), qr/42501: must be superuser/, 'refused: a plain role here');
