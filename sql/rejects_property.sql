@@ -3,6 +3,7 @@
 \set ECHO none
 \set schema rejects_property
 \i sql/include/begin.sql
+\i sql/include/differences.sql
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
 
@@ -60,14 +61,6 @@ CREATE PROCEDURE add_round(round int, count int) LANGUAGE sql AS $$
                      (SELECT coalesce(max(ts) - interval '2 min', '-infinity') FROM rest), CASE WHEN luck <= 0.03 THEN 'error' END
               FROM drawn RETURNING id, at, k, amount, unread)
     INSERT INTO events TABLE added $$;
-
-CREATE FUNCTION differences(a text, b text) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    count bigint;
-BEGIN
-    EXECUTE format('SELECT count(*) FROM (((%1$s) EXCEPT ALL (%2$s)) UNION ALL ((%2$s) EXCEPT ALL (%1$s))) d', a, b) INTO count;
-    RETURN count;
-END $$;
 
 CREATE PROCEDURE check_case(this cases, options jsonb, by_command bool) LANGUAGE plpgsql AS $$
 DECLARE

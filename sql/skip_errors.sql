@@ -2,6 +2,7 @@
 \set ECHO none
 \set schema skip_errors
 \i sql/include/begin.sql
+\i sql/include/differences.sql
 SET client_min_messages = error;
 SET timezone = 'UTC';
 \set ECHO all
@@ -40,14 +41,6 @@ INSERT INTO cases VALUES
     ('join_condition', 'SELECT a.id FROM %1$s a JOIN %1$s b ON a.id = b.id AND b.amount::int > 9'),
     ('join', 'SELECT a.id, b.k FROM %1$s a JOIN %1$s b ON a.id = b.id + coalesce(b.amount::int, 0)');
 
-CREATE FUNCTION differences(name text, query text) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    count bigint;
-BEGIN
-    EXECUTE format('SELECT count(*) FROM ((TABLE %1$I EXCEPT ALL (%2$s)) UNION ALL ((%2$s) EXCEPT ALL TABLE %1$I)) d', name, format(query, 'good')) INTO count;
-    RETURN count;
-END $$;
-
 -- History, a clean stretch, few bad rows, only bad rows, and small transactions.
 CREATE PROCEDURE run_cases(provider text, seed float8, INOUT faults text = '') LANGUAGE plpgsql AS $$
 DECLARE
@@ -76,7 +69,7 @@ BEGIN
         COMMIT;
         PERFORM streaming.process_all_available(c.name);
         COMMIT;
-        IF differences(c.name, c.query) > 0 OR NOT EXISTS (
+        IF differences(format('TABLE %I', c.name), format(c.query, 'good')) > 0 OR NOT EXISTS (
             SELECT FROM streaming.queries q
             WHERE q.name = c.name AND total_late_rows = 0 AND watermark < '2024-01-02'
               AND total_skipped_rows = (SELECT count(*) FROM events) - (SELECT count(*) FROM good)

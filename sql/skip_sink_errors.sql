@@ -2,6 +2,7 @@
 \set ECHO none
 \set schema skip_sink
 \i sql/include/begin.sql
+\i sql/include/differences.sql
 SET client_min_messages = error;
 \set ECHO all
 CREATE TABLE events (id int, k int, v int, tag text);
@@ -9,13 +10,6 @@ CREATE PROCEDURE start(name text, query text, mode text DEFAULT NULL, on_error t
 BEGIN
     PERFORM streaming.create_query(name, query, sink => name, sources => ARRAY[streaming.source('events')], output_mode => mode,
                                    options => jsonb_build_object('on_error', on_error, 'rejects', name || '_rejects'));
-END $$;
-CREATE FUNCTION differences(sink text, query text) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    count bigint;
-BEGIN
-    EXECUTE format('SELECT count(*) FROM ((%1$s EXCEPT ALL (%2$s)) UNION ALL ((%2$s) EXCEPT ALL %1$s)) d', sink, query) INTO count;
-    RETURN count;
 END $$;
 
 -- Every kind of refusal, in a plain table and in one that needs statements.

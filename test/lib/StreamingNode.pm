@@ -194,6 +194,14 @@ sub call
 	return $self->sql(join '', map { "SELECT streaming.$function('$_');" } @names);
 }
 
+# The error with which a query fails once it is started.
+sub error_of_start
+{
+	my ($self, $name) = @_;
+
+	return $self->error_of("SELECT streaming.start_query('$name'); SELECT streaming.process_all_available('$name')");
+}
+
 # Expressions over the query's row of streaming.queries.
 sub status
 {

@@ -86,7 +86,7 @@ sub fails_to_start
 {
 	my ($damage, $message) = @_;
 
-	like($node->error_of("SELECT streaming.start_query('totals'); SELECT streaming.process_all_available('totals')"),
+	like($node->error_of_start('totals'),
 		qr/XX001: .*$message.*HINT/s, "$damage is an error");
 	is($node->status('totals', 'state, error_sqlstate'), 'failed|XX001', 'the query fails');
 	return $node->same_rows('TABLE totals', 'TABLE intact', 'the sink is untouched');

@@ -62,7 +62,7 @@ sub needs_reset
 	my ($name, $reason) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
-	return like($node->error_of("SELECT streaming.start_query('$name'); SELECT streaming.process_all_available('$name')"),
+	return like($node->error_of_start($name),
 		qr/ERROR:  55000: .*$reason.*reset => true/s, "$name needs a reset");
 }
 

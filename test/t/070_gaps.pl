@@ -31,13 +31,6 @@ sub run
 		  . " FROM streaming.captured_tables \\gset\n$sql");
 }
 
-sub start_and_wait
-{
-	my ($name) = @_;
-
-	return $node->error_of("SELECT streaming.start_query('$name'); SELECT streaming.process_all_available('$name')");
-}
-
 sub reset_query
 {
 	my ($name) = @_;
@@ -53,9 +46,9 @@ sub check_gap
 	$node->sql("SELECT streaming.stop_query('paused'); $insert");
 	ref $open ? $open->() : run($open);
 	like($node->error_of("SELECT streaming.process_all_available('running')"), $gap, "$label: a running query fails");
-	like(start_and_wait('running'), $gap, "$label: and does so again");
+	like($node->error_of_start('running'), $gap, "$label: and does so again");
 	reset_query('running');
-	like(start_and_wait('paused'), $gap, "$label: the other's reset does not hide it from a stopped one");
+	like($node->error_of_start('paused'), $gap, "$label: the other's reset does not hide it from a stopped one");
 	reset_query('paused');
 	$node->catches_up($_, $select, "$label: $_ is right after its reset") for qw(running paused);
 	return;
@@ -117,7 +110,7 @@ $node->wait_for_status('running', "state = 'failed' AND error_hint LIKE '%reset 
 $node->create_query('newcomer', $select);
 $node->sql('INSERT INTO events VALUES (3)');
 $node->catches_up('newcomer', $select, 'a new query puts the trigger right for itself');
-like(start_and_wait('running'), $gap, 'but not for the others');
+like($node->error_of_start('running'), $gap, 'but not for the others');
 
 $node->finish;
 done_testing();

@@ -118,7 +118,7 @@ for my $case (@cases)
 
 	$set_format->(12);
 	like(
-		$node->error_of("SELECT streaming.start_query('$name');\nSELECT streaming.process_all_available('$name');"),
+		$node->error_of_start($name),
 		qr/0A000.*cannot read $what in format 12.*reads format $known.*HINT:  Install the release/s,
 		"$what is refused");
 	is($node->status($name, 'state'), 'failed', 'the query fails, and is still listed');

@@ -109,7 +109,7 @@ for (
 	my ($label, $damage, $expected) = @$_;
 
 	$node->sql($damage);
-	like($node->error_of("SELECT streaming.start_query('seen');\nSELECT streaming.process_all_available('seen')"),
+	like($node->error_of_start('seen'),
 		qr/XX001.*$expected/s, "$label is noticed");
 	$node->call('stop_query', 'seen');
 	$node->sql("DELETE FROM $blocks; INSERT INTO $blocks TABLE intact");

@@ -52,7 +52,7 @@ sub needs_reset
 	my ($reason, $label) = @_;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 
-	return like($node->error_of("SELECT streaming.start_query('totals'); SELECT streaming.process_all_available('totals')"),
+	return like($node->error_of_start('totals'),
 		qr/ERROR:  55000: .*$reason.*reset => true/s, $label);
 }
 

@@ -1,3 +1,4 @@
+-- The tables and checks of the property test of maintained queries.
 CREATE EXTENSION IF NOT EXISTS streaming;
 SELECT streaming.drop_query(name) FROM streaming.queries;
 DROP SCHEMA IF EXISTS changes CASCADE;

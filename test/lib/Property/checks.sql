@@ -1,3 +1,4 @@
+-- What the scripts of the property test call to run a query and compare its sink.
 \set ON_ERROR_STOP on
 SET client_min_messages = error;
 SET TimeZone = 'UTC';
