@@ -72,12 +72,3 @@ CREATE FUNCTION streaming.session(ts timestamp, gap interval)
 	RETURNS TABLE (window_start timestamp, window_end timestamp)
 	AS 'MODULE_PATHNAME', 'streaming_session' LANGUAGE c STABLE PARALLEL SAFE ROWS 1;
 COMMENT ON FUNCTION streaming.session(timestamp, interval) IS 'the session that holds a row, in a streaming query';
-
--- Carries a column that a query may select because it groups by its table's primary key.
-CREATE FUNCTION streaming.keep_second(anyelement, anyelement) RETURNS anyelement
-	AS 'MODULE_PATHNAME', 'streaming_keep_second' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION streaming.keep_second IS 'internal: its second argument';
-CREATE AGGREGATE streaming.dependent_value(anyelement) (
-	SFUNC = streaming.keep_second, STYPE = anyelement, COMBINEFUNC = streaming.keep_second, PARALLEL = SAFE
-);
-COMMENT ON AGGREGATE streaming.dependent_value(anyelement) IS 'internal: any value of a group';

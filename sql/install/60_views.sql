@@ -11,6 +11,10 @@ CREATE FUNCTION streaming.worker_status(
     LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'streaming_worker_status';
 COMMENT ON FUNCTION streaming.worker_status IS 'internal: what shared memory holds about a query';
 
+CREATE FUNCTION streaming.worker_error(query integer, OUT sqlstate text, OUT message text)
+    LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'streaming_worker_error';
+COMMENT ON FUNCTION streaming.worker_error IS 'internal: what ended the last worker of a query that is being retried';
+
 CREATE FUNCTION streaming.backlog(
     query integer,
     OUT row_count bigint, OUT bytes bigint, OUT oldest timestamptz,
