@@ -17,8 +17,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "capture/arm.h"
 #include "capture/capture.h"
-#include "capture/gap.h"
 #include "capture/log_table.h"
 #include "capture/restore.h"
 #include "capture/stand_in.h"

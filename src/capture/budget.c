@@ -13,6 +13,7 @@
 #include "storage/spin.h"
 
 #include "capture/budget.h"
+#include "catalog/backlog_limit.h"
 #include "runtime/wake.h"
 
 #define BUCKETS 512

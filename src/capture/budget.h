@@ -8,7 +8,7 @@
 #ifndef STREAMING_BUDGET_H
 #define STREAMING_BUDGET_H
 
-#include "catalog/give_up.h"
+#include "catalog/backlog_limit.h"
 
 /* What a chunk takes beside its data: a row's header and columns, and an index entry. */
 #define CHUNK_OVERHEAD_BYTES 72

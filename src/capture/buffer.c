@@ -26,6 +26,7 @@
 #include "capture/budget.h"
 #include "capture/buffer.h"
 #include "capture/change_log.h"
+#include "catalog/backlog_limit.h"
 #include "catalog/source.h"
 #include "runtime/wake.h"
 

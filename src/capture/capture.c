@@ -22,10 +22,10 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "capture/arm.h"
 #include "capture/buffer.h"
 #include "capture/capture.h"
 #include "capture/change_log.h"
-#include "capture/gap.h"
 #include "capture/log_table.h"
 #include "capture/shards.h"
 #include "capture/truncate.h"

@@ -20,6 +20,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
+#include "capture/arm.h"
 #include "capture/capture.h"
 #include "capture/gap.h"
 #include "capture/partitions.h"

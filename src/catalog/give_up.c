@@ -1,5 +1,5 @@
 /*
- * Access to streaming.given_up_queries and streaming.backlog_limits.
+ * Access to streaming.given_up_queries.
  */
 #include "postgres.h"
 
@@ -13,7 +13,6 @@
 #include "catalog/run.h"
 
 #define GIVEN_UP "given_up_queries"
-#define LIMITS "backlog_limits"
 
 enum
 {
@@ -24,13 +23,6 @@ enum
 	MARK_DETAIL,
 	MARK_HINT,
 	MARK_COLUMNS
-};
-
-enum
-{
-	LIMIT_QUERY,
-	LIMIT_BYTES,
-	LIMIT_COLUMNS
 };
 
 void
@@ -120,48 +112,4 @@ void
 give_up_delete(int32 query)
 {
 	rows_delete(GIVEN_UP, query);
-}
-
-List *
-backlog_limits(void)
-{
-	Relation relation = catalog_open(LIMITS, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(relation, InvalidOid, false, SnapshotSelf, 0, NULL);
-	List *limits = NIL;
-	HeapTuple tuple;
-
-	while ((tuple = systable_getnext(scan)) != NULL)
-	{
-		BacklogLimit *limit = palloc(sizeof(BacklogLimit));
-		Datum values[LIMIT_COLUMNS];
-		bool nulls[LIMIT_COLUMNS];
-
-		heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
-		*limit = (BacklogLimit){DatumGetInt32(values[LIMIT_QUERY]), DatumGetInt64(values[LIMIT_BYTES])};
-		limits = lappend(limits, limit);
-	}
-	systable_endscan(scan);
-	table_close(relation, AccessShareLock);
-	return limits;
-}
-
-int64
-backlog_limit_read(int32 query)
-{
-	Datum values[LIMIT_COLUMNS];
-	bool nulls[LIMIT_COLUMNS];
-
-	if (!row_fetch(LIMITS, query, ForwardScanDirection, NULL, values, nulls))
-		return NO_BACKLOG_LIMIT;
-	return DatumGetInt64(values[LIMIT_BYTES]);
-}
-
-void
-backlog_limit_write(int32 query, int64 bytes)
-{
-	Datum values[LIMIT_COLUMNS] = {[LIMIT_QUERY] = Int32GetDatum(query), [LIMIT_BYTES] = Int64GetDatum(bytes)};
-
-	rows_delete(LIMITS, query);
-	if (bytes != NO_BACKLOG_LIMIT)
-		row_insert(LIMITS, values, NULL);
 }

@@ -1,8 +1,7 @@
 /*
- * The queries that have given up their rows and need a reset, and the limits
- * past which they do.
+ * The queries that have given up their rows and need a reset.
  *
- * Writers read both, so reads use no index and take no predicate lock.
+ * Writers read them, so reads use no index and take no predicate lock.
  */
 #ifndef STREAMING_GIVE_UP_H
 #define STREAMING_GIVE_UP_H
@@ -23,21 +22,5 @@ extern void give_up_check(int32 query);
 extern List *give_up_list(void);
 
 extern void give_up_delete(int32 query);
-
-#define NO_BACKLOG_LIMIT 0
-
-typedef struct BacklogLimit
-{
-	int32 query;
-	int64 bytes;
-} BacklogLimit;
-
-/* BacklogLimit pointers, for the queries that have one. */
-extern List *backlog_limits(void);
-
-extern int64 backlog_limit_read(int32 query);
-
-/* The caller holds the query's lock. */
-extern void backlog_limit_write(int32 query, int64 bytes);
 
 #endif

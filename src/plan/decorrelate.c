@@ -18,7 +18,7 @@
 #include "utils/typcache.h"
 
 #include "plan/equality.h"
-#include "plan/rank_node.h"
+#include "plan/rank_cut.h"
 #include "plan/subquery.h"
 
 /* The outer values that a subquery reads. */

@@ -16,8 +16,8 @@
 #include "plan/frame_call.h"
 #include "plan/frames_node.h"
 #include "plan/query_build.h"
+#include "plan/rank_cut.h"
 #include "plan/rank_filter.h"
-#include "plan/rank_node.h"
 
 /* Steps are taken in this order, since the later ones leave less for the watermark to follow. */
 typedef enum Timing

@@ -8,7 +8,7 @@
 
 #include "plan/join_tree.h"
 #include "plan/over_node.h"
-#include "plan/rank_node.h"
+#include "plan/rank_cut.h"
 #include "plan/top_cut.h"
 
 void

@@ -15,6 +15,7 @@
 
 #include "operator/over.h"
 #include "plan/over_node.h"
+#include "plan/rank_cut.h"
 #include "plan/rank_node.h"
 #include "plan/retraction.h"
 

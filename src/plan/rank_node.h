@@ -1,5 +1,5 @@
 /*
- * DISTINCT, DISTINCT ON, ORDER BY and LIMIT over weighted rows.
+ * The node for a ranking.
  */
 #ifndef STREAMING_RANK_NODE_H
 #define STREAMING_RANK_NODE_H
@@ -13,24 +13,5 @@ extern const RankSpec *rank_node_spec(const PlanNode *node);
 
 extern char *rank_heading(const RankSpec *spec);
 extern void fingerprint_add_rank(Fingerprint *fingerprint, const RankSpec *spec);
-
-/* Refuses a key by which changes cannot be sorted.  "clause" names it. */
-extern void check_sortable_key(const Planner *planner, const SortGroupClause *key, Node *expr, const char *clause);
-
-/* Has the query's LIMIT and OFFSET count anew for each value of these keys, which are SortGroupClause nodes. */
-extern void limit_for_each(Query *query, List *keys);
-
-/* Those keys of a query. */
-extern List *limit_keys(const Query *query);
-
-/* Refuses a DISTINCT ON whose rows are not determined. */
-extern void check_sorted_distinct(const Planner *planner, const Query *query);
-
-/* Removes the hidden entries that no ORDER BY or DISTINCT needs. */
-extern void drop_spent_entries(Query *query);
-extern void drop_order(const Planner *planner, Query *query);
-
-/* For a query that has nothing else left to cut. */
-extern void cut_distinct_and_limit(Planner *planner, Query *query);
 
 #endif

@@ -10,6 +10,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 
+#include "plan/rank_cut.h"
 #include "plan/rank_filter.h"
 #include "plan/rank_node.h"
 #include "plan/retraction.h"

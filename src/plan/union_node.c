@@ -11,7 +11,7 @@
 #include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 
-#include "plan/rank_node.h"
+#include "plan/rank_cut.h"
 #include "plan/retraction.h"
 #include "plan/set_count.h"
 

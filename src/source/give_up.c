@@ -14,6 +14,7 @@
 
 #include "capture/budget.h"
 #include "capture/gap.h"
+#include "catalog/backlog_limit.h"
 #include "catalog/definition.h"
 #include "catalog/give_up.h"
 #include "runtime/wake.h"

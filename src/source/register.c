@@ -1,13 +1,9 @@
 /*
- * Registering a query's sources, and undoing that.
+ * Registering a query's sources.
  *
  * Registration runs with the tables' writers locked out.  Every chunk id drawn
  * until then is therefore settled and counts as consumed, and every later chunk
  * has the query's columns.
- *
- * Whoever removes a source first takes its table's removal lock, to the end of
- * the transaction, so that exactly one query is a table's last.  Registration
- * must not wait for that lock: it holds one on the table, which the last needs.
  */
 #include "postgres.h"
 
@@ -18,7 +14,6 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
-#include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -30,27 +25,16 @@
 #include "capture/partitions.h"
 #include "capture/resync.h"
 #include "catalog/citus.h"
-#include "catalog/give_up.h"
 #include "catalog/view.h"
 #include "catalog/subscription.h"
+#include "source/register.h"
 #include "source/repair.h"
 #include "source/shards.h"
 #include "source/table_lock.h"
-#include "runtime/wake.h"
 #include "source/table_source.h"
 #include "source/table_state.h"
 
-static void
-lock_removal(List *relids)
-{
-	ListCell *cell;
-
-	list_sort(relids, list_oid_cmp);
-	foreach(cell, relids)
-		LockDatabaseObject(RelationRelationId, lfirst_oid(cell), 0, ExclusiveLock);
-}
-
-static void
+void
 check_partitions_and_use(Oid relid)
 {
 	ListCell *cell;
@@ -78,7 +62,7 @@ check_partitions_and_use(Oid relid)
 }
 
 /* Adds the event time's columns.  Attribute 0 stands for all. */
-static Bitmapset *
+Bitmapset *
 columns_to_capture(Relation table, const Bitmapset *read, Expr *event_time)
 {
 	Bitmapset *timed = NULL;
@@ -97,7 +81,7 @@ columns_to_capture(Relation table, const Bitmapset *read, Expr *event_time)
 }
 
 /* A virtual column has no value to capture. */
-static Bitmapset *
+Bitmapset *
 widened_columns(Oid relid, const Bitmapset *read, bool whole_rows)
 {
 	Relation table = table_open(relid, AccessShareLock);
@@ -198,16 +182,9 @@ copy_history_if_small(const SourceEntry *entry, Oid relid)
 	PopActiveSnapshot();
 }
 
-/* What the backlog lacks of the columns that are captured. */
-typedef struct RecentColumns
-{
-	Bitmapset *attnums;
-	int64 first_chunk; /* that has them */
-} RecentColumns;
-
 /* Writers are locked out.  An entry that is replaced hands on its columns' ids. */
-static SourceEntry
-insert_entry(int32 query, int32 number, int32 capture, const SourceSpec *spec, const Bitmapset *read, const SourceEntry *replaced, RecentColumns recent)
+SourceEntry
+register_entry(int32 query, int32 number, int32 capture, const SourceSpec *spec, const Bitmapset *read, const SourceEntry *replaced, RecentColumns recent)
 {
 	Relation table = table_open(spec->relid, NoLock);
 	Bitmapset *columns = columns_to_capture(table, read, spec->event_time);
@@ -277,7 +254,7 @@ register_source(int32 query, int32 number, const SourceSpec *spec, const Bitmaps
 		table_source_repair_capture(captured);
 	capture_buffer_flush(captured);
 
-	entry = insert_entry(query, number, captured->capture, spec, read, NULL, (RecentColumns){0});
+	entry = register_entry(query, number, captured->capture, spec, read, NULL, (RecentColumns){0});
 	resync_note_past(captured, query);
 
 	start.chunks = id_set_range(0, change_log_last_id(captured->chunk_ids) + 1);
@@ -312,258 +289,4 @@ table_sources_register(int32 query, const SourceSpec *specs, Bitmapset **columns
 	}
 	for (int i = 0; i < count; i++)
 		register_source(query, i, &specs[i], widened_columns(specs[i].relid, columns[i], whole_rows), scope);
-}
-
-static bool
-same_span(const Interval *a, const Interval *b)
-{
-	return a == NULL || b == NULL ? a == b : a->month == b->month && a->day == b->day && a->time == b->time;
-}
-
-static Bitmapset *
-columns_wanted(const SourceSpec *spec, const Bitmapset *read)
-{
-	Relation table = table_open(spec->relid, AccessShareLock);
-	Bitmapset *columns = columns_to_capture(table, read, spec->event_time);
-
-	table_close(table, NoLock);
-	return columns;
-}
-
-static bool
-is_registered_as(const Source *source, const SourceSpec *spec, const Bitmapset *read)
-{
-	return bms_equal(source->columns, columns_wanted(spec, read)) && same_span(source->spec.delay, spec->delay) &&
-		   same_span(source->spec.max_future, spec->max_future) && source->spec.with_history == spec->with_history &&
-		   source->spec.max_rows_per_batch == spec->max_rows_per_batch && same_span(source->spec.idle_timeout, spec->idle_timeout);
-}
-
-static Bitmapset *
-recent_attnums(const TableSource *source)
-{
-	Bitmapset *attnums = NULL;
-
-	for (int i = 0; i < source->entry.ncolumns; i++)
-	{
-		if (bms_is_member(source->columns[i].id, source->entry.recent_ids))
-			attnums = bms_add_member(attnums, source->columns[i].position + 1);
-	}
-	return attnums;
-}
-
-/* Its recent columns, while rows without them are still to be read. */
-static RecentColumns
-still_recent(TableSource *source, const char *committed)
-{
-	SourcePositions positions = table_source_positions(source);
-	Position read = position_parse(committed != NULL ? committed : positions.initial);
-
-	if (read.history_rows >= positions.history_rows && id_set_is_subset(id_set_range(0, source->entry.recent_from), read.chunks))
-		return (RecentColumns){0};
-	return (RecentColumns){recent_attnums(source), source->entry.recent_from};
-}
-
-/* Writers are locked out.  A history that is still to be copied stands for all rows logged until then. */
-static RecentColumns
-check_backlog_has(TableSource *source, const Bitmapset *needed, const Bitmapset *captured, char *committed)
-{
-	RecentColumns recent = still_recent(source, committed);
-	Bitmapset *added = bms_difference(captured, source->source.columns);
-	Bitmapset *lacking = bms_union(added, recent.attnums);
-	int missing = bms_next_member(bms_intersect(needed, lacking), -1);
-	SourceBacklog backlog;
-
-	if (missing < 0 && bms_is_empty(added))
-		return recent;
-	if (table_source_positions(source).history_rows == HISTORY_PENDING)
-		return (RecentColumns){0};
-	PushActiveSnapshot(GetLatestSnapshot());
-	backlog = table_measure_backlog(&source->source, committed != NULL ? &(SourceOffset){.position = committed} : NULL);
-	PopActiveSnapshot();
-	if (backlog.rows == 0)
-		return (RecentColumns){0};
-	if (missing >= 0)
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot read column \"%s\" of table \"%s\", which the query's backlog lacks",
-					   get_attname(source->table.relid, (AttrNumber) missing, false), get_rel_name(source->table.relid)),
-				errdetail_plural("%lld row that was captured without it is still to be processed.",
-								 "%lld rows that were captured without it are still to be processed.", backlog.rows, (long long) backlog.rows),
-				errhint("Let the query catch up first: in one transaction, lock the table IN SHARE MODE, call streaming.process_all_available(), "
-						"and alter the query. If a bad row stops it, filter on the columns that it already reads. Or also pass reset => true."));
-	ereport(NOTICE,
-			errmsg_plural("%lld waiting row of table \"%s\" was captured in part", "%lld waiting rows of table \"%s\" were captured in part",
-						  backlog.rows, (long long) backlog.rows, get_rel_name(source->table.relid)),
-			errdetail("Any that is rejected will lack the columns that the query does not read, such as \"%s\".",
-					  get_attname(source->table.relid, (AttrNumber) bms_next_member(added, -1), false)));
-	return (RecentColumns){lacking, change_log_last_id(source->table.chunk_ids) + 1};
-}
-
-void
-table_sources_alter(int32 query, const SourceSpec *specs, Bitmapset **columns, bool whole_rows, char **committed)
-{
-	List *changed = NIL;
-	List *relids = NIL;
-	ListCell *cell;
-
-	foreach(cell, table_sources_open(query, false))
-	{
-		TableSource *source = lfirst(cell);
-		const SourceSpec *spec = &specs[source->entry.source];
-		const Bitmapset *read = columns[source->entry.source];
-
-		if (spec->retracts != source->entry.retracts)
-			ereport(ERROR,
-					errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot change which changes of table \"%s\" the query follows", get_rel_name(spec->relid)),
-					errhint("Also pass reset => true."));
-		if (is_registered_as(&source->source, spec, widened_columns(spec->relid, read, whole_rows)) &&
-			!bms_overlap(columns_wanted(spec, read), recent_attnums(source)))
-			continue;
-
-		/* Entries are read without a snapshot, so while one is replaced, a trimmer or writer could miss both. */
-		trim_keep_out(&source->table);
-		changed = lappend(changed, source);
-		relids = lappend_oid(relids, source->table.relid);
-	}
-	if (changed != NIL)
-		lock_tables_in_tries(relids, ShareRowExclusiveLock);
-	foreach(cell, changed)
-	{
-		TableSource *source = lfirst(cell);
-		int number = source->entry.source;
-
-		check_partitions_and_use(source->table.relid);
-		capture_buffer_flush(&source->table);
-		CommandCounterIncrement();
-
-		Bitmapset *captured = columns_wanted(&specs[number], widened_columns(specs[number].relid, columns[number], whole_rows));
-		RecentColumns recent = check_backlog_has(source, columns_wanted(&specs[number], columns[number]), captured, committed != NULL ? committed[number] : NULL);
-
-		(void) insert_entry(query, number, source->entry.capture, &specs[number], captured, &source->entry, recent);
-		CommandCounterIncrement();
-	}
-}
-
-static void
-remove_sources(int32 query)
-{
-	ListCell *cell;
-
-	table_sources_discard_history(query);
-	foreach(cell, source_entries_of_query(query))
-		relation_drop_if_exists(((SourceEntry *) lfirst(cell))->view);
-	source_entries_delete(query);
-	resync_forget(query);
-	sharded_sources_delete(query);
-	CommandCounterIncrement();
-}
-
-/* The table keeps its capture, with fewer columns and without the chunks that only this query held. */
-static void
-narrow_capture(const CapturedTable *table)
-{
-	IdSet trimmed = {0};
-
-	if (get_rel_relkind(table->relid) == '\0' || get_rel_relkind(table->change_log) == '\0')
-		return;
-	CacheInvalidateRelcacheByRelid(table->relid);
-	trim_change_log(table, &trimmed);
-
-	/* For what the other queries release before this commits, if they then end. */
-	slots_request_scout_at_commit();
-}
-
-/* The query's captured tables that are not among these sources, with their removal locks. */
-static List *
-tables_to_leave(int32 query, const SourceSpec *kept, int nkept)
-{
-	List *captures = NIL;
-	List *relids = NIL;
-	List *tables = NIL;
-	ListCell *cell;
-
-	foreach(cell, source_entries_of_query(query))
-	{
-		CapturedTable *table = captured_table_by_number(((SourceEntry *) lfirst(cell))->capture);
-		bool stays = table == NULL || list_member_int(captures, table->capture);
-
-		for (int i = 0; i < nkept && !stays; i++)
-			stays = kept[i].relid == table->relid && kept[i].retracts == table->retracts;
-		if (stays)
-			continue;
-		captures = lappend_int(captures, table->capture);
-		relids = lappend_oid(relids, table->relid);
-		tables = lappend(tables, table);
-	}
-	lock_removal(relids);
-	return tables;
-}
-
-/* Citus runs DDL on a table and on its shards through several connections, so one that locked both would wait for itself. */
-static bool
-keeps_triggers(const CapturedTable *table, bool cascades)
-{
-	return cascades && citus_manages(table->relid);
-}
-
-/* Last, and together: whatever is waited for after a table's lock stalls its writers. */
-static void
-leave_tables(List *tables, bool cascades)
-{
-	List *abandoned = NIL;
-	ListCell *cell;
-
-	foreach(cell, tables)
-	{
-		CapturedTable *table = lfirst(cell);
-
-		if (source_entries_of_capture(table->capture) != NIL)
-			continue;
-		if (!keeps_triggers(table, cascades))
-			abandoned = lappend_oid(abandoned, table->relid);
-		abandoned = lappend_oid(abandoned, table->change_log);
-	}
-	if (abandoned != NIL)
-		lock_tables_in_tries(abandoned, AccessExclusiveLock);
-
-	foreach(cell, tables)
-	{
-		CapturedTable *table = lfirst(cell);
-
-		/* A query may have come while we waited. */
-		if (list_member_oid(abandoned, table->change_log) && source_entries_of_capture(table->capture) == NIL)
-			capture_remove(table, !keeps_triggers(table, cascades));
-		else
-			narrow_capture(table);
-	}
-	CommandCounterIncrement();
-}
-
-void
-table_sources_register_anew(int32 query, const SourceSpec *specs, Bitmapset **columns, int count, bool whole_rows, ShardScope scope)
-{
-	List *tables = tables_to_leave(query, specs, count);
-
-	/* Chunks that this leaves go with the next trimming. */
-	(void) table_sources_discard_log(query);
-	remove_sources(query);
-	table_sources_register(query, specs, columns, count, whole_rows, scope);
-
-	/* Only now: the DDL that we waited for may have left a gap. */
-	give_up_delete(query);
-	CommandCounterIncrement();
-	leave_tables(tables, false);
-}
-
-void
-table_sources_unregister(int32 query, bool cascades)
-{
-	List *tables = tables_to_leave(query, NULL, 0);
-
-	remove_sources(query);
-	give_up_delete(query);
-	backlog_limit_write(query, NO_BACKLOG_LIMIT);
-	CommandCounterIncrement();
-	leave_tables(tables, cascades);
 }

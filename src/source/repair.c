@@ -8,6 +8,7 @@
 
 #include "utils/lsyscache.h"
 
+#include "capture/arm.h"
 #include "capture/capture.h"
 #include "capture/gap.h"
 #include "capture/shards.h"

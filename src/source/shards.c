@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "capture/gap.h"
+#include "capture/arm.h"
 #include "capture/shards.h"
 #include "catalog/citus.h"
 #include "catalog/definition.h"

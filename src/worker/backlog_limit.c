@@ -14,7 +14,9 @@
 #include "utils/snapmgr.h"
 
 #include "capture/budget.h"
+#include "catalog/backlog_limit.h"
 #include "catalog/definition.h"
+#include "catalog/give_up.h"
 #include "runtime/attempt.h"
 #include "runtime/query_lock.h"
 #include "runtime/slot.h"
