@@ -108,7 +108,7 @@ streaming_citus_lock_tables(PG_FUNCTION_ARGS)
 	for (int i = 0; mode == ShareUpdateExclusiveLock && i < list_length(relids); i++)
 		LockRelationOid(list_nth_oid(relids, i), mode);
 	if (mode != ShareUpdateExclusiveLock && relids != NIL)
-		lock_tables_in_tries(relids, mode);
+		lock_shells_in_tries(relids, mode);
 	PG_RETURN_VOID();
 }
 

@@ -38,6 +38,7 @@ typedef struct LockTry
 {
 	List *relids;
 	LOCKMODE lockmode;
+	bool with_children;
 	TimestampTz deadline;
 	Oid first;	 /* what stopped the try before; locked first, so that a true deadlock shows */
 	Oid current; /* the one being locked */
@@ -90,7 +91,7 @@ lock_with_partitions(LockTry *attempt, Oid relid)
 
 	check_stack_depth();
 	lock_one(attempt, relid);
-	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+	if (!attempt->with_children || !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
 		return;
 	foreach(cell, citus_manages(relid) ? citus_tables_here(relid) : find_inheritance_children(relid, NoLock))
 		lock_with_partitions(attempt, lfirst_oid(cell));
@@ -184,10 +185,10 @@ pause_between_tries(int pause_ms)
 	}
 }
 
-void
-lock_tables_in_tries(List *relids, LOCKMODE lockmode)
+static void
+lock_in_tries(List *relids, LOCKMODE lockmode, bool with_children)
 {
-	LockTry attempt = {.relids = relids, .lockmode = lockmode, .check_ms = Max(DeadlockTimeout / 4, 1)};
+	LockTry attempt = {.relids = relids, .lockmode = lockmode, .with_children = with_children, .check_ms = Max(DeadlockTimeout / 4, 1)};
 	Blockers blockers = {.next_try_ms = 2 * LONGEST_SHORT_TRY_MS};
 	TimestampTz started_at = GetCurrentTimestamp();
 	TimestampTz given_up_at = LockTimeout > 0 ? TimestampTzPlusMilliseconds(started_at, LockTimeout) : DT_NOEND;
@@ -215,4 +216,16 @@ lock_tables_in_tries(List *relids, LOCKMODE lockmode)
 		pause_between_tries(short_ms);
 		short_ms = Min(short_ms * 2, longest_short_ms);
 	}
+}
+
+void
+lock_tables_in_tries(List *relids, LOCKMODE lockmode)
+{
+	lock_in_tries(relids, lockmode, true);
+}
+
+void
+lock_shells_in_tries(List *relids, LOCKMODE lockmode)
+{
+	lock_in_tries(relids, lockmode, false);
 }

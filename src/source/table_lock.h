@@ -15,4 +15,7 @@
  */
 extern void lock_tables_in_tries(List *relids, LOCKMODE lockmode);
 
+/* The same, without their partitions or shards. */
+extern void lock_shells_in_tries(List *relids, LOCKMODE lockmode);
+
 #endif

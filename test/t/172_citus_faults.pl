@@ -226,6 +226,25 @@ subtest 'a single row that a command or a trigger writes to another node commits
 	is($coordinator->sql('SELECT n FROM tallies'), "1\n1", 'a retry repeats nothing');
 };
 
+subtest 'a writer with rows on both workers is no victim of a call' => sub {
+	my ($near, $far) = map { $coordinator->sql(<<~"END") } $second, $first;
+		SELECT min(i) FROM generate_series(1, 40) i WHERE get_shard_id_for_distribution_column('clicks', i) = @{[ $cluster->shard_on('clicks', $_) ]}
+		END
+	my $insert = q{INSERT INTO clicks (ts, user_id, page) VALUES ('2024-01-02', %d, 'page 1')};
+	my ($writer, $caller) = map { $_->connection } $second, $coordinator;
+
+	$selects{bystander} = 'SELECT user_id, count(*) FROM clicks GROUP BY user_id';
+	for my $call ("create_query('bystander', '$selects{bystander}')", "reset_query('bystander')", "drop_query('bystander')")
+	{
+		$writer->query('BEGIN; ' . sprintf $insert, $near);
+		$caller->begin_query("SELECT streaming.citus_$call");
+		$second->wait_until(q{EXISTS (SELECT FROM pg_stat_activity WHERE query ~ 'streaming_message' AND wait_event IN ('relation', 'Extension'))});
+		$writer->query(sprintf($insert, $far) . '; COMMIT');
+		$caller->end_query;
+		all_catch_up($call, $call =~ /^drop/ ? 'by_user' : 'bystander');
+	}
+};
+
 my @movable = qw(by_page copied filtered);
 
 for my $case ([ 'block_writes', $first, $second ], [ 'force_logical', $second, $first ])
