@@ -162,65 +162,6 @@ END
 $$;
 COMMENT ON FUNCTION streaming.citus_provide_rejects IS 'internal: provides the one table for the rejects of all nodes';
 
--- Rows are found by a hash, since a key may be NULL, long or without an order.  Not every type has one.
-CREATE FUNCTION streaming.citus_key_hash(part regclass, key text[]) RETURNS text
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    hashed text[] := '{}';
-    attribute record;
-BEGIN
-    FOR attribute IN SELECT attname, atttypid::regtype FROM pg_attribute WHERE attrelid = part AND attname = ANY (key) ORDER BY attnum LOOP
-        BEGIN
-            EXECUTE format('SELECT hash_record(ROW((NULL::%s).%I))', part, attribute.attname);
-            hashed := hashed || quote_ident(attribute.attname);
-        EXCEPTION WHEN undefined_function THEN
-            NULL;
-        END;
-    END LOOP;
-    RETURN format('pg_catalog.hash_record(ROW(%s))', array_to_string(hashed, ', '));
-END
-$$;
-COMMENT ON FUNCTION streaming.citus_key_hash IS 'internal: an expression that hashes the key of a part';
-
--- Makes the table that takes a node's output on the coordinator, and returns the command that writes it.
--- The node's row in "turns" stays locked while a batch is prepared, and so keeps the next from passing it.
-CREATE FUNCTION streaming.citus_create_part(part text, turns text, node integer, split streaming.query_split) RETURNS text
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    take_turn text := format('UPDATE %s SET batch_id = $1 WHERE node OPERATOR(pg_catalog.=) %s', turns, node);
-    key record;
-    columns text;
-    hash text;
-BEGIN
-    PERFORM streaming.citus_create_table(part, split.part_columns || ', streaming_key_hash integer');
-    SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) INTO columns
-    FROM pg_attribute WHERE attrelid = part::regclass AND attnum > 0 AND attname <> 'streaming_key_hash';
-
-    -- An appended row is captured as it arrives, and need not stay.
-    IF split.node_output_mode = 'append' AND NOT split.node_retracts THEN
-        RETURN format('%s; INSERT INTO %2$s (%3$s) SELECT %3$s FROM batch; DELETE FROM %2$s', take_turn, part, columns);
-    ELSIF split.node_output_mode = 'complete' AND NOT split.node_retracts THEN
-        RETURN format('%s; DELETE FROM %2$s; INSERT INTO %2$s (%3$s) SELECT %3$s FROM batch', take_turn, part, columns);
-    END IF;
-
-    EXECUTE format('CREATE INDEX ON %s (streaming_key_hash)', part);
-    hash := streaming.citus_key_hash(part, split.part_key);
-    SELECT coalesce(string_agg(format(', %I', k), ''), '') AS listed,
-           string_agg(format('p.%I', k), ', ') AS old, string_agg(format('g.%I', k), ', ') AS new
-    INTO key FROM unnest(split.part_key) k;
-    RETURN concat_ws('; ', take_turn,
-        format('WITH g AS MATERIALIZED (SELECT %s AS streaming_key_hash%s FROM (%s) b) DELETE FROM %s p USING g '
-               'WHERE p.streaming_key_hash OPERATOR(pg_catalog.=) g.streaming_key_hash AND pg_catalog.record_eq(ROW(%s), ROW(%s))',
-               hash, key.listed,
-               format(CASE WHEN split.node_retracts THEN 'SELECT 1%1$s FROM batch WHERE weight OPERATOR(pg_catalog.<) 0'
-                           ELSE 'SELECT 1%1$s FROM batch UNION ALL SELECT 1%1$s FROM batch_removed' END, key.listed),
-               part, coalesce(key.old, '1'), coalesce(key.new, '1')),
-        format('INSERT INTO %s (%2$s, streaming_key_hash) SELECT %2$s, %3$s FROM batch%4$s',
-               part, columns, hash, CASE WHEN split.node_retracts THEN ' WHERE weight OPERATOR(pg_catalog.>) 0' END));
-END
-$$;
-COMMENT ON FUNCTION streaming.citus_create_part IS 'internal: provides the way from a node to the merging query';
-
 CREATE FUNCTION streaming.citus_is_followed(relation regclass) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'streaming_citus_is_followed';
 COMMENT ON FUNCTION streaming.citus_is_followed IS 'internal: does any query follow the moves of a table''s shards?';

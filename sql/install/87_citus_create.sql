@@ -53,7 +53,7 @@ CREATE FUNCTION streaming.citus_send_changes_only(request streaming.citus_reques
     RETURNS streaming.query_split
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF split.stages = 1 OR split.node_output_mode <> 'complete' OR split.node_retracts THEN
+    IF split.stages = 1 OR split.node_output_mode <> 'complete' OR split.node_retracts OR split.part_key IS NULL THEN
         RETURN split;
     END IF;
     IF EXISTS (SELECT FROM unnest(request.sources) WHERE event_time IS NOT NULL) THEN
@@ -90,31 +90,23 @@ END
 $$;
 COMMENT ON FUNCTION streaming.citus_clean_options IS 'internal: options under their proper names';
 
--- Returns the foreach_batch command of each node, by its number.
-CREATE FUNCTION streaming.citus_create_merge(request streaming.citus_request, split streaming.query_split, nodes integer[], parts text[], turns text)
-    RETURNS jsonb
+CREATE FUNCTION streaming.citus_create_merge(request streaming.citus_request, split streaming.query_split) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    commands jsonb;
 BEGIN
-    IF split.part_key IS NULL AND (split.node_retracts OR split.node_output_mode = 'update') THEN
+    -- A command that was written for one server would take old rows for new ones.
+    IF split.output_mode <> 'append' AND request.options ->> 'foreach_batch' !~* '\mweight\M' THEN
         RAISE feature_not_supported USING
-            MESSAGE = format('cannot bring the changing rows of streaming query "%s" to the coordinator', request.name),
-            DETAIL = 'They have no key by which an old row could be found there.',
-            HINT = 'Select the source''s distribution column, and let the call create the sink.';
+            MESSAGE = format('option "foreach_batch" of streaming query "%s" must read the column "weight"', request.name),
+            DETAIL = 'Outside append mode, a merge gives it the rows that go, with a negative weight, as well as those that come.',
+            HINT = 'Write the command as for a maintained query, or use a sink.';
     END IF;
-    PERFORM streaming.citus_create_table(turns, 'node integer PRIMARY KEY, batch_id bigint');
-    EXECUTE format('INSERT INTO %s (node) SELECT unnest(%L::integer[])', turns, nodes);
-    SELECT jsonb_object_agg(node, streaming.citus_create_part(part, turns, node, split)) INTO commands FROM unnest(nodes, parts) n (node, part);
-
     PERFORM streaming.citus_execute(
         format('SELECT streaming.create_query(%L, %L, %s, %L, %L, options => %L, start => %L)', request.name, split.merge_query,
                split.merge_sources, split.output_mode, request.sink, split.merge_options, request.start),
         split.settings);
-    RETURN commands;
 END
 $$;
-COMMENT ON FUNCTION streaming.citus_create_merge IS 'internal: creates the second stage, and the tables that feed it';
+COMMENT ON FUNCTION streaming.citus_create_merge IS 'internal: creates the second stage';
 
 -- The coordinator gets the nodes' query even if it has no shards.  That one never runs.  It is the record of
 -- the whole, in its option "cluster", and gives it an owner, a lock and its dependence on the tables.
@@ -161,7 +153,8 @@ BEGIN
     split := streaming.citus_send_changes_only(request, split, parts, survives);
 
     IF NOT (CASE WHEN split.stages = 1 AND request.sink IS NOT NULL THEN streaming.citus_provide_sink(request.sink, split) ELSE false END) THEN
-        commands := streaming.citus_create_merge(request, split, nodes, parts, stem || 'turns"');
+        commands := streaming.citus_create_parts(request.name, split, nodes, parts, stem || 'turns"');
+        PERFORM streaming.citus_create_merge(request, split);
     END IF;
 
     PERFORM streaming.citus_lock_everywhere(sources, 'writers');

@@ -41,6 +41,7 @@ SQL_FUNCTION(streaming_citus_lock_tables);
 SQL_FUNCTION(streaming_citus_as_owner);
 SQL_FUNCTION(streaming_citus_settle);
 SQL_FUNCTION(streaming_citus_is_followed);
+SQL_FUNCTION(streaming_citus_selected_columns);
 SQL_FUNCTION(streaming_citus_empty);
 SQL_FUNCTION(streaming_citus_receive);
 
@@ -157,6 +158,22 @@ streaming_citus_is_followed(PG_FUNCTION_ARGS)
 			PG_RETURN_BOOL(true);
 	}
 	PG_RETURN_BOOL(false);
+}
+
+Datum
+streaming_citus_selected_columns(PG_FUNCTION_ARGS)
+{
+	ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, select_parse(argument_text(fcinfo, 0, "query"))->targetList)
+	{
+		const TargetEntry *column = lfirst(cell);
+
+		if (!column->resjunk)
+			(void) accumArrayResult(names, CStringGetTextDatum(column->resname), false, TEXTOID, CurrentMemoryContext);
+	}
+	return makeArrayResult(names, CurrentMemoryContext);
 }
 
 /* Rejects of other queries stay, with those of this one among them. */

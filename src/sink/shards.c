@@ -161,7 +161,7 @@ find_local_route(Router *router, const SinkRow *row)
 	int high = router->nlocal;
 	int32 hash = 0;
 
-	if (router->column >= 0)
+	if (router->column >= 0 && router->nlocal > 0)
 	{
 		if (sink_row_nulls(row, desc)[router->column])
 			return NULL;

@@ -114,12 +114,15 @@ my @inserting = (
 	[ 'total', 2, 'movable', 'SELECT count(*) AS clicks, sum(amount) AS total FROM clicks' ],
 	[ 'by_bits', 2, 'movable', 'SELECT (user_id % 4)::bit(2) AS bits, page, count(*) FROM clicks GROUP BY 1, 2' ],
 	[ 'top', 2, 'movable', 'SELECT page, sum(amount) AS total FROM clicks GROUP BY page ORDER BY 2 DESC, 1 LIMIT 3', q{output_mode => 'complete'} ],
+	[ 'top_users', 2, 'fixed', "$by_user ORDER BY 3 DESC, 1 LIMIT 4", q{output_mode => 'complete'} ],
 	[ 'all_minutes', 2, 'movable', "SELECT window_start, count(*) $windows GROUP BY 1", "$timed, output_mode => 'complete'" ],
 	[ 'cube', 2, 'movable', 'SELECT page, user_id % 2 AS odd, count(*) FROM clicks GROUP BY CUBE (1, 2)' ],
 	[ 'user_minutes', 1, 'fixed', "SELECT window_start, user_id, count(*) $windows GROUP BY 1, 2", "$timed, output_mode => 'append'" ],
 	[ 'page_minutes', 2, 'movable', "SELECT window_start, page, count(*) $windows GROUP BY 1, 2", "$timed, output_mode => 'append'" ]);
 my @maintained = (
 	[ 'kept_rows', 1, 'fixed', 'SELECT user_id, page FROM clicks WHERE amount > 3', $retracting ],
+	[ 'kept_copies', 2, 'fixed', 'SELECT page, amount, to_json(page) AS shown FROM clicks WHERE amount > 3', $retracting ],
+	[ 'kept_top', 2, 'fixed', "$by_user ORDER BY 3 DESC, 1 LIMIT 4", $retracting ],
 	[ 'kept_by_user', 1, 'fixed', $by_user, $retracting ],
 	[ 'kept_by_page', 2, 'fixed', $by_page, $retracting ],
 	[ 'kept_by_plan', 2, 'fixed', 'SELECT plan, count(*) FROM clicks JOIN users USING (user_id) GROUP BY plan', $both ]);
@@ -140,6 +143,8 @@ add_clicks(301, 500);
 add_clicks(501, 600, $first);
 as_app("SELECT streaming.citus_advance_watermark('$_', 'infinity')") for qw(user_minutes page_minutes);
 $cluster->catches_up($_->[0], $_->[3]) for @inserting, @maintained;
+is($coordinator->sql("SELECT count(*) FROM $_"), 0, 'appended rows do not pile up on their way')
+  for $coordinator->sql(q{SELECT tables[2] FROM streaming.citus_records WHERE name = 'keyless'});
 
 as_app(<<~'END');
 	UPDATE clicks SET page = 'page 1', amount = amount + 1 WHERE user_id % 3 = 0;
@@ -201,7 +206,8 @@ subtest 'refusals' => sub {
 		[ creation('q', 'SELECT page FROM pages'), qr/0A000: source public.pages is not a distributed table/ ],
 		[ creation('q', 'SELECT ts FROM clicks JOIN plain USING (user_id)', $only_clicks), qr/0A000: static table public.plain .*create_reference_table/s ],
 		[ creation('q', 'SELECT page, percentile_disc(0.5) WITHIN GROUP (ORDER BY ts) FROM clicks GROUP BY page'), qr/0A000/ ],
-		[ creation('q', 'SELECT page FROM clicks', $retracting), qr/0A000: cannot bring the changing rows/ ],
+		[ creation('q', 'SELECT n + 1 FROM (SELECT user_id, count(*) AS n FROM clicks GROUP BY 1) c'), qr/0A000: cannot bring the changing rows/ ],
+		[ creation('q', $by_page, q{options => '{"foreach_batch": "SELECT page FROM batch"}'}), qr/0A000: .*"?weight/ ],
 		[ creation('q', $by_user, q{sink => 'apart'}), qr/0A000: sink public.apart is not co-located.*by column user_id/s ],
 		[ creation('q', $by_user, q{options => '{"Shards": "movable"}'}), qr/22023: options "shards" and "cluster"/ ],
 		[ creation('q', $by_user, q{options => '{"colour": 1}'}), qr/22023: unrecognized option/ ],
@@ -257,6 +263,28 @@ subtest 'other destinations' => sub {
 	add_clicks(701, 730);
 	$cluster->catches_up('by_user', $by_user);
 	$cluster->catches_up('chained', 'SELECT clicks, count(*) FROM by_user GROUP BY 1');
+};
+
+subtest 'a query on one server writes tables that Citus manages' => sub {
+	my %cases = (
+		everywhere => [ 'n int', q{create_reference_table('everywhere')}, 'SELECT n FROM numbers' ],
+		numbered => [ 'id bigserial, n int', q{create_distributed_table('numbered', 'n')}, 'SELECT n FROM numbers' ],
+		checked => [ 'n int CHECK (n <> 7)', q{create_distributed_table('checked', 'n')}, 'SELECT n FROM numbers', 'WHERE n <> 7' ],
+		tallied => [ 'n int, count bigint', q{citus_add_local_table_to_metadata('tallied')}, 'SELECT n % 3 AS n, count(*) FROM numbers GROUP BY 1' ]);
+
+	$coordinator->sql('CREATE TABLE numbers AS SELECT generate_series(1, 20) AS n');
+	for my $name (sort keys %cases)
+	{
+		my ($columns, $distribution, $select, $filter) = @{ $cases{$name} };
+
+		$coordinator->sql("CREATE TABLE $name ($columns); SELECT $distribution");
+		$coordinator->create_query($name, $select, sink => "'$name'", $filter ? (options => q{'{"on_error": "skip"}'}) : ());
+		$coordinator->call('process_all_available', $name);
+		$coordinator->sql("SELECT streaming.alter_query('$name', reset => true); INSERT INTO numbers VALUES (1)");
+		$coordinator->call('process_all_available', $name);
+		is($coordinator->sql("SELECT @{[ $name eq 'tallied' ? '*' : 'n' ]} FROM $name ORDER BY 1"), $coordinator->sql("$select @{[ $filter // '' ]} ORDER BY 1"), $name);
+		$coordinator->call('drop_query', $name);
+	}
 };
 
 as_app('SELECT streaming.citus_drop_query(name) FROM (SELECT DISTINCT name FROM streaming.citus_queries ORDER BY 1 DESC) q');
