@@ -148,9 +148,13 @@ END
 $$;
 COMMENT ON FUNCTION streaming.citus_process_all_available IS 'waits until all rows committed so far, on any node, have reached the sink';
 
+CREATE FUNCTION streaming.citus_drop_here(name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_citus_drop_here';
+COMMENT ON FUNCTION streaming.citus_drop_here IS 'internal: drops a query from this node, if it is there';
+
 -- Returns the tables that the query has written, which stay.
 CREATE FUNCTION streaming.citus_remove(query streaming.citus_records, OUT sink regclass, OUT rejects regclass)
-    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     SELECT q.sink, q.rejects INTO sink, rejects
     FROM streaming.queries q WHERE q.name = query.node_query OR (query.merges AND q.name = query.name)
@@ -160,8 +164,8 @@ BEGIN
     PERFORM streaming.citus_stop(query, NULL);
     PERFORM FROM streaming.citus_ask('SELECT streaming.citus_settle()', query.nodes) WHERE query.merges;
     PERFORM streaming.citus_lock_everywhere(query.sources, 'all');
-    PERFORM streaming.citus_send_same(format('SELECT streaming.drop_query(%L, if_exists => true)', query.node_query), streaming.citus_active_nodes());
-    PERFORM streaming.drop_query(query.name, if_exists => true) WHERE query.merges;
+    PERFORM streaming.citus_send_same(format('SELECT streaming.citus_drop_here(%L)', query.node_query), streaming.citus_active_nodes());
+    PERFORM streaming.citus_drop_here(query.name) WHERE query.merges;
     PERFORM streaming.citus_mark_followed(query.sources, false);
     IF query.tables <> '{}' THEN
         EXECUTE format('DROP TABLE %s', array_to_string(query.tables, ', '));

@@ -61,9 +61,7 @@ merge_options(Definition *definition, Jsonb *given, bool reset)
 static void
 refuse_change_on_one_node(const Definition *definition)
 {
-	QueryOptions options = options_parse(definition->options);
-
-	if (options.in_cluster || (options.shards != SHARDS_ALL && citus_manages(definition->sink)))
+	if (options_in_cluster(definition->options) || (citus_manages(definition->sink) && options_parse(definition->options).shards != SHARDS_ALL))
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot reset or redefine streaming query \"%s\" on one node", definition->name),

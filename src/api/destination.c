@@ -132,7 +132,7 @@ destination_warn_of_repeats(const Definition *definition, const PlanRequest *req
 	bool reads_history = false;
 
 	/* The coordinator looks, for all. */
-	if (options_parse(definition->options).in_cluster && citus_this_node() != 0)
+	if (options_in_cluster(definition->options) && citus_this_node() != 0)
 		return;
 	for (int i = 0; i < request->nsources; i++)
 		reads_history |= request->sources[i].with_history;

@@ -23,6 +23,7 @@
 #include "capture/restore.h"
 #include "catalog/batch_log.h"
 #include "catalog/capture.h"
+#include "catalog/citus.h"
 #include "catalog/dependents.h"
 #include "catalog/run.h"
 #include "catalog/table.h"
@@ -37,6 +38,7 @@
 #include "worker/options.h"
 
 SQL_FUNCTION(streaming_drop_query);
+SQL_FUNCTION(streaming_citus_drop_here);
 SQL_FUNCTION(streaming_drop_broken_queries);
 
 /* The caller holds the query's lock. */
@@ -86,6 +88,27 @@ drop_table(Oid relid)
 	PG_END_TRY();
 }
 
+/* Without the coordinator's query, no call would reach those of the other nodes. */
+static void
+refuse_record_of_cluster(const Definition *definition)
+{
+	if (citus_is_loaded() && options_in_cluster(definition->options) && citus_this_node() == 0 && citus_manages(linitial_oid(definition->sources)))
+		ereport(ERROR,
+				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop streaming query \"%s\" on the coordinator alone", definition->name),
+				errhint("Drop it on every node with streaming.citus_drop_query(), by its name without \"@shards\"."));
+}
+
+Datum
+streaming_citus_drop_here(PG_FUNCTION_ARGS)
+{
+	const Definition *definition = argument_locked_query(fcinfo, "citus_drop_query", NO_DEADLINE, true);
+
+	if (definition != NULL)
+		remove_query(definition, false);
+	PG_RETURN_VOID();
+}
+
 Datum
 streaming_drop_query(PG_FUNCTION_ARGS)
 {
@@ -98,6 +121,7 @@ streaming_drop_query(PG_FUNCTION_ARGS)
 		ereport(NOTICE, errmsg("streaming query \"%s\" does not exist, skipping", argument_text(fcinfo, 0, "name")));
 		PG_RETURN_VOID();
 	}
+	refuse_record_of_cluster(definition);
 
 	bool drop_rejects = drop_sink && OidIsValid(definition->rejects) && rejects_table_goes_with_query(definition);
 

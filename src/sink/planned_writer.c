@@ -58,6 +58,10 @@ create_insert(const SinkTarget *target)
 	for (int i = 0; i < ncolumns; i++)
 		appendStringInfo(&sql, "%s%s%s", i == 0 ? " (" : ", ", sink_target_column(target, i), i == ncolumns - 1 ? ")" : "");
 	appendStringInfoString(&sql, " SELECT * FROM " SINK_INPUT);
+
+	/* Otherwise Citus uses COPY, and the errors of a shard lose their codes. */
+	if (target->has_shards)
+		appendStringInfoString(&sql, " RETURNING 1");
 	return sink_statement_create(sql.data, target->desc, NULL, 0, false);
 }
 

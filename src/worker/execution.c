@@ -104,7 +104,7 @@ lock_all_or_none(Execution *execution, List *relids, Oid written)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("streaming query \"%s\" was dropped", execution->definition->name),
-				citus_is_loaded() ? errhint("Citus drops a node's queries when it syncs the node's metadata anew. Drop the query on all nodes, and create it again.") : 0);
+				citus_is_loaded() ? errhint("Citus drops a node's queries when it syncs the node's metadata anew. Start over with streaming.citus_reset_query() on the coordinator.") : 0);
 }
 
 void

@@ -172,10 +172,10 @@ read_watermark_column(QueryOptions *options, const char *name, const char *value
 	options->watermark_column = pstrdup(value);
 }
 
+/* Only SQL reads it. */
 static void
 read_cluster(QueryOptions *options, const char *name, const char *value)
 {
-	options->in_cluster = true;
 	if (value[0] != '{')
 		reject_value(name, value, "Leave it to streaming.citus_create_query().");
 }
@@ -326,6 +326,14 @@ option_value(Jsonb *object, const char *name)
 			found = memcpy(palloc(sizeof(JsonbValue)), &item, sizeof(JsonbValue));
 	}
 	return found;
+}
+
+bool
+options_in_cluster(Jsonb *stored)
+{
+	const JsonbValue *value = option_value(stored, "cluster");
+
+	return value != NULL && value->type != jbvNull;
 }
 
 const KnownProvider *

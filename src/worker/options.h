@@ -22,7 +22,6 @@ typedef struct QueryOptions
 	char *rejects;			 /* the table's name as it was given, or NULL */
 	ShardScope shards;
 	char *watermark_column;	 /* or NULL */
-	bool in_cluster;		 /* it has the option "cluster", which only SQL reads */
 	bool greatest_watermark; /* watermark_policy is max */
 	bool skip_errors;		 /* on_error is skip */
 	bool dedup_within_watermark;
@@ -30,8 +29,9 @@ typedef struct QueryOptions
 
 extern QueryOptions options_parse(Jsonb *given);
 
-/* Raises no error, so that a query with damaged options can be dropped. */
+/* These raise no error, so that a query with damaged options can be dropped. */
 extern const KnownProvider *options_provider(Jsonb *stored);
+extern bool options_in_cluster(Jsonb *stored);
 
 /*
  * What to store: the stored options, if any, but for those that are given.  A JSON null gives one

@@ -218,6 +218,7 @@ subtest 'refusals' => sub {
 		[ 'SET citus.enable_ddl_propagation = off; ' . "SELECT streaming.citus_stop_query('by_user')", qr/55000: Citus does not pass/ ],
 		[ "SELECT streaming.citus_stop_query('By_user')", qr/42704: .* does not exist on the cluster/ ],
 		[ "SELECT streaming.citus_advance_watermark('by_user', now())", qr/55000: .* has no watermark/ ],
+		[ q{SELECT streaming.drop_query('by_user@shards')}, qr/2BP01: .*citus_drop_query/s ],
 		[ q{SELECT streaming.alter_query('by_user@shards', reset => true)}, qr/0A000: .*citus_reset_query/s ],
 		[ q{SELECT streaming.create_query('q', 'SELECT user_id, count(*) AS clicks FROM plain GROUP BY 1', sink => 'apart')}, qr/0A000: cannot update or delete rows/ ])
 	{

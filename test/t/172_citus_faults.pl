@@ -260,6 +260,14 @@ for my $case ([ 'block_writes', $first, $second ], [ 'force_logical', $second, $
 	};
 }
 
+subtest 'a node loses its queries as its metadata is synced anew' => sub {
+	$coordinator->sql(sprintf "SELECT start_metadata_sync_to_node('%s', %d)", $second->host, $second->port);
+	is(states('by_page'), 'active missing active', 'the view says so');
+	like($coordinator->error_of(q{SELECT streaming.citus_process_all_available('by_page')}), qr/ERROR: .*"by_page\@shards"/, 'a wait fails');
+	$coordinator->sql("SELECT streaming.citus_reset_query('$_')") for @movable;
+	all_catch_up('a reset mends it', @movable);
+};
+
 subtest 'a shard moves to a new node' => sub {
 	my $third = $cluster->add_worker;
 
