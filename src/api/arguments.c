@@ -14,6 +14,7 @@
 
 #include "api/arguments.h"
 #include "catalog/version.h"
+#include "runtime/query_lock.h"
 #include "runtime/user_input.h"
 #include "worker/control.h"
 #include "worker/options.h"
@@ -121,6 +122,17 @@ require_writable(const char *function)
 	PreventCommandDuringRecovery(command);
 	PreventCommandIfReadOnly(command);
 	version_check(ERROR);
+}
+
+void
+require_committed_for_wait(const Definition *definition)
+{
+	if (query_lock_is_mine(definition->query))
+		ereport(ERROR,
+				errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot wait for streaming query \"%s\" in the transaction that changed it", definition->name),
+				errdetail("The change takes effect when this transaction commits."),
+				errhint("Commit first. Statements that are sent as one string share a transaction."));
 }
 
 Datum

@@ -35,6 +35,9 @@ pg_noreturn extern void report_missing_query(const char *name);
 /* Raises an error on a standby, in a read-only transaction, and until the schema is updated. */
 extern void require_writable(const char *function);
 
+/* Refuses to wait for a query that this transaction has changed. */
+extern void require_committed_for_wait(const Definition *definition);
+
 extern Datum uuid_datum(const pg_uuid_t *uuid);
 
 #endif

@@ -68,12 +68,7 @@ streaming_citus_check_wait(PG_FUNCTION_ARGS)
 	const Definition *definition = argument_query(fcinfo, ACCESS_MANAGE);
 
 	(void) argument_deadline(fcinfo, 1);
-	if (query_lock_is_mine(definition->query))
-		ereport(ERROR,
-				errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				errmsg("cannot wait for streaming query \"%s\" in the transaction that changed it", definition->name),
-				errdetail("The change takes effect when this transaction commits."),
-				errhint("Commit first. Statements that are sent as one string share a transaction."));
+	require_committed_for_wait(definition);
 	PG_RETURN_VOID();
 }
 

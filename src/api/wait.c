@@ -61,12 +61,7 @@ check_not_blocking(const Definition *definition, const Slot *slot, TimestampTz d
 		ereport(ERROR,
 				errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot wait for streaming query \"%s\" in its own batch", definition->name));
-	if (query_lock_is_mine(definition->query))
-		ereport(ERROR,
-				errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				errmsg("cannot wait for streaming query \"%s\" in the transaction that changed it", definition->name),
-				errdetail("The change takes effect when this transaction commits."),
-				errhint("Commit first. Statements that are sent as one string share a transaction."));
+	require_committed_for_wait(definition);
 
 	Deadlock deadlock = waiter_check(slot);
 

@@ -53,15 +53,6 @@ column_type(const SinkTarget *target, int column)
 							 TYPECACHE_LT_OPR | TYPECACHE_BTREE_OPFAMILY | TYPECACHE_HASH_PROC);
 }
 
-static bool
-is_key(const SinkSpec *spec, int column)
-{
-	for (int i = 0; i < spec->nkeys; i++)
-		if (spec->keys[i] == column)
-			return true;
-	return false;
-}
-
 /* Keys that are equal may differ in their bytes, but the rows of a SINK_WEIGHTED are told apart by them. */
 static bool
 can_hash(const SinkTarget *target, int column)
@@ -154,7 +145,7 @@ describe_natural(const SinkTarget *target, Relation relation)
 		int column = sink_target_position(target, relation->rd_index->indkey.values[count]);
 		Form_pg_attribute attribute;
 
-		if (!is_key(target->spec, column))
+		if (!sink_spec_has_key(target->spec, column))
 			break;
 		attribute = TupleDescAttr(target->desc, column);
 		if (!OidIsValid(column_type(target, column)->lt_opr) ||
@@ -202,7 +193,7 @@ describe_hashed(const SinkTarget *target, Relation relation)
 		Var *var = argument != NULL ? (Var *) argument : lfirst(cell);
 
 		if (count == MAX_HASHED_COLUMNS || !IsA(var, Var) ||
-			!is_key(target->spec, sink_target_position(target, var->varattno)))
+			!sink_spec_has_key(target->spec, sink_target_position(target, var->varattno)))
 			return NULL;
 		by_bytes[count] = argument != NULL;
 		columns[count++] = sink_target_position(target, var->varattno);

@@ -53,7 +53,7 @@ typedef struct Router
 	Oid lock_function;
 } Router;
 
-#define router_of(self, member) ((Router *) ((char *) (self) - offsetof(SinkShards, member)))
+#define router_of(self, member) ((Router *) ((char *) (self) -offsetof(SinkShards, member)))
 
 static bool
 has_copies(List *placements)
@@ -84,17 +84,6 @@ has_volatile_default(const SinkTarget *target)
 	return found;
 }
 
-static bool
-is_key(const SinkSpec *spec, int column)
-{
-	for (int i = 0; i < spec->nkeys; i++)
-	{
-		if (spec->keys[i] == column)
-			return true;
-	}
-	return false;
-}
-
 /* Why no shard can be written directly, as an error's detail; or NULL. */
 static const char *
 obstacle_to_routing(const SinkTarget *target, List *placements)
@@ -109,7 +98,7 @@ obstacle_to_routing(const SinkTarget *target, List *placements)
 		return "It is not distributed by hash.";
 	if (attnum != InvalidAttrNumber && column < 0)
 		return "Its distribution column is not one of the query's columns.";
-	if (attnum != InvalidAttrNumber && target->spec->method == SINK_BY_KEY && !is_key(target->spec, column))
+	if (attnum != InvalidAttrNumber && target->spec->method == SINK_BY_KEY && !sink_spec_has_key(target->spec, column))
 		return "Its distribution column is not part of the query's key.";
 	if (has_volatile_default(target))
 		return "It has a further column that a sequence or a volatile default fills.";

@@ -43,6 +43,17 @@ typedef struct SinkSpec
 	bool in_parts;		/* for a careful SINK_BY_KEY: see Sink.parts */
 } SinkSpec;
 
+static inline bool
+sink_spec_has_key(const SinkSpec *spec, int column)
+{
+	for (int i = 0; i < spec->nkeys; i++)
+	{
+		if (spec->keys[i] == column)
+			return true;
+	}
+	return false;
+}
+
 /* What messages call the table. */
 static inline const char *
 sink_noun(const SinkSpec *spec)

@@ -89,14 +89,6 @@ table_source_give_up_because(int32 query, GiveUpReason reason, const char *detai
 	slots_request_scout_at_commit();
 }
 
-void
-table_source_give_up(int32 query, GiveUpReason reason)
-{
-	table_source_give_up_because(query, reason,
-								 reason == GIVE_UP_BACKLOG_LIMIT ? "The rows that were waiting have been discarded." :
-																   "Rows may have been added to a source without being captured.");
-}
-
 bool
 table_sources_discard_log(int32 query)
 {

@@ -88,7 +88,6 @@ typedef enum GiveUpReason
  * transaction commits the query is failed, and no rows are kept for it.  Needs
  * no right and no lock, and waits for nothing.  "detail" is the error's.
  */
-extern void table_source_give_up(int32 query, GiveUpReason reason);
 extern void table_source_give_up_because(int32 query, GiveUpReason reason, const char *detail);
 
 /* Raises the error that such a mark would hold, and makes none. */
