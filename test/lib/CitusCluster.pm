@@ -95,12 +95,18 @@ sub shard_on
 }
 
 # The mode is "block_writes" or "force_logical".
+sub move_command
+{
+	my ($shard, $from, $to, $mode) = @_;
+
+	return sprintf "SELECT citus_move_shard_placement(%d, '%s', %d, '%s', %d, '%s')", $shard, $from->host, $from->port, $to->host, $to->port, $mode;
+}
+
 sub move_shard
 {
-	my ($self, $shard, $from, $to, $mode) = @_;
+	my ($self, @arguments) = @_;
 
-	return $self->coordinator->sql(sprintf "SELECT citus_move_shard_placement(%d, '%s', %d, '%s', %d, '%s')",
-		$shard, $from->host, $from->port, $to->host, $to->port, $mode);
+	return $self->coordinator->sql(move_command(@arguments));
 }
 
 # Lets a query of citus_create_query catch up, and compares its sink with a batch SELECT.  Citus cannot run

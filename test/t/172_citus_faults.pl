@@ -260,6 +260,20 @@ for my $case ([ 'block_writes', $first, $second ], [ 'force_logical', $second, $
 	};
 }
 
+subtest 'a move waits for a batch that has written to the shard' => sub {
+	my $mover = $coordinator->connection;
+	my $log_size = -s $first->logfile;
+
+	$first->arm('before_commit', 'pause', query => 'filtered@shards');
+	add_clicks(1900);
+	$first->wait_for_log(qr/reached fault point before_commit/, $log_size);
+	$mover->begin_query(CitusCluster::move_command($cluster->shard_on('clicks', $first), $first, $second, 'block_writes'));
+	$first->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted)});
+	$first->disarm('before_commit');
+	$mover->end_query;
+	all_catch_up('its rows go along', 'filtered');
+};
+
 subtest 'a node loses its queries as its metadata is synced anew' => sub {
 	$coordinator->sql(sprintf "SELECT start_metadata_sync_to_node('%s', %d)", $second->host, $second->port);
 	is(states('by_page'), 'active missing active', 'the view says so');
@@ -272,7 +286,7 @@ subtest 'a shard moves to a new node' => sub {
 	my $third = $cluster->add_worker;
 
 	$coordinator->sql(q{SELECT replicate_reference_tables('block_writes')});
-	$cluster->move_shard($cluster->shard_on('clicks', $first), $first, $third, 'block_writes');
+	$cluster->move_shard($cluster->shard_on('clicks', $second), $second, $third, 'block_writes');
 	add_clicks(2000);
 	for my $name (qw(by_page filtered))
 	{
