@@ -9,7 +9,8 @@ sources := $(call find,test/fuzz/*.c test/fuzz/targets/*.c \
 	src/state/journal/piece.c src/state/prefix_tree.c src/state/slot_table.c src/state/btree/block.c \
 	src/state/map_purge.c src/vector/canonical.c src/vector/weights.c \
 	src/operator/aggregate_set.c src/operator/aggregates/*.c \
-	src/source/id_set.c src/source/position.c src/runtime/attempt.c src/runtime/checksum.c src/runtime/damage.c src/runtime/settings.c)
+	src/source/id_set.c src/source/position.c src/runtime/attempt.c src/runtime/checksum.c src/runtime/damage.c src/runtime/settings.c \
+	src/runtime/stored_format.c)
 objects := $(sources:.c=.o)
 
 # The first three are the server's own, and its code depends on them.

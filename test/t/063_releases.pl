@@ -35,7 +35,7 @@ sub restore
 for my $release (@releases)
 {
 	my %checksums = reverse split ' ', slurp_file("test/releases/$release/scripts.sha256");
-	my @changed = grep { !$checksums{$_} || Digest::SHA->new(256)->addfile($_)->hexdigest ne $checksums{$_} } glob('sql/install/*.sql'), keys %checksums;
+	my @changed = grep { !$checksums{$_} || !-e $_ || Digest::SHA->new(256)->addfile($_)->hexdigest ne $checksums{$_} } glob('sql/install/*.sql'), keys %checksums;
 
 	is("@changed", '', "the scripts of $release are as released; changes go in sql/updates/");
 
