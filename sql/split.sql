@@ -6,6 +6,7 @@ SET TimeZone = 'UTC';
 \i sql/include/outcome.sql
 \i sql/include/batch_check.sql
 \i sql/include/split_check.sql
+\i sql/include/caseless.sql
 \set SHOW_CONTEXT never
 
 CREATE VIEW view_of_a (key, twice) AS SELECT k, v * 2 FROM a WHERE v > 0;
@@ -30,6 +31,11 @@ FROM (VALUES
     ('update', $$SELECT k % 3 + 1 AS r, sum(v) / count(*)::float8 AS mean FROM a GROUP BY k % 3 HAVING count(*) > 30 AND max(v) > (SELECT count(*) FROM names)$$),
     ('update', $$SELECT count(DISTINCT k), sum(DISTINCT k) FILTER (WHERE v = 1), count(*) AS n FROM a$$),
     ('update', $$SELECT t, count(DISTINCT k), avg(DISTINCT 10 / v) FILTER (WHERE v > 0), array_agg(DISTINCT k) FILTER (WHERE v < 3), string_agg(DISTINCT t, ',' ORDER BY t DESC), sum(v) FROM a GROUP BY t$$),
+    ('update', $$SELECT count(DISTINCT 1), count(*) AS n FROM a WHERE v > 99$$),
+    ('update', $$SELECT k, v, v AS twin, count(*) FROM a GROUP BY k, CUBE (2, 3)$$),
+    ('update', $$SELECT count(*) FROM (SELECT FROM a UNION SELECT FROM b) s$$),
+    ('update', $$SELECT k, t COLLATE "default" = (SELECT 'X' COLLATE caseless) AS same, max(t COLLATE "C") < (SELECT 'y' COLLATE "POSIX") AS less FROM a GROUP BY k, t COLLATE "default"$$),
+    ('complete', $$SELECT k, rank() OVER (ORDER BY max(t COLLATE "C") || (SELECT 'y' COLLATE "POSIX")) FROM a GROUP BY k$$),
     ('update', $$SELECT k, t, grouping(k, t), count(*), count(DISTINCT v) AS vs FROM a GROUP BY CUBE (k, t)$$),
     ('update', $$SELECT k, t, count(*) FROM a GROUP BY k, ROLLUP (t)$$),
     ('update', $$SELECT k, percentile_disc(0.5) WITHIN GROUP (ORDER BY v), array_agg(id ORDER BY id) FROM a GROUP BY k$$),
@@ -138,7 +144,6 @@ FROM (VALUES ('SELECT customer, count(*) FROM orders GROUP BY 1', 'inserts'),
      streaming.split_query(query, ARRAY[streaming.source('orders', changes => changes)]) s;
 
 \echo An equality that is wider than the hash
-\i sql/include/caseless.sql
 CREATE TABLE words (plain text, padded char(5), exact numeric, loose text COLLATE caseless);
 SELECT key, (streaming.split_query(format('SELECT count(*) FROM words GROUP BY %s', key), distribute_by => ARRAY[dealt])).stages
 FROM (VALUES ('plain', 'plain::varchar'), ('plain', 'plain COLLATE "C"'), ('plain', 'plain::bpchar'), ('plain', 'plain::varchar(2)'),

@@ -101,6 +101,28 @@ CALL arrive(3, '2023-02-28 23:00');
 TABLE merged;
 CALL drop_split();
 
+\echo A later step can close by the start of a month
+CALL start_empty($$SELECT window_start, window_end, sum(count(*)) OVER (PARTITION BY window_start)
+                   FROM c, streaming.tumble(ts, '1 month', timezone => 'Europe/Berlin') GROUP BY 1, 2$$, streaming.source('c', 'ts', '0'));
+CALL arrive(1, '2023-02-10', '2023-03-10');
+CALL arrive(2, '2023-03-10');
+CALL arrive(3, '2023-02-28 22:59:59');
+SELECT count(*) FROM merged;
+CALL arrive(3, '2023-02-28 23:00');
+TABLE merged;
+CALL drop_split();
+
+\echo Groups close by the window, also where a node sends each time for a DISTINCT
+CALL start_empty($$SELECT window_end, count(DISTINCT ts) FROM c, streaming.tumble(ts, '1 hour') GROUP BY 1$$, streaming.source('c', 'ts', '0'));
+SELECT format('CALL arrive(%s, %L)', node, time) FROM unnest('{2024-05-01 09:10, 2024-05-01 09:20, 2024-05-01 10:00}'::text[]) time, generate_series(1, 3) node
+ORDER BY time, node \gexec
+TABLE merged;
+
+\echo A row of the last year is a wrong clock like any other, and ends nothing
+SELECT format('CALL arrive(%s, %L)', node, '294276-01-01') FROM generate_series(1, 3) node \gexec
+SELECT name, watermark FROM streaming.queries WHERE name IN ('merged', 'node_1') ORDER BY 1;
+CALL drop_split();
+
 \echo A date closes at the end of its day
 SET TimeZone = 'America/Los_Angeles';
 CALL start_empty($$SELECT ts::date AS day, count(*) FROM c GROUP BY 1$$, streaming.source('c', 'ts::date', '0'));
@@ -139,12 +161,21 @@ CALL drop_split();
 \echo Option watermark_column
 SELECT outcome(format('SELECT streaming.create_query(''q'', %L, sources_of(''a'', ''''), %L, options => %L)', query, mode, jsonb_build_object('watermark_column', name)))
 FROM (VALUES ('SELECT ts, k FROM a', 'append', 'TS'), ('SELECT ts, k FROM a', 'append', 'time'), ('SELECT ts, k FROM a', 'append', 'k'),
+             ('SELECT ts, v::digit FROM a', 'append', 'ts'),
              ('SELECT ts FROM a', 'append', 'ts'), ('SELECT ts, count(*) FROM a GROUP BY ts', 'update', 'ts')) cases (query, mode, name);
 CREATE TABLE copied (ts timestamptz, id int);
 SELECT FROM streaming.create_query('q', 'SELECT ts, id FROM c WHERE id = 1', ARRAY[streaming.source('c', 'ts', '1 second')],
                                    options => '{"watermark_column": "ts", "foreach_batch": "INSERT INTO copied TABLE batch"}');
 SELECT FROM streaming.process_all_available('q');
 SELECT * FROM copied ORDER BY ts;
+SELECT FROM streaming.drop_query('q');
+\echo A mark is not rounded up to the precision of its column
+CREATE TABLE seconds AS SELECT timestamptz(0) '2024-05-01 09:00:05' AS ts;
+TRUNCATE copied;
+SELECT FROM streaming.create_query('q', 'SELECT ts, count(*) FROM seconds GROUP BY ts', ARRAY[streaming.source('seconds', 'ts', '300 ms')], 'append',
+                                   options => '{"watermark_column": "ts", "foreach_batch": "INSERT INTO copied TABLE batch"}');
+SELECT FROM streaming.process_all_available('q');
+TABLE copied;
 SELECT FROM streaming.drop_query('q');
 SELECT FROM streaming.create_query('q', 'SELECT ts, id FROM c', ARRAY[streaming.source('c', 'ts', '1 second')], start => false);
 SELECT outcome($$SELECT streaming.alter_query('q', options => '{"watermark_column": "id"}')$$);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "plan/marks.h"
 #include "plan/planner.h"
@@ -41,6 +42,34 @@ column_named(TupleDesc columns, const char *name)
 	return found;
 }
 
+/* A sink writes a mark's NULLs unchecked, and a dump of them could not be restored. */
+static void
+check_takes_nulls(const PlanRequest *request, TupleDesc columns, int time)
+{
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+
+		if (i != time && DomainHasConstraints(column->atttypid))
+			refuse_column(request, ERRCODE_FEATURE_NOT_SUPPORTED,
+						  psprintf("A mark is NULL in column \"%s\", whose domain has constraints.", NameStr(column->attname)),
+						  "Cast that column to the domain's base type.");
+	}
+}
+
+/* An INSERT or a subscriber would round a mark that is finer than its column, perhaps up. */
+static int64
+column_resolution(Form_pg_attribute column)
+{
+	int32 digits = column->atttypmod;
+	int64 resolution = 1;
+
+	(void) getBaseTypeAndTypmod(column->atttypid, &digits);
+	for (; digits >= 0 && digits < MAX_TIMESTAMP_PRECISION; digits++)
+		resolution *= 10;
+	return resolution;
+}
+
 void
 marks_plan(QueryPlan *plan)
 {
@@ -63,7 +92,9 @@ marks_plan(QueryPlan *plan)
 	if (plan->sink.columns->natts == 1)
 		refuse_column(request, ERRCODE_FEATURE_NOT_SUPPORTED, "It has no other column by which a mark could be told from a row.",
 					  "Select a column that is never NULL, such as true AS is_row.");
+	check_takes_nulls(request, plan->sink.columns, column);
 	plan->mark_column = column;
+	plan->mark_resolution = column_resolution(TupleDescAttr(plan->sink.columns, column));
 	plan->evicts = true;
 }
 
@@ -90,7 +121,7 @@ mark_at(const QueryPlan *plan, Timestamp watermark)
 		time = rounded_down(time, USECS_PER_DAY, 0) + USECS_PER_DAY;
 	else if (bound->step != 0)
 		time = bound->step == UNEVEN_STEP ? rounded_down(time, MARK_INTERVAL, 0) : rounded_down(time, bound->step, bound->phase);
-	return time < MIN_TIMESTAMP ? NO_WATERMARK : time;
+	return time < MIN_TIMESTAMP ? NO_WATERMARK : rounded_down(time, plan->mark_resolution, 0);
 }
 
 void

@@ -56,6 +56,7 @@ typedef struct QueryPlan
 	List *warnings;				 /* PlanWarning pointers, for create_query to raise */
 	bool has_initial_rows;		 /* can it give rows before there is any input? */
 	int mark_column;			 /* the request's watermark_column among the sink's, from 0; or -1 */
+	int64 mark_resolution;		 /* the least difference of that column's values */
 	struct Screen *screen;		 /* if the request is screened */
 	struct Planner *planner;
 	struct PlanNode *root;

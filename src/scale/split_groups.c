@@ -87,6 +87,10 @@ over_sent_values(Grouping *grouping, Aggref *aggref)
 	}
 	if (filter != NULL)
 		aggref->aggfilter = (Expr *) further_key(grouping, filter);
+
+	/* Without a key, a node would send a row even if it had none. */
+	if (grouping->node->groupClause == NIL)
+		(void) further_key(grouping, makeBoolConst(true, false));
 	return (Node *) aggref;
 }
 
@@ -119,6 +123,34 @@ cast_like(Node *expr, Node *model)
 	return coerce_to_target_type(NULL, expr, exprType(expr), exprType(model), exprTypmod(model), COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
 }
 
+/* Does a COLLATE clause decide its collation? */
+static bool
+collates_explicitly(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, SubLink))
+		return false;
+	if (IsA(node, CollateExpr))
+		return true;
+	if (!IsA(node, List) && !IsA(node, TargetEntry) && !IsA(node, CaseWhen) && (IsA(node, SortGroupClause) || !OidIsValid(exprCollation(node))))
+		return false;
+	return expression_tree_walker(node, collates_explicitly, context);
+}
+
+/* A column's collation would not override another column's, as that of a COLLATE clause does. */
+static Node *
+collate_like(Node *expr, Node *model)
+{
+	if (!collates_explicitly(model, NULL))
+		return expr;
+
+	CollateExpr *collated = makeNode(CollateExpr);
+
+	collated->arg = (Expr *) expr;
+	collated->collOid = exprCollation(model);
+	collated->location = -1;
+	return (Node *) collated;
+}
+
 static Node *
 read_key(const Grouping *grouping, Node *expr)
 {
@@ -128,7 +160,7 @@ read_key(const Grouping *grouping, Node *expr)
 	foreach(cell, grouping->keys)
 	{
 		if (equal(plain, lfirst(cell)))
-			return (Node *) var_holding(expr, foreach_current_index(cell));
+			return collate_like((Node *) var_holding(expr, foreach_current_index(cell)), expr);
 	}
 	return NULL;
 }
@@ -156,11 +188,11 @@ read_node_columns(Node *node, int depth, void *context)
 	if (is_column)
 		return moved_inwards(read_key(grouping, local), depth);
 	if (!grouping->whole)
-		return moved_inwards(cast_like(merged_aggregate(grouping, (Aggref *) local), node), depth);
+		return moved_inwards(collate_like(cast_like(merged_aggregate(grouping, (Aggref *) local), node), node), depth);
 
 	Node *value = column_reader(node_column(grouping, local));
 
-	return moved_inwards(grouping->regroups ? (Node *) make_any_value(value) : value, depth);
+	return moved_inwards(collate_like(grouping->regroups ? (Node *) make_any_value(value) : value, node), depth);
 }
 
 static Node *

@@ -244,6 +244,11 @@ split_rows(Split *split, Query *query, Obstacle obstacle)
 		split->reason = "A LIMIT or DISTINCT ON relies on the ORDER BY of a subquery, and not on one of its own.";
 		return;
 	}
+	if (obstacle == OBSTACLE_UNION && query->targetList == NIL)
+	{
+		split->reason = "A UNION has no columns.";
+		return;
+	}
 	send_columns(query, node);
 	foreach(cell, obstacle == OBSTACLE_UNION ? query->targetList : NIL)
 		query->distinctClause = lappend(query->distinctClause, key_clause(query, lfirst(cell)));
@@ -369,6 +374,23 @@ finishes_groups(const Distribution *distribution, Query *node)
 	return false;
 }
 
+/* As in CUBE (1, 2) over two columns that are alike.  A text cannot tell such keys apart. */
+static bool
+repeats_key_in_sets(Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, all_queries(query))
+	{
+		const Query *level = lfirst(cell);
+		List *keys = level->groupingSets != NIL ? get_sortgrouplist_exprs(level->groupClause, level->targetList) : NIL;
+
+		if (list_length(list_concat_unique(NIL, keys)) < list_length(keys))
+			return true;
+	}
+	return false;
+}
+
 Split
 split_select(const Distribution *distribution, const Query *prepared, OutputMode mode)
 {
@@ -376,6 +398,8 @@ split_select(const Distribution *distribution, const Query *prepared, OutputMode
 	Cutter cutter = {distribution, {.kind = SPLIT_MERGED, .mode = mode, .merge = query}};
 	const char *reason = NULL;
 
+	if (repeats_key_in_sets(query))
+		return (Split){.kind = SPLIT_REFUSED, .reason = "Its grouping sets have one expression as two keys."};
 	if (locality_of(distribution, query).obstacle == OBSTACLE_NONE)
 		return (Split){.kind = SPLIT_DISJOINT, .node = query};
 	if (!cut_level(&cutter, query, NULL))

@@ -108,28 +108,43 @@ find_output_key(const Staging *staging)
 	return NULL;
 }
 
-/* Does it give rows only as the watermark passes them, so that one row tells that all before it have been given? */
-static bool
-emits_in_order(const PlanNode *node)
+/* The last step, if it gives rows only as the watermark passes them, so that one row tells that all before it have been given; or NULL. */
+static const PlanNode *
+closing_step(const PlanNode *node)
 {
 	while (node->kind == NODE_FRAGMENT && list_length(node->inputs) == 1)
 		node = linitial(node->inputs);
-	return node->kind == NODE_AGGREGATE || node->kind == NODE_TOP;
+	return node->kind == NODE_AGGREGATE || node->kind == NODE_TOP ? node : NULL;
 }
 
-/* The column, counted from 0, by which the merge waits; or -1.  A fixed window's other bound does as well as the one that closes it. */
+/* Do the window's two bounds rise together?  They need not if each row has a time zone of its own. */
+static bool
+bounds_rise_together(const PlanNode *step, const TimeBound *bound)
+{
+	const PlanNode *input = linitial(step->inputs);
+
+	for (int i = 0; i < input->columns->natts; i++)
+	{
+		if (is_other_bound(&input->times[i], bound) && input->times[i].calendar != NULL)
+			return true;
+	}
+	return bound->step > 0;
+}
+
+/* The column, counted from 0, by which the merge waits; or -1.  A window's other bound does as well as the one that closes it. */
 static int
 choose_time_column(const Split *split, const PlanNode *root)
 {
+	const PlanNode *step = closing_step(root);
 	int leader = expiry_of_time_or_date(root->times, root->columns->natts).column;
 	int chosen = -1;
 	int best = 0;
 
-	for (int i = 0; i < root->columns->natts && emits_in_order(root); i++)
+	for (int i = 0; i < root->columns->natts && step != NULL; i++)
 	{
 		int merit = 1 + (i == leader) + 2 * bms_is_member(i + 1, split->later_keys);
 
-		if (bms_is_member(i + 1, split->key_columns) && (i == leader || (root->times[i].known && root->times[i].step > 0)) && merit > best)
+		if (bms_is_member(i + 1, split->key_columns) && (i == leader || (root->times[i].known && bounds_rise_together(step, &root->times[i]))) && merit > best)
 		{
 			chosen = i;
 			best = merit;
