@@ -33,6 +33,21 @@ CREATE FUNCTION streaming.split_query(
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_split_query';
 COMMENT ON FUNCTION streaming.split_query IS 'gives the queries by which several nodes share the work of a SELECT, and creates nothing';
 
+-- A command that was written for one server would take old rows for new ones.
+CREATE FUNCTION streaming.split_check_merge(name text, split streaming.query_split) RETURNS void
+    LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF split.output_mode <> 'append' AND EXISTS (
+            SELECT FROM jsonb_each_text(split.merge_options) WHERE lower(btrim(key)) = 'foreach_batch' AND value !~* '\mweight\M') THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('option "foreach_batch" of streaming query "%s" must read the column "weight"', name),
+            DETAIL = 'Outside append mode, a merge gives it the rows that go, with a negative weight, as well as those that come.',
+            HINT = 'Write the command as for a maintained query, or use a sink.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION streaming.split_check_merge IS 'internal: refuses a foreach_batch that does not suit the merge';
+
 -- The states of the server's own aggregates over floats, which keep their precision when they are combined.
 
 CREATE AGGREGATE streaming.partial_moments(double precision) (

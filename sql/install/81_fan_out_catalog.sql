@@ -22,6 +22,7 @@ CREATE TABLE streaming.fan_out_copies (
     changes       text NOT NULL,               -- inserts, retract or static
     distribute_by text,                        -- NULL for a static table
     has_history   boolean NOT NULL,
+    shape         jsonb NOT NULL,              -- copy_shape, when the fan-out was made
     PRIMARY KEY (name, copy)
 );
 COMMENT ON TABLE streaming.fan_out_copies IS 'internal: the tables that each fan-out needs on its nodes';

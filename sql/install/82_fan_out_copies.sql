@@ -16,6 +16,35 @@ BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION streaming.copy_identity IS 'internal: the columns of a table''s replica identity';
 
+-- What the nodes' copies take for granted.  "key" has the columns by which they find a changed row.
+CREATE FUNCTION streaming.copy_shape(relation regclass, changes text) RETURNS jsonb
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT jsonb_build_object(
+        'columns', jsonb_object_agg(a.attname, concat_ws(' ', a.attnum, a.atttypid, a.atttypmod, a.attcollation,
+                                                         encode(sha256(textsend(d.adbin::text)), 'hex'))),
+        'not_null', coalesce(jsonb_agg(a.attname ORDER BY a.attnum) FILTER (WHERE a.attnotnull AND changes <> 'inserts'), '[]'),
+        'key', string_agg(quote_ident(a.attname), ', ' ORDER BY a.attnum)
+               FILTER (WHERE changes <> 'inserts' AND coalesce(a.attnum = ANY (i.indkey[0 : i.indnkeyatts - 1]), c.relreplident = 'f')))
+    FROM pg_class c
+    JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+    LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum AND a.attgenerated <> ''
+    LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indimmediate AND i.indisvalid
+                        AND CASE c.relreplident WHEN 'i' THEN i.indisreplident WHEN 'n' THEN false ELSE i.indisprimary END
+    WHERE c.oid = relation;
+END;
+COMMENT ON FUNCTION streaming.copy_shape IS 'internal: what DDL must not change in a table that nodes have';
+
+-- A row filter turns an update into an insert, from a WAL record that lacks unchanged out-of-line values unless they are
+-- in the identity.  A table has a TOAST table if its types allow such values, and they outlast a SET STORAGE PLAIN.
+CREATE FUNCTION streaming.copy_can_lose_values(relation regclass) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN EXISTS (
+        SELECT FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+        WHERE c.oid = relation AND c.reltoastrelid <> 0 AND a.attlen = -1 AND a.attname NOT IN (SELECT streaming.copy_identity(relation))
+          AND (a.attstorage <> 'p' OR pg_relation_size(nullif(c.reltoastrelid, 0)) > 0));
+COMMENT ON FUNCTION streaming.copy_can_lose_values IS 'internal: could a row that moves to another node arrive without a long value?';
+
 CREATE FUNCTION streaming.copy_obstacle(relation regclass, column_name text, changes text, OUT detail text, OUT hint text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -117,8 +146,8 @@ BEGIN
             SELECT FROM pg_attribute WHERE attrelid = class.oid AND attgenerated <> '' AND attname IN (SELECT streaming.copy_identity(class.oid))) THEN
         detail := 'Its replica identity has a generated column, which is not replicated.';
         hint := 'Give it a replica identity of other columns.';
-    ELSIF copy.changes = 'retract' AND class.relreplident <> 'f' AND pg_relation_size(nullif(class.reltoastrelid, 0)) > 0 THEN
-        detail := 'It has long values, which an update that moves a row to another node would not bring along.';
+    ELSIF copy.changes = 'retract' AND streaming.copy_can_lose_values(class.oid) THEN
+        detail := 'It can have long values, which a row that moves to another node brings along only under REPLICA IDENTITY FULL.';
         hint := format('Run %s.', use_full_identity);
     END IF;
     IF detail IS NOT NULL THEN
@@ -158,6 +187,7 @@ BEGIN
             WHEN other.distribute_by <> copy.distribute_by THEN format('distributed by column "%s"', other.distribute_by)
             WHEN copy.changes <> 'static' AND (other.node, other.nodes) <> (node, cardinality(links)) THEN
                 format('as node %s of %s', other.node, other.nodes)
+            WHEN other.shape -> 'columns' <> copy.shape -> 'columns' THEN 'without the columns that were added since'
             WHEN copy.has_history AND NOT other.has_history THEN 'without its earlier rows' END;
         IF detail IS NOT NULL THEN
             RAISE feature_not_supported USING

@@ -105,7 +105,7 @@ EXCEPTION
         GET STACKED DIAGNOSTICS message = MESSAGE_TEXT, detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
         PERFORM streaming.fan_out_hang_up();
         IF node > 0 AND hint LIKE '%reset => true%' THEN
-            hint := hint || ' On a node a reset could count rows twice: in its place, drop the fan-out and make it again.';
+            hint := hint || ' A node cannot be reset: in its place, drop the fan-out and make it again.';
         END IF;
         PERFORM streaming.fan_out_raise(SQLSTATE, format('on %s: %s', streaming.fan_out_server(node), message), detail, hint);
 END

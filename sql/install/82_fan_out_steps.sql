@@ -58,8 +58,8 @@ BEGIN
     commands := commands
         || format(E'INSERT INTO streaming.fan_out_definitions (name, format, query, stages, output_mode, links, part)\n    VALUES (%L, %s, %L, %s, %L, %L, %L)',
                   definition.name, definition.format, definition.query, definition.stages, definition.output_mode, definition.links, definition.part)
-        || ARRAY(SELECT format(E'INSERT INTO streaming.fan_out_copies (name, copy, relation, changes, distribute_by, has_history)\n    VALUES (%L, %2$L, %2$L, %L, %L, %L)',
-                               c.name, c.copy, c.changes, c.distribute_by, c.has_history)
+        || ARRAY(SELECT format(E'INSERT INTO streaming.fan_out_copies (name, copy, relation, changes, distribute_by, has_history, shape)\n    VALUES (%L, %2$L, %2$L, %L, %L, %L, %L)',
+                               c.name, c.copy, c.changes, c.distribute_by, c.has_history, c.shape)
                  FROM unnest(plan.copies) c);
     FOR node IN 1..cardinality(definition.links) LOOP
         IF plan.is_new[node] THEN
@@ -153,7 +153,7 @@ BEGIN
         END IF;
         way_back := way_back || format('ALTER SUBSCRIPTION %I REFRESH PUBLICATION', definition.links[node] || '_back');
     END LOOP;
-    RETURN steps || (0, way_back || start
+    RETURN steps || (0, way_back || format('SELECT streaming.fan_out_check_tables(%L)', definition.name) || start
         || format('UPDATE streaming.fan_out_definitions SET is_complete = true WHERE name = %L', definition.name))::streaming.fan_out_step;
 END
 $$;

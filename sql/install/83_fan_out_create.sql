@@ -16,12 +16,13 @@ CREATE FUNCTION streaming.fan_out_tables(name text, split streaming.query_split,
     RETURNS streaming.fan_out_copies[]
     LANGUAGE sql STABLE
     RETURN ARRAY(
-        SELECT (name, format('%s.%I', c.relnamespace::regnamespace, c.relname), t.relation,
-                CASE WHEN t.place > cardinality((split).source_tables) THEN 'static' ELSE coalesce(lower(btrim(s.changes)), 'inserts') END,
-                t.column_name, lower(btrim(s.start_from)) IS DISTINCT FROM 'latest')::streaming.fan_out_copies
+        SELECT (name, format('%s.%I', c.relnamespace::regnamespace, c.relname), t.relation, kind, t.column_name,
+                lower(btrim(s.start_from)) IS DISTINCT FROM 'latest', streaming.copy_shape(t.relation, kind))::streaming.fan_out_copies
         FROM unnest((split).source_tables || (split).static_tables, (split).distribute_by) WITH ORDINALITY t (relation, column_name, place)
         JOIN pg_class c ON c.oid = t.relation
-        LEFT JOIN unnest(sources) s ON s.relation = t.relation
+        LEFT JOIN unnest(sources) s ON s.relation = t.relation,
+        LATERAL (SELECT CASE WHEN t.place > cardinality((split).source_tables) THEN 'static'
+                             ELSE coalesce(lower(btrim(s.changes)), 'inserts') END) kinds (kind)
         ORDER BY t.place);
 COMMENT ON FUNCTION streaming.fan_out_tables IS 'internal: the tables that a split query needs on its nodes, sources first';
 
@@ -101,13 +102,7 @@ BEGIN
         RAISE feature_not_supported USING
             MESSAGE = 'cannot send both a table and one of its partitions to nodes', HINT = 'Read the partition''s rows from the table.';
     END IF;
-    IF split.output_mode <> 'append' AND EXISTS (
-            SELECT FROM jsonb_each_text(split.merge_options) WHERE lower(btrim(key)) = 'foreach_batch' AND value !~* '\mweight\M') THEN
-        RAISE feature_not_supported USING
-            MESSAGE = format('option "foreach_batch" of fan-out "%s" must read the column "weight"', name),
-            DETAIL = 'Outside append mode the merge is a maintained query, whose batch also has the rows that go, with a negative weight.',
-            HINT = 'Write the command as for a maintained query, or use a sink.';
-    END IF;
+    PERFORM streaming.split_check_merge(name, split);
 
     plan.split := split;
     plan.definition := (name, 1, query, split.stages, split.output_mode, links, part, false, now());

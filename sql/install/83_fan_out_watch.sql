@@ -9,17 +9,15 @@ DECLARE
         SELECT min(node) FROM generate_subscripts(definition.links, 1) node
         WHERE NOT EXISTS (SELECT FROM pg_replication_slots
                           WHERE slot_name = definition.links[node] || '_out' AND database = current_database() AND wal_status <> 'lost'));
-    gone CONSTANT text := (SELECT min(c.copy) FROM streaming.fan_out_copies c
-                           WHERE c.name = definition.name AND to_regclass(c.copy)::oid IS DISTINCT FROM c.relation::oid);
 BEGIN
-    IF NOT definition.is_complete OR unfed IS NOT NULL OR gone IS NOT NULL THEN
+    IF NOT definition.is_complete OR unfed IS NOT NULL THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('fan-out "%s" is incomplete', name),
             DETAIL = CASE WHEN NOT definition.is_complete THEN 'A call that made or dropped it has not finished.'
-                          WHEN gone IS NOT NULL THEN format('Table %s has been dropped or renamed.', gone)
                           ELSE format('The replication slot for node %s is missing, or has lost its WAL.', unfed) END,
             HINT = 'Drop it with streaming.drop_fan_out, and make it again.';
     END IF;
+    PERFORM streaming.fan_out_check_tables(name);
     RETURN definition;
 END
 $$;

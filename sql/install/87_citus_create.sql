@@ -93,13 +93,7 @@ COMMENT ON FUNCTION streaming.citus_clean_options IS 'internal: options under th
 CREATE FUNCTION streaming.citus_create_merge(request streaming.citus_request, split streaming.query_split) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    -- A command that was written for one server would take old rows for new ones.
-    IF split.output_mode <> 'append' AND request.options ->> 'foreach_batch' !~* '\mweight\M' THEN
-        RAISE feature_not_supported USING
-            MESSAGE = format('option "foreach_batch" of streaming query "%s" must read the column "weight"', request.name),
-            DETAIL = 'Outside append mode, a merge gives it the rows that go, with a negative weight, as well as those that come.',
-            HINT = 'Write the command as for a maintained query, or use a sink.';
-    END IF;
+    PERFORM streaming.split_check_merge(request.name, split);
     PERFORM streaming.citus_execute(
         format('SELECT streaming.create_query(%L, %L, %s, %L, %L, options => %L, start => %L)', request.name, split.merge_query,
                split.merge_sources, split.output_mode, request.sink, split.merge_options, request.start),

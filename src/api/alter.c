@@ -13,6 +13,7 @@
 
 #include "api/alter.h"
 #include "api/arguments.h"
+#include "api/fan_out_guard.h"
 #include "api/rejects.h"
 #include "capture/restore.h"
 #include "catalog/citus.h"
@@ -46,10 +47,15 @@ static void
 merge_options(Definition *definition, Jsonb *given, bool reset)
 {
 	QueryOptions before = options_parse(definition->options);
-	const char *changed;
 
 	definition->options = options_merge(definition->options, given);
-	changed = options_change_of_state(before, options_parse(definition->options));
+
+	QueryOptions after = options_parse(definition->options);
+	const char *changed = options_change_of_state(before, after);
+
+	if (before.greatest_watermark != after.greatest_watermark || before.state_ttl != after.state_ttl ||
+		strcmp(before.watermark_column != NULL ? before.watermark_column : "", after.watermark_column != NULL ? after.watermark_column : "") != 0)
+		fan_out_guard_query(definition, "change watermark_policy, watermark_column or state_ttl of");
 	if (changed != NULL && !reset)
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -179,7 +185,10 @@ streaming_alter_query(PG_FUNCTION_ARGS)
 	if (!reset && !alteration_redefines(&alteration) && PG_ARGISNULL(ARG_TRIGGER) && PG_ARGISNULL(ARG_OPTIONS))
 		PG_RETURN_VOID();
 	if (reset || alteration_redefines(&alteration))
+	{
 		refuse_change_on_one_node(definition);
+		fan_out_guard_query(definition, reset ? "reset" : "redefine");
+	}
 
 	slots_require();
 	restore_require_finished();

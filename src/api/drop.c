@@ -17,6 +17,7 @@
 
 #include "api/arguments.h"
 #include "api/ddl.h"
+#include "api/fan_out_guard.h"
 #include "api/redefinition.h"
 #include "api/refusal.h"
 #include "api/rejects.h"
@@ -122,6 +123,7 @@ streaming_drop_query(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	}
 	refuse_record_of_cluster(definition);
+	fan_out_guard_query(definition, "drop");
 
 	bool drop_rejects = drop_sink && OidIsValid(definition->rejects) && rejects_table_goes_with_query(definition);
 
@@ -355,7 +357,11 @@ drops_extension(const Node *statement)
 void
 drop_prepare_for_extension(const Node *statement)
 {
-	List *definitions = drops_extension(statement) && has_privs_of_role(GetUserId(), catalog_owner()) ? definition_list() : NIL;
+	if (!drops_extension(statement) || !has_privs_of_role(GetUserId(), catalog_owner()))
+		return;
+	fan_out_guard_extension();
+
+	List *definitions = definition_list();
 	List *sources = NIL;
 	ListCell *cell;
 

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
+#include "api/fan_out_guard.h"
 #include "capture/buffer.h"
 #include "capture/restore.h"
 #include "catalog/give_up.h"
@@ -104,6 +105,7 @@ streaming_advance_watermark(PG_FUNCTION_ARGS)
 	OwnerScope scope = owner_enter(definition_owner(definition), definition->settings);
 
 	restore_require_finished();
+	fan_out_guard_query(definition, "advance the watermark of");
 	if (table_sources_retract(table_sources_open(definition->query, false)))
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

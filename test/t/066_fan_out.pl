@@ -111,7 +111,7 @@ $origin->sql(<<~'END');
 	CREATE TABLE clicks (id int PRIMARY KEY, ts timestamptz, page text, visitor bigint, ms numeric) PARTITION BY HASH (id);
 	CREATE TABLE clicks_0 PARTITION OF clicks FOR VALUES WITH (MODULUS 2, REMAINDER 0);
 	CREATE TABLE clicks_1 PARTITION OF clicks FOR VALUES WITH (MODULUS 2, REMAINDER 1);
-	CREATE TABLE orders (id int PRIMARY KEY, shop text, amount int);
+	CREATE TABLE orders (id int PRIMARY KEY, shop varchar(20), amount int);
 	CREATE SEQUENCE ids;
 	CREATE PROCEDURE write(count int) LANGUAGE sql AS $$
 	    INSERT INTO clicks SELECT n, timestamptz '2024-01-01' + n * interval '1 second', 'p' || nullif(n % 8, 7), nullif(n % 23, 0), n % 97 / 4.0
@@ -135,7 +135,6 @@ subtest 'what is refused makes nothing' => sub {
 		CREATE TABLE documents (n int, body json);
 		ALTER TABLE documents REPLICA IDENTITY FULL;
 		CREATE TABLE essays (id int PRIMARY KEY, essay text);
-		INSERT INTO essays SELECT 1, string_agg(md5(n::text), '') FROM generate_series(1, 500) n;
 		CREATE FUNCTION twice(numeric) RETURNS numeric IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN 2 * $1; END';
 		CREATE ROLE plain LOGIN;
 		GRANT USAGE ON SCHEMA streaming TO plain;
@@ -160,7 +159,7 @@ subtest 'what is refused makes nothing' => sub {
 	refuses(qr/0A000: .* by column "shop"\nDETAIL: .* replica identity/, 'a column outside the identity', 'TABLE orders', $retract->('orders'), distribute_by => "'{shop}'");
 	refuses(qr/0A000: .*keyless to nodes\nDETAIL: .* no replica identity/, 'no identity', 'SELECT id FROM clicks JOIN keyless USING (page)', sources => "ARRAY[streaming.source('clicks')]");
 	refuses(qr/0A000: .*clicks to nodes\nDETAIL: .* partition/, 'changes of partitions', $by_page, $retract->('clicks'));
-	refuses(qr/0A000: .*essays to nodes\nDETAIL: .* long values/, 'long values that could move', 'TABLE essays', $retract->('essays'));
+	refuses(qr/0A000: .*essays to nodes\nDETAIL: .* long values/, 'long values that could come, and move', 'TABLE essays', $retract->('essays'));
 	refuses(qr/0A000: .*documents to nodes\nDETAIL: .* no equality/, 'rows that cannot be found', 'SELECT n FROM documents', $retract->('documents'));
 	refuses(qr/42P17: sink public.clicks_1 would make a cycle/, 'a sink that feeds the source', 'TABLE clicks', sink => "'clicks_1'");
 	refuses(qr/0A000: .* must read the column "weight"/, 'a command that takes old rows for new', $by_page,
@@ -250,6 +249,67 @@ subtest 'fan-outs that share nodes, made under a writer' => sub {
 	matches(@{ $queries[2] }[ 0, 1 ], 'a static table follows');
 };
 
+subtest 'one server cannot depart from the others' => sub {
+	my $is_refused = sub {
+		my ($server, $error, @commands) = @_;
+
+		like($server->error_of("BEGIN; $_; ROLLBACK"), $error, "refused: $_") for @commands;
+	};
+	my $ddl = sub { my $detail = shift; $is_refused->($origin, qr/2BP01: cannot make this change .*\nDETAIL: .*$detail/, @_) };
+	my $link = $origin->sql("SELECT links[1] FROM streaming.fan_out_definitions WHERE name = 'shops'");
+
+	$ddl->('under that name', 'ALTER TABLE clicks RENAME TO taps', 'ALTER SCHEMA public RENAME TO private', 'DROP TABLE pages');
+	$ddl->('column "\w+" as it was', 'ALTER TABLE clicks RENAME page TO url', 'ALTER TABLE clicks DROP ms CASCADE',
+		'ALTER TABLE orders DROP amount, ADD amount int', 'ALTER TABLE orders ALTER shop TYPE varchar(30)',
+		'ALTER TABLE pages OWNER TO plain; SET ROLE plain; ALTER TABLE pages DROP section');
+	$ddl->('old values', 'ALTER TABLE orders ALTER amount TYPE int USING amount * 100');
+	$ddl->('replica identity', 'ALTER TABLE pages DROP CONSTRAINT pages_pkey', 'ALTER TABLE orders REPLICA IDENTITY NOTHING');
+	$ddl->('long values', 'ALTER TABLE orders ADD note text');
+	$ddl->('inherit', 'CREATE TABLE more_pages () INHERITS (pages)');
+	$ddl->('logged', 'ALTER TABLE clicks_0 SET UNLOGGED');
+	$ddl->('publications', "ALTER PUBLICATION ${link}_changes DROP TABLE orders");
+	is($origin->error_of(<<~'END'), '', 'harmless DDL passes');
+		BEGIN;
+		ALTER TABLE orders REPLICA IDENTITY FULL, ADD note text, ALTER amount SET NOT NULL, ALTER amount SET DEFAULT 0;
+		CREATE INDEX spare ON pages (section);
+		DROP INDEX spare;
+		ALTER TABLE clicks DETACH PARTITION clicks_1;
+		ROLLBACK
+		END
+
+	$is_refused->($_, qr/0A000: cannot .*\nDETAIL: .* one stage of a fan-out/, "SELECT streaming.alter_query('windows', reset => true)",
+		q{SELECT streaming.alter_query('windows', options => '{"watermark_policy": "max"}')}) for $origin, $nodes[0];
+	$is_refused->($nodes[0], qr/0A000: cannot redefine/, "SELECT streaming.alter_query('large', 'SELECT shop, amount FROM orders')");
+	$is_refused->($origin, qr/0A000: .*HINT:  Use streaming.advance_fan_out/s, "SELECT streaming.advance_watermark('windows', 'infinity')");
+	$is_refused->($origin, qr/0A000: .*HINT: .*drop_fan_out/s, "SELECT streaming.drop_query('windows')");
+	$is_refused->($_, qr/2BP01: .* takes part in a fan-out/, 'DROP EXTENSION streaming CASCADE') for $origin, $nodes[0];
+};
+
+subtest 'long values move with their rows' => sub {
+	my $select = 'SELECT id, md5(essay) FROM essays';
+	my $write = "INSERT INTO essays SELECT id, string_agg(md5((id * n)::text), '') FROM generate_series(1, 9) id, generate_series(1, 500) n GROUP BY id";
+
+	$origin->sql('ALTER TABLE essays REPLICA IDENTITY FULL');
+	fan_out(digests => $select, sources => "ARRAY[streaming.source('essays', changes => 'retract')]");
+	$origin->call('await_fan_out', 'digests');
+	$origin->sql("$write; TRUNCATE essays; $write; UPDATE essays SET id = id + 100");
+	matches('digests', $select, 'after a TRUNCATE and an update of keys');
+	like($origin->error_of('ALTER TABLE essays REPLICA IDENTITY DEFAULT'), qr/2BP01: .*\nDETAIL: .* long values/, 'the identity must stay FULL');
+
+	$origin->sql('ALTER EVENT TRIGGER streaming_guard_fan_outs DISABLE; ALTER TABLE essays REPLICA IDENTITY DEFAULT');
+	$origin->sql('ALTER EVENT TRIGGER streaming_guard_fan_outs ENABLE ALWAYS');
+	like($origin->error_of("SELECT streaming.await_fan_out('digests')"), qr/55000: .* has been altered/, 'a wait notices what passed the guard');
+	$origin->call('drop_fan_out', 'digests');
+};
+
+subtest 'a query whose sink is fanned out' => sub {
+	$origin->sql("SELECT streaming.create_query('upstream', 'SELECT n FROM moods')");
+	fan_out(downstream => 'SELECT count(*) FROM upstream');
+	like($origin->error_of("SELECT streaming.alter_query('upstream', reset => true)"), qr/0A000: .*\nDETAIL: .* count the rows twice/, 'cannot be reset');
+	$origin->call('drop_fan_out', 'downstream');
+	$origin->call('drop_query', 'upstream');
+};
+
 subtest 'kills' => sub {
 	for my $point ($has_fault_points ? qw(after_sink after_commit) : ())
 	{
@@ -329,8 +389,8 @@ subtest 'dropping' => sub {
 	$origin->sql('UPDATE clicks SET visitor = 1; DELETE FROM clicks; INSERT INTO clicks (id, page) VALUES (1, $$again$$)');
 	matches('by_page', "TABLE expected UNION ALL $by_page", 'a source of inserts can be altered, updated, emptied, and get a key again');
 
-	$origin->sql('DROP TABLE clicks CASCADE');
-	like($origin->error_of("SELECT streaming.await_fan_out('by_page')"), qr/55000: .*\nDETAIL:  Table public.clicks has been dropped/, 'a wait notices a dropped table');
+	$_->sql('ALTER TABLE clicks ADD COLUMN later int') for @nodes;
+	refuses(qr/0A000: .* in two ways\nDETAIL: .* columns that were added/, 'a column that the nodes do not get', 'SELECT sum(later) FROM clicks');
 
 	my $link = $origin->sql("SELECT link FROM streaming.fan_out_status('shops') WHERE node = 2");
 
