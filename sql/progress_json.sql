@@ -68,6 +68,7 @@ INSERT INTO plain SELECT generate_series(2, 1000);
 SELECT streaming.create_query('q', 'TABLE plain', ARRAY[streaming.source('plain', max_rows_per_batch => 1)],
                               trigger => 'available_now', options => '{"retain_batches": 5000}') IS NOT NULL;
 SELECT streaming.await_termination('q');
+ANALYZE streaming.batch_commits, streaming.batch_offsets;  -- a vacuum may have found them empty
 CREATE VIEW rows_read AS
 SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_all_tables
 WHERE relid IN ('streaming.batch_commits'::regclass, 'streaming.batch_offsets'::regclass);
