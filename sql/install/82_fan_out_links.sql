@@ -147,18 +147,20 @@ COMMENT ON FUNCTION streaming.link_drop_copies IS 'internal: drops some or all o
 
 CREATE FUNCTION streaming.link_drop_slot(slot text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    deadline CONSTANT timestamptz := clock_timestamp() + interval '30 seconds';
 BEGIN
-    -- Its subscriber may connect again in between.
-    FOR attempt IN REVERSE 100..1 LOOP
+    -- Its subscriber connects again, so the slot may be free for only a moment.
+    LOOP
         BEGIN
             PERFORM pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = slot AND database = current_database();
             PERFORM pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = slot AND database = current_database();
             RETURN;
         EXCEPTION WHEN object_in_use OR undefined_object THEN
-            IF attempt = 1 THEN
+            IF clock_timestamp() > deadline THEN
                 RAISE;
             END IF;
-            PERFORM pg_sleep(0.05);
+            PERFORM pg_sleep(0.001);
         END;
     END LOOP;
 END

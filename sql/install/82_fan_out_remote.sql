@@ -128,14 +128,14 @@ END
 $$;
 COMMENT ON FUNCTION streaming.fan_out_raise IS 'internal: raises an error whose detail and hint may be missing';
 
--- "addresses" starts at 0.  An argument of psql's \connect has C-like escapes.
+-- "addresses" starts at 0.  An argument of psql's \connect has C-like escapes, and is then read as a quoted name.
 CREATE FUNCTION streaming.fan_out_script(steps streaming.fan_out_step[], addresses text[])
     RETURNS TABLE (step integer, node integer, sql text, psql text)
     LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
     SELECT s.ordinality::integer, s.node, body,
-           format(E'\\connect -reuse-previous=off ''%s''\n%s',
-                  replace(replace(replace(addresses[s.node], E'\\', E'\\\\'), '''', ''''''), E'\n', E'\\n'), body)
+           format(E'\\connect -reuse-previous=off ''"%s"''\n%s',
+                  replace(replace(replace(replace(addresses[s.node], '"', '""'), E'\\', E'\\\\'), '''', ''''''), E'\n', E'\\n'), body)
     FROM unnest(steps) WITH ORDINALITY s,
          format(E'-- On %s\n%s;\n', streaming.fan_out_server(s.node), array_to_string(s.commands, E';\n')) body
     ORDER BY s.ordinality;

@@ -408,7 +408,8 @@ subtest 'the printed SQL, with awkward names' => sub {
 	my $select = qq{SELECT "Tag\\", date_trunc('day', ts)::text AS day, sum("2 × n") FROM "Käufe %I" -- a comment\nGROUP BY 1, 2;};
 	my $session = q{SET search_path = "Shop's Data"; SET timezone = 'Asia/Kolkata';};
 	my $rows = "INSERT INTO $table SELECT 't' || n % 3, timestamptz '2024-01-01' + n * interval '1 hour', n FROM generate_series(1, 99) n;";
-	my $call = fan_out_call($name, $select, sink => q{'"Summe"'}, distribute_by => q{ARRAY['"2 × n"']}, execute => 'false',
+	my $label = q{ application_name='it\'s :x `a` \\\\ "b'};
+	my $call = fan_out_call($name, $select, origin => literal(address($origin) . $label), sink => q{'"Summe"'}, distribute_by => q{ARRAY['"2 × n"']}, execute => 'false',
 		sources => q{ARRAY[streaming.source('"Käufe %I"', start_from => 'Latest')]});
 
 	$origin->sql(<<~"END");
@@ -421,7 +422,7 @@ subtest 'the printed SQL, with awkward names' => sub {
 	my $script = $origin->sql("$session SELECT psql FROM $call");
 
 	is_clean('of printing');
-	$origin->sql($script);
+	is($origin->sql("$script\nSHOW application_name") =~ s/.*\n//sr, q{it's :x `a` \ "b}, 'psql gets a connection string as it was given');
 	$origin->sql(qq{$rows CREATE EXTENSION dblink SCHEMA "Shop's Data"});
 	$origin->sql('SELECT streaming.await_fan_out(' . literal($name) . ')');
 	$origin->sql("DELETE FROM $table WHERE n = 0; $session CREATE TABLE public.expected_sums AS $select");
