@@ -7,6 +7,7 @@ CREATE TABLE streaming.subscription_receipts (
     subscription text NOT NULL,
     PRIMARY KEY (query, relation, id)
 );
+COMMENT ON TABLE streaming.subscription_receipts IS 'internal: the subscriptions that have brought each query rows';
 
 -- The number of a dropped partition could be another table's after a restore.
 SELECT pg_catalog.pg_extension_config_dump('streaming.subscription_receipts',

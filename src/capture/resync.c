@@ -13,6 +13,7 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/partition.h"
 #include "catalog/pg_subscription_rel.h"
 #include "replication/worker_internal.h"
 #include "storage/bufmgr.h"
@@ -21,6 +22,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
+#include "capture/capture.h"
 #include "capture/partitions.h"
 #include "capture/resync.h"
 #include "catalog/give_up.h"
@@ -119,13 +121,29 @@ give_up_for_second_copy(const CapturedTable *table, int32 query, Oid leaf)
 	slots_request_scout_at_commit();
 }
 
+/* A trigger of one of its tables may write to any other. */
+static bool
+is_mine(Oid leaf)
+{
+	ListCell *cell;
+
+	if (am_tablesync_worker())
+		return capture_covers(MyLogicalRepWorker->relid, leaf);
+	foreach(cell, feeds_of_table(leaf))
+	{
+		if (((const Feed *) lfirst(cell))->subscription == MySubscription->oid)
+			return true;
+	}
+	return false;
+}
+
 void
 resync_note_rows(const CapturedTable *table, Oid leaf)
 {
 	bool copies = am_tablesync_worker() && MyLogicalRepWorker->relstate == SUBREL_STATE_DATASYNC;
 	ListCell *cell;
 
-	if (table->retracts || MySubscription == NULL)
+	if (table->retracts || MySubscription == NULL || !capture_covers(table->relid, leaf) || !is_mine(leaf))
 		return;
 	foreach(cell, source_entries_served(table->capture))
 	{
@@ -164,6 +182,36 @@ resync_note_past(const CapturedTable *table, int32 query)
 		foreach(name, has_pages(lfirst_oid(leaf)) ? subscriptions_past_copy(lfirst_oid(leaf)) : NIL)
 			add_receipt(query, lfirst_oid(leaf), strVal(lfirst(name)));
 	}
+}
+
+/* The leaf is not locked, and may be gone. */
+static bool
+is_under(Oid table, Oid leaf)
+{
+	return leaf == table || list_member_oid(get_partition_ancestors(leaf), table);
+}
+
+List *
+resync_past_subscriptions(int32 query, Oid table)
+{
+	Relation relation = catalog_open(RECEIPTS, AccessShareLock);
+	CatalogKeys keys = row_keys(relation, query);
+	CatalogScan scan = catalog_scan_begin(relation, &keys, SnapshotSelf);
+	List *names = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = catalog_scan_next(&scan, ForwardScanDirection)) != NULL)
+	{
+		Datum values[RECEIPT_COLUMNS];
+		bool nulls[RECEIPT_COLUMNS];
+
+		heap_deform_tuple(tuple, RelationGetDescr(relation), values, nulls);
+		if (is_under(table, DatumGetObjectId(values[RECEIPT_RELATION])))
+			names = list_append_unique(names, makeString(TextDatumGetCString(values[RECEIPT_SUBSCRIPTION])));
+	}
+	catalog_scan_end(&scan);
+	table_close(relation, AccessShareLock);
+	return names;
 }
 
 void

@@ -5,8 +5,13 @@
  * old WAL: keepalives bear the present time in both cases.  So the worker asks the
  * publisher, over the subscription's own connection string, for its time and the
  * end of its WAL.  That time counts once the apply worker has passed that position.
+ * See docs/design/subscriptions.md.
  */
 #include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
@@ -14,7 +19,9 @@
 #include "miscadmin.h"
 #include "replication/walreceiver.h"
 #include "replication/worker_internal.h"
+#include "storage/lmgr.h"
 #include "storage/proc.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/pg_lsn.h"
@@ -29,7 +36,7 @@
 #define QUESTION_PAUSE (USECS_PER_SEC * 9 / 10)
 #define PAUSE_AFTER_ERROR (10 * USECS_PER_SEC)
 
-/* Some releases cannot close a connection that was given up while it was being made. */
+/* Batches wait meanwhile, and a connection that was given up while it was being made costs a file descriptor. */
 #define PAUSE_AFTER_TIMEOUT USECS_PER_MINUTE
 #define ANSWER_TIMEOUT_MS 5000
 
@@ -38,14 +45,39 @@
 #define ARRIVAL_POLL (USECS_PER_SEC / 200)
 
 /*
- * The time stands before the transactions that are writing, and before the asynchronous commits
- * that may not be flushed.  The position is read last.  A standby goes by what it has replayed.
+ * The time stands before the writers whose start shows, and a little before now, for those that are about
+ * to write.  The others are hidden.  Open transactions are read before prepared ones, and positions last.
+ * A standby goes by what it has replayed.  The parameter is the hidden writers of an earlier answer.
  */
-#define QUESTION                                                                                                          \
-	"SELECT (extract(epoch FROM CASE WHEN pg_is_in_recovery() THEN pg_last_xact_replay_timestamp()"                       \
-	"          ELSE least(min(xact_start), now() - 3 * current_setting('wal_writer_delay')::interval) END) * 1e6)::int8," \
-	"       CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END"              \
-	" FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL"
+static const char question[] =
+	"SELECT (extract(epoch FROM CASE WHEN pg_is_in_recovery() THEN pg_last_xact_replay_timestamp()"
+	"          ELSE least(min(began), now() - interval '0.4 s') END) * 1e6)::int8,"
+	"       (array_agg(xid) FILTER (WHERE began IS NULL))::text, bool_or(xid = ANY (%s::xid[])),"
+	"       CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END,"
+	"       CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END,"
+	"       (extract(epoch FROM 3 * current_setting('wal_writer_delay')::interval) * 1e6)::int8"
+	" FROM (SELECT backend_xid, xact_start FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL"
+	"       UNION ALL SELECT transaction, NULL FROM pg_prepared_xacts WHERE database = current_database()) writers (xid, began)";
+
+enum
+{
+	ANSWER_TIME,
+	ANSWER_HIDDEN_WRITERS,
+	ANSWER_STILL_WRITING,
+	ANSWER_INSERTED,
+	ANSWER_FLUSHED,
+	ANSWER_FLUSH_DELAY,
+	ANSWER_COLUMNS
+};
+
+/* What a time that the publisher has given waits for. */
+typedef enum Awaited
+{
+	AWAITS_NOTHING, /* there is none */
+	AWAITS_WRITERS,
+	AWAITS_FLUSH, /* the apply worker, at a position that may never be flushed */
+	AWAITS_APPLY
+} Awaited;
 
 typedef struct PublisherClock
 {
@@ -53,9 +85,11 @@ typedef struct PublisherClock
 	TimestampTz reached;
 	TimestampTz next_question;
 
-	/* The answer that the apply worker has yet to reach, unless the position is invalid. */
 	TimestampTz time;
+	Awaited awaited;
+	char *hidden_writers; /* an array of xid, or NULL */
 	XLogRecPtr position;
+	TimestampTz flushed_by;		   /* when each commit before the position is flushed */
 	TimestampTz apply_launched_at; /* another apply worker may have another publisher */
 } PublisherClock;
 
@@ -112,6 +146,12 @@ apply_progress(Oid subscription)
 	return progress;
 }
 
+static bool
+awaits_position(const PublisherClock *clock)
+{
+	return clock->awaited == AWAITS_FLUSH || clock->awaited == AWAITS_APPLY;
+}
+
 /* Returns whether the subscription is connected. */
 static bool
 follow_apply(PublisherClock *clock)
@@ -119,53 +159,136 @@ follow_apply(PublisherClock *clock)
 	ApplyProgress progress = apply_progress(clock->subscription);
 
 	if (!progress.connected || progress.launched_at != clock->apply_launched_at)
-		clock->position = InvalidXLogRecPtr;
+		clock->awaited = AWAITS_NOTHING;
 	clock->apply_launched_at = progress.launched_at;
-	if (clock->position != InvalidXLogRecPtr && progress.applied >= clock->position)
+	if (awaits_position(clock) && progress.applied >= clock->position)
 	{
 		clock->reached = Max(clock->reached, clock->time);
-		clock->position = InvalidXLogRecPtr;
+		clock->awaited = AWAITS_NOTHING;
 	}
 	return progress.connected;
 }
 
+/* A newer time would only move the goal of a subscription that is behind. */
+static bool
+needs_answer(const PublisherClock *clock)
+{
+	return !awaits_position(clock) || (clock->awaited == AWAITS_FLUSH && GetCurrentTimestamp() >= clock->flushed_by);
+}
+
 static void
-take_answer(PublisherClock *clock, const WalRcvExecResult *result)
+take_time(PublisherClock *clock, const Datum *answer, const bool *nulls)
+{
+	if (clock->hidden_writers != NULL)
+		pfree(clock->hidden_writers);
+	clock->hidden_writers = NULL;
+	if (!nulls[ANSWER_HIDDEN_WRITERS])
+		clock->hidden_writers = MemoryContextStrdup(TopMemoryContext, TextDatumGetCString(answer[ANSWER_HIDDEN_WRITERS]));
+	clock->time = SetEpochTimestamp() + DatumGetInt64(answer[ANSWER_TIME]);
+	clock->awaited = AWAITS_WRITERS;
+}
+
+static void
+take_answer(PublisherClock *clock, const Datum *answer, const bool *nulls)
+{
+	XLogRecPtr flushed = DatumGetLSN(answer[ANSWER_FLUSHED]);
+	bool still_writing = !nulls[ANSWER_STILL_WRITING] && DatumGetBool(answer[ANSWER_STILL_WRITING]);
+
+	if (clock->awaited == AWAITS_NOTHING)
+	{
+		take_time(clock, answer, nulls);
+		still_writing = clock->hidden_writers != NULL;
+	}
+
+	if (clock->awaited == AWAITS_FLUSH)
+	{
+		clock->position = Min(clock->position, flushed);
+		clock->awaited = AWAITS_APPLY;
+	}
+	else if (!still_writing)
+	{
+		clock->position = DatumGetLSN(answer[ANSWER_INSERTED]);
+		clock->flushed_by = GetCurrentTimestamp() + DatumGetInt64(answer[ANSWER_FLUSH_DELAY]);
+		clock->awaited = flushed < clock->position ? AWAITS_FLUSH : AWAITS_APPLY;
+	}
+}
+
+static void
+read_result(PublisherClock *clock, const WalRcvExecResult *result)
 {
 	if (result->status != WALRCV_OK_TUPLES)
 		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg_internal("%s", result->err != NULL ? result->err : "no result"));
 
 	TupleTableSlot *row = MakeSingleTupleTableSlot(result->tupledesc, &TTSOpsMinimalTuple);
 
-	if (tuplestore_gettupleslot(result->tuplestore, true, false, row) && !slot_attisnull(row, 2) && !slot_attisnull(row, 1))
+	if (tuplestore_gettupleslot(result->tuplestore, true, false, row))
 	{
-		clock->time = SetEpochTimestamp() + DatumGetInt64(row->tts_values[0]);
-		clock->position = DatumGetLSN(row->tts_values[1]);
+		slot_getallattrs(row);
+		if (!row->tts_isnull[ANSWER_TIME] && !row->tts_isnull[ANSWER_INSERTED])
+			take_answer(clock, row->tts_values, row->tts_isnull);
 	}
 	ExecDropSingleTupleTableSlot(row);
+}
+
+static int
+first_free_descriptor(void)
+{
+	int descriptor = open(DEVNULL, O_RDONLY);
+
+	if (descriptor >= 0)
+		(void) close(descriptor);
+	return descriptor;
+}
+
+/*
+ * libpqwalreceiver forgets a connection that is interrupted while it is being made, and a publisher that
+ * woke up would keep a sender for it for good.  The socket is not closed, since it may be another library's.
+ */
+static WalReceiverConn *
+connect_to_publisher(const Subscription *subscription)
+{
+	int descriptor = first_free_descriptor();
+	WalReceiverConn *volatile connection = NULL;
+	char *failure = NULL;
+
+	PG_TRY();
+	{
+		connection = subscription_connect(subscription, "streaming clock", &failure);
+	}
+	PG_CATCH();
+	{
+		(void) shutdown(descriptor, SHUT_RDWR);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+
+	if (connection == NULL)
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg_internal("%s", failure));
+	return connection;
 }
 
 static void
 put_question(void *argument)
 {
-	static const Oid types[] = {INT8OID, LSNOID};
+	static const Oid types[ANSWER_COLUMNS] = {INT8OID, TEXTOID, BOOLOID, LSNOID, LSNOID, INT8OID};
 	PublisherClock *clock = argument;
 	const Subscription *subscription = GetSubscription(clock->subscription, true);
-	char *failure = NULL;
+	const char *sql = psprintf(question, clock->hidden_writers != NULL ? quote_literal_cstr(clock->hidden_writers) : "NULL");
 
 	if (subscription == NULL)
 		return;
 	load_file("libpqwalreceiver", false);
 
-	WalReceiverConn *connection = subscription_connect(subscription, "streaming clock", &failure);
+	/* Windows end together, and all queries at once could take all senders.  The server locks a subscription as a shared object. */
+	LockDatabaseObject(SubscriptionRelationId, clock->subscription, 0, ExclusiveLock);
 
-	if (connection == NULL)
-		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE), errmsg_internal("%s", failure));
+	WalReceiverConn *connection = connect_to_publisher(subscription);
+
 	PG_TRY();
 	{
-		WalRcvExecResult *result = walrcv_exec(connection, QUESTION, lengthof(types), types);
+		WalRcvExecResult *result = walrcv_exec(connection, sql, ANSWER_COLUMNS, types);
 
-		take_answer(clock, result);
+		read_result(clock, result);
 		walrcv_clear_result(result);
 	}
 	PG_FINALLY();
@@ -220,7 +343,7 @@ await_arrival(PublisherClock *clock)
 {
 	TimestampTz deadline = GetCurrentTimestamp() + ARRIVAL_WAIT;
 
-	while (follow_apply(clock) && clock->position != InvalidXLogRecPtr && GetCurrentTimestamp() < deadline)
+	while (follow_apply(clock) && awaits_position(clock) && GetCurrentTimestamp() < deadline)
 		worker_sleep_until(GetCurrentTimestamp() + ARRIVAL_POLL);
 }
 
@@ -233,8 +356,7 @@ publisher_clocks_ask(List *subscriptions, bool caller_waits)
 	{
 		PublisherClock *clock = clock_of(lfirst_oid(cell));
 
-		/* A newer answer would only move the goal of a subscription that is behind. */
-		if (!follow_apply(clock) || clock->position != InvalidXLogRecPtr ||
+		if (!follow_apply(clock) || !needs_answer(clock) ||
 			GetCurrentTimestamp() + (caller_waits ? QUESTION_PAUSE : 0) < clock->next_question)
 			continue;
 

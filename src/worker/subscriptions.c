@@ -8,11 +8,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_subscription.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "capture/resync.h"
 #include "catalog/subscription.h"
 #include "source/table_source.h"
 #include "worker/subscriptions.h"
@@ -30,7 +33,7 @@ on_subscription_change(Datum arg, int cache, uint32 hash)
 }
 
 static void
-remember_feeding(List *feeds)
+remember_feeding(List *feeds, List *names)
 {
 	MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
 	ListCell *cell;
@@ -39,24 +42,35 @@ remember_feeding(List *feeds)
 	feeding = NIL;
 	foreach(cell, feeds)
 		feeding = list_append_unique_oid(feeding, ((const Feed *) lfirst(cell))->subscription);
+	foreach(cell, names)
+	{
+		Oid subscription = get_subscription_oid(strVal(lfirst(cell)), true);
+
+		if (OidIsValid(subscription))
+			feeding = list_append_unique_oid(feeding, subscription);
+	}
 	MemoryContextSwitchTo(outer);
 }
 
+/* A copy may outlast its subscription, and a subscription that was restored or upgraded lists no tables until it is refreshed. */
 static Oid
 survey(const Execution *execution)
 {
 	List *feeds = NIL;
+	List *names = NIL;
 	ListCell *cell;
 
 	foreach(cell, execution->sources)
 	{
 		Source *source = lfirst(cell);
 		List *own = feeds_of_table(source->spec.relid);
+		List *past = resync_past_subscriptions(execution->definition->query, source->spec.relid);
 
-		source->backlog_is_history = own != NIL && !execution->plan->maintains;
+		source->backlog_is_history = (own != NIL || past != NIL) && !execution->plan->maintains;
 		feeds = list_concat(feeds, own);
+		names = list_concat(names, past);
 	}
-	remember_feeding(feeds);
+	remember_feeding(feeds, names);
 
 	if (execution->plan->maintains || !table_sources_have_event_time(execution->sources))
 		feeds = NIL;
@@ -72,7 +86,10 @@ Oid
 subscriptions_look(Execution *execution)
 {
 	if (!listening)
+	{
 		CacheRegisterSyscacheCallback(SUBSCRIPTIONRELMAP, on_subscription_change, (Datum) 0);
+		CacheRegisterSyscacheCallback(SUBSCRIPTIONOID, on_subscription_change, (Datum) 0);
+	}
 	listening = true;
 
 	/* The snapshot must show each copy that the survey found to be over, and none that it has not met. */

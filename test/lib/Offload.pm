@@ -22,6 +22,7 @@ sub launch_pair
 		max_sync_workers_per_subscription = 4
 		max_replication_slots = 20
 		max_wal_senders = 10
+		max_prepared_transactions = 2
 		END
 
 	return map { StreamingNode->launch($_, allows_streaming => 'logical', conf => $conf) } qw(primary subscriber);

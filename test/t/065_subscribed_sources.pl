@@ -126,7 +126,7 @@ subtest 'idle_timeout' => sub {
 	$open->query_safe('BEGIN; INSERT INTO beats VALUES (now())');
 	$primary->sql("INSERT INTO beats SELECT xact_start FROM pg_stat_activity WHERE state = 'idle in transaction'");
 	$subscriber->wait_for_status('recent', "total_input_rows = 7 AND $is_held");
-	$primary->wait_until("now() > max(ts) + interval '300 ms' FROM beats");
+	$primary->wait_until("now() > max(ts) + interval '700 ms' FROM beats");
 	$subscriber->call('process_all_available', 'recent');
 	$open->query_safe('COMMIT');
 	$open->quit;
