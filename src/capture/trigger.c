@@ -28,9 +28,10 @@
 #include "capture/capture.h"
 #include "capture/gap.h"
 #include "capture/restore.h"
-#include "capture/shards.h"
 #include "capture/resync.h"
+#include "capture/shards.h"
 #include "capture/truncate.h"
+#include "catalog/citus.h"
 #include "catalog/source.h"
 #include "runtime/compat.h"
 #include "runtime/relation_watch.h"
@@ -109,8 +110,8 @@ list_columns(const CapturedTable *table, Relation relation, ChunkColumn *columns
 	int count = 0;
 	ListCell *cell;
 
-	/* That is Citus moving the shard here.  The node that it leaves has captured these rows. */
-	if (shard != NULL && IsLogicalWorker())
+	/* The node that the shard leaves has captured these rows. */
+	if (shard != NULL && citus_is_moving_rows())
 		return -1;
 	foreach(cell, source_entries_served(table->capture))
 	{

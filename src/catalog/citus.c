@@ -6,6 +6,8 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
@@ -13,15 +15,21 @@
 #include "nodes/primnodes.h"
 #include "nodes/value.h"
 #include "parser/parse_func.h"
+#include "replication/logicalworker.h"
+#include "replication/worker_internal.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/varlena.h"
 
 #include "catalog/citus.h"
+
+/* Of the subscriptions by which it moves and splits shards. */
+#define SUBSCRIPTION_PREFIX "citus_shard_"
 
 /* A way to look in a catalog.  With no column, all rows match. */
 typedef struct Search
@@ -61,6 +69,12 @@ citus_is_loaded(void)
 	if (!process_shared_preload_libraries_in_progress)
 		loaded = found;
 	return found;
+}
+
+bool
+citus_is_moving_rows(void)
+{
+	return IsLogicalWorker() && MySubscription != NULL && strncmp(MySubscription->name, SUBSCRIPTION_PREFIX, strlen(SUBSCRIPTION_PREFIX)) == 0;
 }
 
 static Oid
@@ -158,6 +172,17 @@ citus_tables(void)
 	for (int i = 0; i < list_length(tables.rows); i++)
 		relids = lappend_oid(relids, DatumGetObjectId(value_of(&tables, i, "logicalrelid")));
 	return relids;
+}
+
+/* citus_prepare_pg_upgrade() keeps the catalogs in schema public, where only a superuser's table is believed. */
+bool
+citus_awaits_upgrade(void)
+{
+	Oid copy = get_relname_relid(every_table.catalog, get_namespace_oid("public", true));
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(copy));
+
+	return tuple != NULL && superuser_arg(((Form_pg_class) GETSTRUCT(tuple))->relowner) &&
+		   OidIsValid(citus_relid(every_table.catalog)) && citus_tables() == NIL;
 }
 
 static int32

@@ -31,6 +31,12 @@ typedef struct Placement
 
 extern bool citus_is_loaded(void);
 
+/* Is this the apply worker by which Citus brings a shard to this node? */
+extern bool citus_is_moving_rows(void);
+
+/* Has pg_upgrade emptied its catalogs, and citus_finish_pg_upgrade() yet to fill them? */
+extern bool citus_awaits_upgrade(void);
+
 /* These see all that has committed, whatever the isolation level. */
 extern CitusKind citus_table_kind(Oid relid);
 extern AttrNumber citus_distribution_column(Oid relid); /* invalid if it has none */

@@ -40,6 +40,7 @@ static const char *const messages[] = {
 	[STATUS_DATABASE_RESERVED] = "Waiting for a command that copies, moves, renames or drops the database",
 	[STATUS_CONNECTING] = "Initializing StreamExecution",
 	[STATUS_AWAITING_COMMIT] = "Initializing StreamExecution",
+	[STATUS_AWAITING_CITUS] = "Waiting for citus_finish_pg_upgrade()",
 	[STATUS_INITIALIZING] = "Initializing sources",
 	[STATUS_GETTING_OFFSETS] = "Getting offsets from ",
 	[STATUS_WRITING_OFFSETS] = "Writing offsets to log",
@@ -131,7 +132,7 @@ char *
 status_message(const Slot *slot)
 {
 	char *message = plain_message(slot);
-	char *copied = OidIsValid(slot->awaited_copy) ? get_rel_name(slot->awaited_copy) : NULL;
+	char *copied = slot->pid != 0 && OidIsValid(slot->awaited_copy) ? get_rel_name(slot->awaited_copy) : NULL;
 
 	if (copied != NULL)
 		return psprintf("Waiting for a subscription's initial copy of %s", copied);

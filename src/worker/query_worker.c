@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/citus.h"
 #include "runtime/damage.h"
 #include "runtime/query_lock.h"
 #include "runtime/skipped.h"
@@ -26,6 +27,7 @@
 #include "worker/worker.h"
 
 #define MAX_COMMIT_POLL_MS 64
+#define UPGRADE_POLL_INTERVAL USECS_PER_SEC
 
 /* The sink sorts in this part of max_state_bytes, which the state's allowance leaves free. */
 #define SORT_SHARE 8
@@ -249,6 +251,28 @@ note_run_begun(Slot *slot)
 	slots_unlock();
 }
 
+/* Until then Citus's tables pass for plain, empty ones.  It can only be so from the server's start on. */
+static void
+await_citus_upgrade(Worker *worker)
+{
+	while (citus_is_loaded())
+	{
+		MemoryContext context = CurrentMemoryContext;
+
+		begin_own_transaction(NULL);
+
+		bool awaits = citus_awaits_upgrade();
+
+		end_own_transaction(context);
+		if (!awaits)
+			break;
+		worker->slot->status = STATUS_AWAITING_CITUS;
+		worker_sleep_until(GetCurrentTimestamp() + UPGRADE_POLL_INTERVAL);
+		worker_check_signals();
+	}
+	worker->slot->status = STATUS_INITIALIZING;
+}
+
 static void
 run_query(Worker *worker)
 {
@@ -274,6 +298,7 @@ run_query(Worker *worker)
 		log_event("started");
 	}
 
+	await_citus_upgrade(worker);
 	prepare(worker, definition);
 	worker_loop(worker);
 }
