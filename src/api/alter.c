@@ -13,6 +13,7 @@
 
 #include "api/alter.h"
 #include "api/arguments.h"
+#include "api/citus_guard.h"
 #include "api/fan_out_guard.h"
 #include "api/rejects.h"
 #include "capture/restore.h"
@@ -187,6 +188,7 @@ streaming_alter_query(PG_FUNCTION_ARGS)
 	if (reset || alteration_redefines(&alteration))
 	{
 		refuse_change_on_one_node(definition);
+		citus_guard_merge(definition, "reset or redefine", "citus_reset_query");
 		fan_out_guard_query(definition, reset ? "reset" : "redefine");
 	}
 

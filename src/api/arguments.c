@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
+#include "api/citus_guard.h"
 #include "catalog/version.h"
 #include "runtime/query_lock.h"
 #include "runtime/user_input.h"
@@ -55,6 +56,7 @@ argument_deadline(FunctionCallInfo fcinfo, int position)
 void
 report_missing_query(const char *name)
 {
+	citus_guard_missing_query(name);
 	ereport(ERROR,
 			errcode(ERRCODE_UNDEFINED_OBJECT),
 			errmsg("streaming query \"%s\" does not exist", name),

@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/arguments.h"
+#include "api/citus_guard.h"
 #include "api/create.h"
 #include "api/publication.h"
 #include "api/rejects.h"
@@ -73,7 +74,8 @@ query_claim_name(const char *name, bool if_not_exists)
 		ereport(ERROR,
 				errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("streaming query \"%s\" already exists", name),
-				errhint("Drop it with streaming.drop_query(), or pass if_not_exists => true."));
+				errhint("Drop it with streaming.%s(), or pass if_not_exists => true.",
+						citus_guard_owns_name(name) ? "citus_drop_query" : "drop_query"));
 	if (existing != NULL)
 		ereport(NOTICE,
 				errcode(ERRCODE_DUPLICATE_OBJECT),

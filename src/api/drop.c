@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "api/arguments.h"
+#include "api/citus_guard.h"
 #include "api/ddl.h"
 #include "api/fan_out_guard.h"
 #include "api/redefinition.h"
@@ -24,7 +25,6 @@
 #include "capture/restore.h"
 #include "catalog/batch_log.h"
 #include "catalog/capture.h"
-#include "catalog/citus.h"
 #include "catalog/dependents.h"
 #include "catalog/run.h"
 #include "catalog/table.h"
@@ -93,7 +93,7 @@ drop_table(Oid relid)
 static void
 refuse_record_of_cluster(const Definition *definition)
 {
-	if (citus_is_loaded() && options_in_cluster(definition->options) && citus_this_node() == 0 && citus_manages(linitial_oid(definition->sources)))
+	if (citus_guard_is_record(definition))
 		ereport(ERROR,
 				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot drop streaming query \"%s\" on the coordinator alone", definition->name),
@@ -119,10 +119,14 @@ streaming_drop_query(PG_FUNCTION_ARGS)
 
 	if (definition == NULL)
 	{
-		ereport(NOTICE, errmsg("streaming query \"%s\" does not exist, skipping", argument_text(fcinfo, 0, "name")));
+		const char *name = argument_text(fcinfo, 0, "name");
+
+		citus_guard_missing_query(name);
+		ereport(NOTICE, errmsg("streaming query \"%s\" does not exist, skipping", name));
 		PG_RETURN_VOID();
 	}
 	refuse_record_of_cluster(definition);
+	citus_guard_merge(definition, "drop", "citus_drop_query");
 	fan_out_guard_query(definition, "drop");
 
 	bool drop_rejects = drop_sink && OidIsValid(definition->rejects) && rejects_table_goes_with_query(definition);

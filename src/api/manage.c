@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
+#include "api/citus_guard.h"
 #include "api/fan_out_guard.h"
 #include "capture/buffer.h"
 #include "capture/restore.h"
@@ -105,6 +106,7 @@ streaming_advance_watermark(PG_FUNCTION_ARGS)
 	OwnerScope scope = owner_enter(definition_owner(definition), definition->settings);
 
 	restore_require_finished();
+	citus_guard_merge(definition, "advance the watermark of", "citus_advance_watermark");
 	fan_out_guard_query(definition, "advance the watermark of");
 	if (table_sources_retract(table_sources_open(definition->query, false)))
 		ereport(ERROR,

@@ -69,7 +69,7 @@ distribution_column_named(Oid relid, const char *name)
 		ereport(ERROR,
 				errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of source \"%s\" does not exist", name, get_rel_name(relid)),
-				errhint("Give distribute_by the name of one column for each source, in the order of the sources."));
+				errhint("Give distribute_by the name of one column for each source, in the order of the sources. Write its capitals as the table has them."));
 	if (!is_hashable(get_atttype(relid, column)))
 		ereport(ERROR,
 				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
