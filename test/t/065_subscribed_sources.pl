@@ -199,6 +199,13 @@ subtest 'a second copy' => sub {
 	$subscriber->safe_psql('restored', $dump);
 	is($subscriber->safe_psql('restored', $receipts), 'high numbers, low numbers', 'a dump remembers what was copied');
 
+	$subscriber->sql('ALTER TABLE numbers DETACH PARTITION low');
+	($dump) = PostgreSQL::Test::Utils::run_command([ 'pg_dump', '--no-subscriptions', '--exclude-table=low', $subscriber->connstr('postgres') ]);
+	$subscriber->sql('CREATE DATABASE pruned');
+	$subscriber->safe_psql('pruned', $dump);
+	is($subscriber->safe_psql('pruned', $receipts), 'high numbers', 'and can leave out a former partition');
+	$subscriber->sql('ALTER TABLE numbers ATTACH PARTITION low FOR VALUES FROM (0) TO (100)');
+
 	$subscriber->call('drop_query', @counting, 'maintained');
 	is($subscriber->sql('SELECT count(*) FROM streaming.subscription_receipts'), 0, 'dropped queries leave no receipts');
 };
