@@ -38,7 +38,7 @@ CREATE FUNCTION streaming.split_check_merge(name text, split streaming.query_spl
     LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF split.output_mode <> 'append' AND EXISTS (
-            SELECT FROM jsonb_each_text(split.merge_options) WHERE lower(btrim(key)) = 'foreach_batch' AND value !~* '\mweight\M') THEN
+            SELECT FROM jsonb_each_text(split.merge_options) WHERE lower(btrim(key)) = 'foreach_batch' AND value !~* E'\\mweight\\M') THEN
         RAISE feature_not_supported USING
             MESSAGE = format('option "foreach_batch" of streaming query "%s" must read the column "weight"', name),
             DETAIL = 'Outside append mode, a merge gives it the rows that go, with a negative weight, as well as those that come.',

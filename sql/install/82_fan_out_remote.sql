@@ -40,7 +40,7 @@ COMMENT ON FUNCTION streaming.fan_out_own_address IS 'internal: a connection str
 -- dblink cannot be cancelled while it connects.
 CREATE FUNCTION streaming.fan_out_impatient(address text) RETURNS text
     LANGUAGE sql IMMUTABLE
-    RETURN CASE WHEN address LIKE '%connect\_timeout%' THEN address
+    RETURN CASE WHEN address LIKE E'%connect\\_timeout%' THEN address
                 WHEN address !~ '^postgres(ql)?://' THEN 'connect_timeout=10 ' || address
                 WHEN address LIKE '%?%' THEN address || '&connect_timeout=10'
                 ELSE address || '?connect_timeout=10' END;

@@ -14,7 +14,7 @@ CREATE FUNCTION streaming.fan_out_survey(node integer, address text) RETURNS jso
             'is_standby', pg_is_in_recovery(),
             'release', (SELECT extversion FROM pg_extension WHERE extname = 'streaming'),
             'settings', (SELECT jsonb_object_agg(name, setting) FROM pg_settings
-                         WHERE name LIKE 'max\_%' OR name IN ('wal_level', 'shared_preload_libraries', 'streaming.max_workers')),
+                         WHERE name LIKE E'max\\_%' OR name IN ('wal_level', 'shared_preload_libraries', 'streaming.max_workers')),
             'slots', (SELECT count(*) FROM pg_replication_slots),
             'senders', (SELECT count(*) FROM pg_stat_replication),
             'origins', (SELECT count(*) FROM pg_replication_origin),
@@ -54,7 +54,7 @@ BEGIN
             HINT = 'Name a superuser in its connection string.';
     ELSIF (survey -> 'is_standby')::boolean THEN
         RAISE read_only_sql_transaction USING MESSAGE = format('%s is a standby', server), HINT = 'Use a server that can write.';
-    ELSIF settings ->> 'shared_preload_libraries' !~ '\mstreaming\M' THEN
+    ELSIF settings ->> 'shared_preload_libraries' !~ E'\\mstreaming\\M' THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('%s has not preloaded the library "streaming"', server),
             HINT = 'Add it to shared_preload_libraries there, and restart that server.';

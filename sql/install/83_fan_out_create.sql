@@ -39,7 +39,7 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = 'a fan-out needs from 1 to 64 nodes', DETAIL = format('It was given %s.', cardinality(nodes));
     END IF;
 
-    stray := (SELECT min(place) FROM unnest(nodes) WITH ORDINALITY n (address, place) WHERE (address ~ '=|^\s*postgres(ql)?://') IS NOT TRUE);
+    stray := (SELECT min(place) FROM unnest(nodes) WITH ORDINALITY n (address, place) WHERE (address ~ E'=|^\\s*postgres(ql)?://') IS NOT TRUE);
     IF stray IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('node %s is not a connection string', stray),
@@ -55,7 +55,7 @@ BEGIN
         RAISE null_value_not_allowed USING
             MESSAGE = 'distribute_by must not hold a NULL', HINT = 'Name a column for each source, or leave the argument out.';
     END IF;
-    IF lower(trigger) ~ '^\s*(once|available.?now)\s*$' THEN
+    IF lower(trigger) ~ E'^\\s*(once|available.?now)\\s*$' THEN
         RAISE feature_not_supported USING
             MESSAGE = format('a fan-out cannot have trigger "%s"', trigger),
             DETAIL = 'The nodes would stop before their rows have come.',

@@ -94,7 +94,7 @@ CREATE FUNCTION streaming.fan_out_warn_of_node(definition streaming.fan_out_defi
 DECLARE
     link CONSTANT text := definition.links[node];
     copy_slots CONSTANT text := (SELECT string_agg(quote_literal(slot_name), ', ') FROM pg_replication_slots
-                                 WHERE slot_name ~ '^pg_\d+_sync_' AND database = current_database() AND NOT active);
+                                 WHERE slot_name ~ '^pg_[0-9]+_sync_' AND database = current_database() AND NOT active);
 BEGIN
     RAISE WARNING 'fan-out "%" is not removed from node %', definition.name, node USING
         DETAIL = reason,
