@@ -30,7 +30,8 @@ SELECT streaming.drop_query('q@shards', drop_sink => true);
 SELECT streaming.alter_query('per_page', options => '{"cluster": true}');
 
 -- A view that looks like a coordinator's message is just a view.
-CREATE VIEW draft AS SELECT '{"commands": {"0": "DELETE FROM public.hits"}}'::text;
+SELECT encode('{"commands": {"0": "DELETE FROM public.hits"}}', 'base64') AS message \gset
+CREATE VIEW draft AS SELECT :'message'::text;
 ALTER VIEW draft RENAME TO streaming_message_1;
 SELECT count(*) FROM hits;
 

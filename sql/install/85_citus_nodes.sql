@@ -135,8 +135,9 @@ COMMENT ON FUNCTION streaming.citus_deliver IS 'internal: runs DDL that Citus pa
 CREATE FUNCTION streaming.citus_send(commands jsonb, settings jsonb DEFAULT '{}') RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    draft text := 'streaming_draft_' || pg_backend_pid();
-    message text := 'streaming_message_' || pg_backend_pid();
+    suffix text := replace(gen_random_uuid()::text, '-', '');
+    draft text := 'streaming_draft_' || suffix;
+    message text := 'streaming_message_' || suffix;
     schema regnamespace;
 BEGIN
     IF commands ? '0' THEN
@@ -159,7 +160,9 @@ BEGIN
             HINT = format('Grant CREATE on some schema to role %I.', current_user);
     END IF;
 
-    EXECUTE format('CREATE VIEW %s.%I AS SELECT %L::text', schema, draft, jsonb_build_object('commands', commands - '0', 'settings', settings));
+    -- Citus quotes a view's text by this session's standard_conforming_strings, and a node reads it by its own.
+    EXECUTE format('CREATE VIEW %s.%I AS SELECT %L::text', schema, draft,
+                   encode(convert_to(jsonb_build_object('commands', commands - '0', 'settings', settings)::text, 'UTF8'), 'base64'));
     IF NOT EXISTS (SELECT FROM pg_dist_object WHERE classid = 'pg_class'::regclass AND objid = format('%s.%I', schema, draft)::regclass) THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = 'Citus does not pass this session''s DDL on to the other nodes',

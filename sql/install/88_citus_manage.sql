@@ -9,26 +9,29 @@ CREATE FUNCTION streaming.citus_check_wait(name text, timeout interval) RETURNS 
     LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_citus_check_wait';
 COMMENT ON FUNCTION streaming.citus_check_wait IS 'internal: raises an error unless this transaction can wait for a query';
 
-CREATE FUNCTION streaming.citus_as_owner(name text, command text) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_citus_as_owner';
-COMMENT ON FUNCTION streaming.citus_as_owner IS 'internal: runs a command as a query''s owner, with its settings';
+CREATE FUNCTION streaming.citus_reset_as_owner(name text, start boolean) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'streaming_citus_reset_as_owner';
+COMMENT ON FUNCTION streaming.citus_reset_as_owner IS 'internal: runs citus_reset as the owner of a record, with its settings';
 
--- A query's owner can write anything in its option, so only tables of that role count.
+-- A query's owner can write anything in its option, so only tables of that role count, and no other role's query is taken for its merge.
 CREATE VIEW streaming.citus_records WITH (security_barrier) AS
 SELECT d.options -> 'cluster' ->> 'name' AS name,
        d.name AS node_query,
        d.sources::regclass[],
        d.options -> 'cluster' AS request,
        ARRAY(SELECT node::integer FROM jsonb_array_elements_text(lists.nodes) node WHERE node ~ '^[0-9]{1,9}$') AS nodes,
-       lists.tables <> '[]' AS merges,
-       ARRAY(SELECT c.oid::regclass
-             FROM jsonb_array_elements_text(lists.tables) WITH ORDINALITY t (name, place)
-             JOIN (pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace)
-               ON c.relowner = d.owner AND c.relkind = 'r' AND format('%I."%s"', n.nspname, c.relname) = t.name
-             ORDER BY place) AS tables
+       lists.tables <> '[]' AND NOT EXISTS (
+           SELECT FROM streaming.watched_queries m
+           WHERE m.name = d.options -> 'cluster' ->> 'name' AND m.owner <> d.owner AND NOT m.sources::regclass[] && own.tables) AS merges,
+       own.tables
 FROM streaming.watched_queries d,
      LATERAL (SELECT jsonb_path_query_array(d.options, '$.cluster.nodes[*]') AS nodes,
-                     jsonb_path_query_array(d.options, '$.cluster.tables[*]') AS tables) lists
+                     jsonb_path_query_array(d.options, '$.cluster.tables[*]') AS tables) lists,
+     LATERAL (SELECT ARRAY(SELECT c.oid::regclass
+                           FROM jsonb_array_elements_text(lists.tables) WITH ORDINALITY t (name, place)
+                           JOIN (pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace)
+                             ON c.relowner = d.owner AND c.relkind = 'r' AND format('%I."%s"', n.nspname, c.relname) = t.name
+                           ORDER BY place) AS tables) own
 WHERE d.name = streaming.citus_node_query(d.options -> 'cluster' ->> 'name');
 COMMENT ON VIEW streaming.citus_records IS 'internal: the queries of citus_create_query that the current role may see';
 GRANT SELECT ON streaming.citus_records TO PUBLIC;
@@ -162,7 +165,8 @@ BEGIN
 
     PERFORM streaming.citus_lock_tables(query.sources, 'moves');
     PERFORM streaming.citus_stop(query, NULL);
-    PERFORM FROM streaming.citus_ask('SELECT streaming.citus_settle()', query.nodes) WHERE query.merges;
+    -- A batch that is still prepared would hold its locks, or add its rows after the sink has been emptied.
+    PERFORM FROM streaming.citus_ask('SELECT streaming.citus_settle()', query.nodes);
     PERFORM streaming.citus_lock_everywhere(query.sources, 'all');
     PERFORM streaming.citus_send_same(format('SELECT streaming.citus_drop_here(%L)', query.node_query), streaming.citus_active_nodes());
     PERFORM streaming.citus_drop_here(query.name) WHERE query.merges;
@@ -222,7 +226,6 @@ COMMENT ON FUNCTION streaming.citus_empty IS 'internal: deletes the rows of a ta
 
 CREATE FUNCTION streaming.citus_reset_query(name text, start boolean DEFAULT true) RETURNS void
     LANGUAGE sql
-    RETURN streaming.citus_as_owner(
-        (streaming.citus_locked_record('citus_reset_query()', name, pg_catalog.jsonb_build_object('start', start))).node_query,
-        pg_catalog.format('SELECT streaming.citus_reset(%L, %L)', name, start));
+    RETURN streaming.citus_reset_as_owner(
+        (streaming.citus_locked_record('citus_reset_query()', name, pg_catalog.jsonb_build_object('start', start))).node_query, start);
 COMMENT ON FUNCTION streaming.citus_reset_query IS 'empties a query''s state and sink, and starts it over on the nodes that now have shards';

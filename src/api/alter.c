@@ -23,6 +23,7 @@
 #include "catalog/view.h"
 #include "plan/fingerprint.h"
 #include "runtime/owner.h"
+#include "sink/two_phase.h"
 #include "source/table_source.h"
 #include "worker/batch_trigger.h"
 #include "worker/checkpoint.h"
@@ -126,6 +127,9 @@ apply(Alteration *alteration, bool reset, bool has_options)
 	OwnerScope scope = owner_enter(definition_owner(alteration->definition), alteration->definition->settings);
 	Oid old_rejects = alteration->definition->rejects;
 
+	/* A batch that is still prepared on another node would add its rows after they have been deleted. */
+	if (reset && (citus_manages(alteration->definition->sink) || citus_manages(old_rejects)))
+		two_phase_settle();
 	if (alteration->sets_rejects)
 		rejects_table_set(alteration->definition, alteration->rejects);
 	if (reset && alteration->definition->rejects == old_rejects)

@@ -66,7 +66,8 @@ citus_guard_merge(const Definition *definition, const char *action, const char *
 {
 	const Definition *record = record_of(definition->name);
 
-	if (record != NULL && has_merge(record))
+	/* Any role can make a query that looks like a record. */
+	if (record != NULL && has_merge(record) && definition_owner(record) == definition_owner(definition))
 		ereport(ERROR,
 				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot %s streaming query \"%s\" on the coordinator alone", action, definition->name),

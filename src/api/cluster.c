@@ -27,6 +27,7 @@
 #include "runtime/owner.h"
 #include "runtime/query_lock.h"
 #include "sink/empty.h"
+#include "sink/two_phase.h"
 #include "source/table_lock.h"
 #include "worker/control.h"
 #include "worker/options.h"
@@ -38,7 +39,7 @@ SQL_FUNCTION(streaming_citus_claim_name);
 SQL_FUNCTION(streaming_citus_lock_query);
 SQL_FUNCTION(streaming_citus_check_wait);
 SQL_FUNCTION(streaming_citus_lock_tables);
-SQL_FUNCTION(streaming_citus_as_owner);
+SQL_FUNCTION(streaming_citus_reset_as_owner);
 SQL_FUNCTION(streaming_citus_settle);
 SQL_FUNCTION(streaming_citus_is_followed);
 SQL_FUNCTION(streaming_citus_selected_columns);
@@ -120,21 +121,21 @@ run_as(Oid role, ArrayType *settings, const char *command)
 }
 
 Datum
-streaming_citus_as_owner(PG_FUNCTION_ARGS)
+streaming_citus_reset_as_owner(PG_FUNCTION_ARGS)
 {
 	const Definition *definition = argument_query(fcinfo, ACCESS_MANAGE);
 
-	run_as(definition_owner(definition), definition->settings, argument_text(fcinfo, 1, "command"));
+	run_as(definition_owner(definition), definition->settings,
+		   psprintf("SELECT streaming.citus_reset((SELECT name FROM streaming.citus_records WHERE node_query OPERATOR(pg_catalog.=) %s), %s)",
+					quote_literal_cstr(definition->name), DatumGetBool(argument_required(fcinfo, 1, "start")) ? "true" : "false"));
 	PG_RETURN_VOID();
 }
 
-/* Citus keeps its function from other roles, though it only does sooner what its daemon would. */
 Datum
 streaming_citus_settle(PG_FUNCTION_ARGS)
 {
 	require_writable("citus_settle");
-	if (citus_is_loaded())
-		run_as(catalog_owner(), NULL, "SELECT pg_catalog.recover_prepared_transactions()");
+	two_phase_settle();
 	PG_RETURN_VOID();
 }
 
@@ -236,6 +237,6 @@ streaming_citus_receive(PG_FUNCTION_ARGS)
 
 	relation_close(view, NoLock);
 	if (message != NULL && owner == GetUserId())
-		run_as(owner, NULL, psprintf("SELECT streaming.citus_obey(%s)", quote_literal_cstr(message)));
+		run_as(owner, NULL, psprintf("SELECT streaming.citus_obey(pg_catalog.convert_from(pg_catalog.decode(%s::pg_catalog.text, 'base64'), 'UTF8')::pg_catalog.jsonb)", quote_literal_cstr(message)));
 	PG_RETURN_VOID();
 }

@@ -83,6 +83,15 @@ owner_enter(Oid owner, ArrayType *settings)
 	return scope;
 }
 
+OwnerScope
+owner_enter_unasked(Oid owner)
+{
+	OwnerScope scope = owner_enter(owner, NULL);
+
+	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return scope;
+}
+
 void
 owner_leave(const OwnerScope *scope)
 {

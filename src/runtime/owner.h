@@ -29,4 +29,7 @@ extern void owner_become(Oid owner);
 extern OwnerScope owner_enter(Oid owner, ArrayType *settings);
 extern void owner_leave(const OwnerScope *scope);
 
+/* The same for a role that has not chosen the present search_path, and whose functions must not follow it. */
+extern OwnerScope owner_enter_unasked(Oid owner);
+
 #endif

@@ -79,7 +79,7 @@ static bool
 shards_are_empty(Oid relid)
 {
 	Relation table = table_open(relid, RowExclusiveLock);
-	OwnerScope scope = owner_enter(table->rd_rel->relowner, NULL);
+	OwnerScope scope = owner_enter_unasked(table->rd_rel->relowner);
 	bool is_empty;
 
 	table_close(table, NoLock);

@@ -19,6 +19,7 @@
 #include "utils/rel.h"
 
 #include "catalog/citus.h"
+#include "catalog/table.h"
 #include "catalog/view.h"
 #include "runtime/compat.h"
 #include "runtime/owner.h"
@@ -81,7 +82,7 @@ insert_nothing(Oid relid)
 	char *sql = psprintf("INSERT INTO %s %s FROM pg_catalog.generate_series(1, 0)", relation_qualified_name(relid), nothing_to_insert(table));
 
 	/* The query's owner may have the right only to update or delete. */
-	OwnerScope scope = owner_enter(table->rd_rel->relowner, NULL);
+	OwnerScope scope = owner_enter_unasked(table->rd_rel->relowner);
 
 	table_close(table, NoLock);
 	sink_run_command(sql);
@@ -97,8 +98,26 @@ two_phase_end(void)
 	Oid relid = is_distributed_transaction() ? written_table() : InvalidOid;
 
 	if (OidIsValid(relid))
+	{
 		insert_nothing(relid);
+
+		/* The other nodes commit right after us, and for good, whatever synchronous_commit says. */
+		ForceSyncCommit();
+	}
 	EndImplicitTransactionBlock();
+}
+
+/* Citus keeps its function from other roles, though it only does sooner what its daemon would. */
+void
+two_phase_settle(void)
+{
+	if (!citus_is_loaded())
+		return;
+
+	OwnerScope scope = owner_enter_unasked(catalog_owner());
+
+	sink_run_command("SELECT pg_catalog.recover_prepared_transactions()");
+	owner_leave(&scope);
 }
 
 /* Where they are raised is all that tells them from others.  To take a bug for one only costs retries. */

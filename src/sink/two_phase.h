@@ -10,6 +10,9 @@ extern void two_phase_begin(void);
 /* For its end: if it has written to a Citus table, the commit that follows has two phases. */
 extern void two_phase_end(void);
 
+/* Completes this node's commits that a failure has left between their phases. */
+extern void two_phase_settle(void);
+
 /* Is this one of the errors without a code by which Citus says that a node has gone? */
 extern bool two_phase_lost_node(const ErrorData *error);
 

@@ -68,13 +68,13 @@ sub set_standby
 # and waits for a standby that does not exist.
 sub hold_between_phases
 {
-	my ($name, $minute) = @_;
+	my ($name, $insert) = @_;
 	my $log_size = -s $first->logfile;
 	my $probe = $first->connection;
 	my $is_busy = 0;
 
-	$first->arm('before_commit', 'pause', query => "$name\@shards");
-	add_clicks($minute);
+	$first->arm('before_commit', 'pause', query => $name);
+	$insert->();
 	$first->wait_for_log(qr/reached fault point before_commit/, $log_size);
 	set_standby($first, 'nobody');
 
@@ -88,8 +88,15 @@ sub hold_between_phases
 		return $state eq 'SyncRep';
 	});
 	$first->disarm('before_commit');
-	$first->wait_for_status("$name\@shards", q{waiting_for = 'a synchronous standby' OR pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep')});
+	$first->wait_for_status($name, q{waiting_for = 'a synchronous standby' OR pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep')});
 	return;
+}
+
+sub crash_first
+{
+	$first->stop('immediate');
+	$first->reset_settings;
+	return $first->start;
 }
 
 # Calls a function while two sessions insert, one of them through a worker.
@@ -158,10 +165,8 @@ my $final = "SELECT * FROM ($minutes) m WHERE window_start < (SELECT max(ts) FRO
 subtest 'a worker is killed between the two phases of a commit' => sub {
 	$cluster->catches_up('minutes', $final);
 	$coordinator->sql("SELECT streaming.citus_stop_query('$_')") for qw(by_page copied);
-	hold_between_phases('minutes', 5);
-	$first->stop('immediate');
-	$first->reset_settings;
-	$first->start;
+	hold_between_phases('minutes@shards', sub { add_clicks(5) });
+	crash_first();
 	is($coordinator->sql('SELECT count(*) FROM pg_prepared_xacts'), 1, 'the batch stays prepared');
 
 	add_clicks(6);
@@ -175,9 +180,36 @@ subtest 'a worker is killed between the two phases of a commit' => sub {
 	all_catch_up('afterwards');
 };
 
+subtest 'a reset does not leave a prepared batch to commit after it' => sub {
+	$coordinator->sql("SELECT streaming.citus_stop_query('$_')") for qw(by_page minutes copied);
+	$coordinator->sql(<<~'END');
+		CREATE TABLE scattered (id bigint, user_id int);
+		SELECT create_distributed_table('scattered', 'id', colocate_with => 'none');
+		SELECT streaming.citus_create_query('scattered', 'SELECT id, user_id FROM clicks', sink => 'scattered');
+		END
+	$coordinator->call('citus_process_all_available', 'scattered');
+	hold_between_phases('scattered@shards', sub { add_clicks(7) });
+	crash_first();
+	ok($second->sql('SELECT count(*) FROM pg_prepared_xacts'), 'the batch stays prepared');
+	$coordinator->call('citus_reset_query', 'scattered');
+	$cluster->catches_up('scattered', $selects{copied});
+	$coordinator->call('citus_drop_query', 'scattered');
+
+	$coordinator->sql('TRUNCATE scattered');
+	$first->sql(q{CREATE TABLE own (id bigint); SELECT streaming.create_query('own', 'TABLE own', sink => 'scattered')});
+	hold_between_phases('own', sub { $first->sql('INSERT INTO own SELECT generate_series(1, 40)') });
+	crash_first();
+	$first->sql(q{SELECT streaming.alter_query('own', reset => true)});
+	$first->call('process_all_available', 'own');
+	$first->sql('SELECT recover_prepared_transactions()');
+	is($first->sql('SELECT count(*) FROM scattered'), 40, 'nor does that of a query on one server');
+	$first->call('drop_query', 'own');
+	$coordinator->sql("SELECT streaming.citus_start_query('$_')") for qw(by_page minutes copied);
+};
+
 subtest 'the coordinator is killed' => sub {
 	$coordinator->sql("SELECT streaming.citus_stop_query('$_')") for qw(minutes copied);
-	hold_between_phases('by_page', 8);
+	hold_between_phases('by_page@shards', sub { add_clicks(8) });
 	$coordinator->stop('immediate');
 	set_standby($first, '');
 
