@@ -56,7 +56,10 @@ for my $action (qw(40001 exit crash))
 	my $offset = -s $primary->logfile;
 
 	$primary->arm('after_sink', $action);
-	add_row($db);
+
+	# A crash can come between the commit and its reply.
+	$added++;
+	$primary->connection->attempt("INSERT INTO numbers VALUES ($added)");
 	$primary->wait_for_log(qr/reached fault point after_sink/, $offset);
 	$db->wait_until_lost if $action eq 'crash';
 	$db->wait_until('true');
