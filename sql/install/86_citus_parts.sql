@@ -108,7 +108,12 @@ CREATE FUNCTION streaming.citus_create_parts(name text, split streaming.query_sp
 DECLARE
     columns text[] := streaming.citus_selected_columns(split.node_query);
 BEGIN
-    IF split.node_output_mode = 'update' AND NOT split.node_retracts AND (split.part_key <@ columns) IS NOT TRUE THEN
+    IF columns = '{}' THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('cannot bring the rows of streaming query "%s" to the coordinator', name),
+            DETAIL = 'They have no column.',
+            HINT = 'Select a column, or a constant.';
+    ELSIF split.node_output_mode = 'update' AND NOT split.node_retracts AND (split.part_key <@ columns) IS NOT TRUE THEN
         RAISE feature_not_supported USING
             MESSAGE = format('cannot bring the changing rows of streaming query "%s" to the coordinator', name),
             DETAIL = 'They lack a part of the key by which an old row could be found there.',

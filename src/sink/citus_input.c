@@ -13,6 +13,7 @@
 #include "parser/parser.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 
 #include "catalog/citus.h"
 #include "runtime/compat.h"
@@ -123,10 +124,23 @@ citus_input_adapt(const char *text, List *inputs)
 	return adapted.data;
 }
 
+/* If any type is composite or has no binary form, Citus sends the rows as text, which another node reads by its own settings. */
+static int
+print_portably(void)
+{
+	static const char *const settings[][2] = {{"DateStyle", "ISO"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "1"}};
+	int level = NewGUCNestLevel();
+
+	for (size_t i = 0; i < lengthof(settings); i++)
+		(void) set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return level;
+}
+
 int
 citus_input_execute(const char *text, List *inputs, const SPIExecuteOptions *options)
 {
 	volatile int result = 0;
+	int level = print_portably();
 
 	offered_inputs = inputs;
 	offered_to = GetUserId();
@@ -139,6 +153,7 @@ citus_input_execute(const char *text, List *inputs, const SPIExecuteOptions *opt
 		offered_inputs = NIL;
 	}
 	PG_END_TRY();
+	AtEOXact_GUC(true, level);
 	return result;
 }
 

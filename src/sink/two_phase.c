@@ -59,27 +59,35 @@ written_table(void)
 	return InvalidOid;
 }
 
-/* Citus needs the distribution column; in other tables any that can be written will do. */
-static const char *
+/* Every column gets a null of its own type, so that no default or cast is planned. */
+static char *
 nothing_to_insert(Relation table)
 {
-	AttrNumber distribution = citus_distribution_column(RelationGetRelid(table));
+	const char *name = relation_qualified_name(RelationGetRelid(table));
+	StringInfoData columns;
+	StringInfoData values;
 
+	initStringInfo(&columns);
+	initStringInfo(&values);
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 
-		if (distribution != InvalidAttrNumber ? column->attnum == distribution : !column->attisdropped && !column->attgenerated)
-			return psprintf("(%s) OVERRIDING SYSTEM VALUE SELECT NULL", quote_identifier(NameStr(column->attname)));
+		if (column->attisdropped || column->attgenerated)
+			continue;
+		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "(", quote_identifier(NameStr(column->attname)));
+		appendStringInfo(&values, "%s(NULL::%s).%s", values.len > 0 ? ", " : "", name, quote_identifier(NameStr(column->attname)));
 	}
-	return "SELECT";
+	if (columns.len > 0)
+		appendStringInfoString(&columns, ") OVERRIDING SYSTEM VALUE");
+	return psprintf("INSERT INTO %s %s SELECT %s FROM pg_catalog.generate_series(1, 0)", name, columns.data, values.data);
 }
 
 static void
 insert_nothing(Oid relid)
 {
 	Relation table = table_open(relid, NoLock);
-	char *sql = psprintf("INSERT INTO %s %s FROM pg_catalog.generate_series(1, 0)", relation_qualified_name(relid), nothing_to_insert(table));
+	char *sql = nothing_to_insert(table);
 
 	/* The query's owner may have the right only to update or delete. */
 	OwnerScope scope = owner_enter_unasked(table->rd_rel->relowner);
@@ -124,8 +132,8 @@ two_phase_settle(void)
 bool
 two_phase_lost_node(const ErrorData *error)
 {
-	static const char *const files[] = {"adaptive_executor.c", "connection_management.c", "intermediate_results.c", "multi_copy.c",
-										"placement_connection.c", "remote_commands.c", "remote_transaction.c"};
+	static const char *const files[] = {"adaptive_executor.c", "connection_management.c", "intermediate_results.c", "metadata_cache.c",
+										"multi_copy.c", "placement_connection.c", "remote_commands.c", "remote_transaction.c"};
 
 	if (error->sqlerrcode != ERRCODE_INTERNAL_ERROR || error->filename == NULL || !citus_is_loaded())
 		return false;

@@ -13,7 +13,7 @@ extern void two_phase_end(void);
 /* Completes this node's commits that a failure has left between their phases. */
 extern void two_phase_settle(void);
 
-/* Is this one of the errors without a code by which Citus says that a node has gone? */
+/* Is this one of the errors without a code by which Citus says that a node, or a shard that was split, has gone? */
 extern bool two_phase_lost_node(const ErrorData *error);
 
 #endif

@@ -17,6 +17,7 @@ $coordinator->sql(<<~'END');
 	CREATE ROLE app LOGIN;
 	GRANT CREATE ON SCHEMA public TO app;
 	GRANT USAGE ON SCHEMA streaming TO app;
+	CREATE TYPE visit AS (day date, stay interval, share float8);
 	CREATE TYPE mood AS ENUM ('low', 'high');
 	CREATE TABLE clicks (user_id int NOT NULL, page text, mood mood, amount float8);
 	CREATE TABLE lone (user_id int NOT NULL, page text);
@@ -50,6 +51,8 @@ for my $case (
 	[ 'one_shard', 'SELECT user_id, count(*) FROM lone GROUP BY 1' ],
 	[ 'one_merged', 'SELECT page, count(*) FROM lone GROUP BY 1' ],
 	[ 'uneven', 'SELECT page, count(*) FROM (SELECT page FROM lone UNION ALL SELECT page FROM clicks) u GROUP BY 1', q{ARRAY[streaming.source('lone'), streaming.source('clicks')]} ],
+	[ 'visits', q{SELECT ROW(date '2024-02-01' + user_id, make_interval(days => -1, secs => -amount), amount / 7)::visit FROM clicks}, undef,
+		q{SET DateStyle = 'SQL, DMY'; SET IntervalStyle = sql_standard; SET extra_float_digits = 0;} ],
 	[ 'escaped', q{SELECT page || E'\\\\"' AS "The page", count(*) FROM clicks GROUP BY 1}, undef, 'SET standard_conforming_strings = off; SET escape_string_warning = off;' ])
 {
 	my ($name, $select, $arguments, $before) = @$case;
@@ -61,6 +64,32 @@ for my $case (
 	$cluster->catches_up($name, $select);
 	$coordinator->sql("SELECT streaming.citus_drop_query('$name', drop_sink => true)");
 }
+
+like($coordinator->error_of(creation('bare', 'SELECT FROM clicks')), qr/0A000: .*no column/s, 'rows without columns are refused');
+
+subtest "a sink's shard is split while a batch waits for another" => sub {
+	my $select = 'SELECT user_id, page FROM clicks';
+	my $holder = $worker->connection;
+
+	$coordinator->sql(q{CREATE TABLE apart (user_id int, page text); SELECT create_distributed_table('apart', 'user_id', colocate_with => 'none')});
+	$coordinator->sql(creation('apart', $select, q{sink => 'apart'}));
+	$coordinator->call('citus_process_all_available', 'apart');
+
+	my $held = $cluster->shard_on('apart', $worker);
+
+	$holder->query("BEGIN; SELECT lock_shard_metadata(7, ARRAY[$held])");
+	add_clicks();
+	$worker->wait_until(q{EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted)});
+	$coordinator->sql(<<~"END");
+		SELECT shardid, shardminvalue::int + 1000 AS point, nodeid
+		FROM pg_dist_shard JOIN pg_dist_placement USING (shardid) JOIN pg_dist_node USING (groupid)
+		WHERE logicalrelid = 'apart'::regclass AND groupid <> 0 AND shardid <> $held \\gset
+		SELECT citus_split_shard_by_split_points(:shardid, ARRAY[:'point'], ARRAY[:nodeid, :nodeid], 'block_writes')
+		END
+	$holder->disconnect;
+	$cluster->catches_up('apart', $select);
+	$coordinator->call('citus_drop_query', 'apart');
+};
 
 subtest 'a record reaches no query but its own merge' => sub {
 	$coordinator->sql(q{CREATE TABLE plain (n int); GRANT ALL ON lone TO app; SELECT streaming.create_query('mine', 'TABLE plain')});
@@ -99,9 +128,11 @@ subtest 'a batch that wrote to another node outlasts a crash, whatever synchrono
 subtest "a query's search_path does not reach what a table's owner runs" => sub {
 	$coordinator->sql(<<~'END');
 		CREATE FUNCTION stamp() RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN abs(1); END';
-		CREATE TABLE tallies (id int, n int DEFAULT stamp());
+		CREATE FUNCTION restamp() RETURNS int LANGUAGE sql AS 'SELECT stamp()';
+		CREATE DOMAIN tally AS int NOT NULL;
+		CREATE TABLE tallies (id int, n tally DEFAULT stamp(), m int DEFAULT restamp(), serial bigint GENERATED ALWAYS AS IDENTITY, twice int GENERATED ALWAYS AS (2 * n) STORED);
 		SELECT create_distributed_table('tallies', 'id');
-		INSERT INTO tallies SELECT generate_series(1, 10), 0;
+		INSERT INTO tallies SELECT generate_series(1, 10), 0, 0;
 		GRANT SELECT, UPDATE ON tallies TO app;
 		SET ROLE app;
 		CREATE FUNCTION public.abs(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$BEGIN RAISE 'called by %', current_user; END$$;
