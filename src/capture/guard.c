@@ -4,17 +4,19 @@
  * Dropping, renaming or replacing a capture trigger is refused, and so is a
  * child of a source whose rows would be missed.  ENABLE and DISABLE TRIGGER ALL
  * are common around bulk loads, so those succeed and the capture trigger is
- * mended.  A change log may be moved, tuned and rewritten, but not reshaped.
+ * mended.  A change log may be moved, tuned and rewritten, but not reshaped; nor may our other tables.
  * What partitions bring to a retract source, or take from it, is in partitions.c.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
+#include "commands/extension.h"
 #include "commands/trigger.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -388,15 +390,32 @@ refuse_if_change_log(const RangeVar *relation)
 	}
 }
 
+/* The library takes their rows apart by position. */
+static void
+refuse_if_own_table(const RangeVar *relation)
+{
+	Oid relid = RangeVarGetRelid(relation, NoLock, true);
+	Oid extension = OidIsValid(relid) && !creating_extension ? getExtensionOfObject(RelationRelationId, relid) : InvalidOid;
+
+	if (OidIsValid(extension) && extension == get_extension_oid("streaming", true))
+		ereport(ERROR,
+				errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot change the columns of \"%s\", which is part of extension \"streaming\"", get_rel_name(relid)),
+				errhint("Keep further columns in a table of your own."));
+}
+
+static bool
+changes_columns(const AlterTableCmd *command)
+{
+	return command->subtype == AT_AddColumn || command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType;
+}
+
 /* A restore adds a log's primary key. */
 static bool
 would_harm_log(const AlterTableCmd *command)
 {
 	switch (command->subtype)
 	{
-		case AT_AddColumn:
-		case AT_DropColumn:
-		case AT_AlterColumnType:
 		case AT_AddIdentity:
 		case AT_DropOf:
 		case AT_SetUnLogged:
@@ -405,7 +424,7 @@ would_harm_log(const AlterTableCmd *command)
 		case AT_AddConstraint:
 			return castNode(Constraint, command->def)->contype != CONSTR_PRIMARY;
 		default:
-			return false;
+			return changes_columns(command);
 	}
 }
 
@@ -419,6 +438,8 @@ guard_alter_table_early(const AlterTableStmt *statement)
 	{
 		if (would_harm_log(lfirst(cell)))
 			refuse_if_change_log(statement->relation);
+		if (changes_columns(lfirst(cell)))
+			refuse_if_own_table(statement->relation);
 		if (is_detach(lfirst(cell)))
 			partitions_prepare_detach(statement->relation);
 	}

@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/table.h"
+#include "catalog/version.h"
 #include "runtime/compat.h"
 
 /* InvalidOid while it is not known. */
@@ -125,6 +126,7 @@ catalog_open(const char *name, LOCKMODE lockmode)
 				(errcode(ERRCODE_UNDEFINED_TABLE),
 				 errmsg("table \"%s.%s\" does not exist", STREAMING_SCHEMA, name),
 				 errhint("Check that extension \"streaming\" is installed in this database.")));
+	version_check_columns(name, RelationGetNumberOfAttributes(relation));
 	return relation;
 }
 

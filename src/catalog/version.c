@@ -11,6 +11,36 @@
 #include "catalog/table.h"
 #include "catalog/version.h"
 
+/* The tables that C code reads or writes, into arrays of this size. */
+static const struct
+{
+	const char *name;
+	int columns;
+} known_tables[] = {
+	{"backlog_limits", 2},
+	{"batch_commits", 32},
+	{"batch_offsets", 8},
+	{"capture_seals", 5},
+	{"captured_shards", 4},
+	{"captured_tables", 5},
+	{"generation", 1},
+	{"given_up_queries", 6},
+	{"history_chunks", 6},
+	{"listener_definitions", 6},
+	{"query_definitions", 25},
+	{"query_runs", 9},
+	{"query_sources", 14},
+	{"query_starts", 3},
+	{"renames", 6},
+	{"rollup_buckets", 15},
+	{"rollup_positions", 2},
+	{"sharded_sources", 5},
+	{"source_positions", 5},
+	{"state_blocks", 3},
+	{"state_pieces", 8},
+	{"subscription_receipts", 4},
+	{"watermark_requests", 6}};
+
 /* Versions are numbers between dots. */
 static bool
 is_newer(const char *version, const char *other)
@@ -37,7 +67,7 @@ report_mismatch(int level, const char *version)
 			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("extension \"streaming\" has version %s in database \"%s\", but the loaded library is for version %s",
 				   version, get_database_name(MyDatabaseId), SCHEMA_VERSION),
-			errdetail("Queries do not run until the two agree. Rows are still captured."),
+			errdetail("Queries do not run until the two agree."),
 			is_newer(version, SCHEMA_VERSION) ?
 				errhint("Install version %s of the extension, and restart the server.", version) :
 				errhint("Run ALTER EXTENSION streaming UPDATE in that database."));
@@ -52,6 +82,21 @@ version_check(int level)
 		return true;
 	report_mismatch(level, version);
 	return false;
+}
+
+void
+version_check_columns(const char *table, int columns)
+{
+	for (size_t i = 0; i < lengthof(known_tables); i++)
+	{
+		if (strcmp(known_tables[i].name, table) == 0 && columns <= known_tables[i].columns)
+			return;
+	}
+	version_check(ERROR);
+	ereport(ERROR,
+			errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("table \"%s.%s\" has columns that the loaded library does not know", STREAMING_SCHEMA, table),
+			errhint("Drop them, and then dump and restore the database."));
 }
 
 void

@@ -14,6 +14,9 @@
 /* True also where the extension is not installed.  If not, it reports at "level" what to do. */
 extern bool version_check(int level);
 
+/* Raises an error if one of our tables is wider than the library knows it, as that of a later release may be. */
+extern void version_check_columns(const char *table, int columns);
+
 /* Raises an error within a script of ours that is newer than the loaded library. */
 extern void version_check_script(void);
 

@@ -86,5 +86,20 @@ $node->sql('ALTER EXTENSION streaming UPDATE');
 $node->wait_until('(SELECT count(*) FROM copied) = (SELECT count(*) FROM events)');
 check_sinks($node, 'after the update they resume by themselves, and have lost no row');
 
+for my $change ('ADD added int', 'DROP delay CASCADE', 'ALTER source TYPE bigint')
+{
+	like($node->error_of("ALTER TABLE streaming.query_sources $change"), qr/2BP01: cannot change the columns/, "outside an update: $change");
+}
+
+# As on a standby that is promoted with an older library than its primary had.
+$node->sql(<<'END');
+SELECT streaming.stop_query(name) FROM samples;
+UPDATE pg_event_trigger SET evtenabled = 'D';
+ALTER TABLE streaming.query_sources ADD added int DEFAULT 1;
+END
+like($node->error_of('SELECT add_rows(1)'), qr/55000: .* has columns that the loaded library does not know/, 'an unknown column is not read');
+$node->sql("UPDATE pg_extension SET extversion = '999.0' WHERE extname = 'streaming'");
+like($node->error_of('SELECT add_rows(1)'), qr/55000.*HINT:  Install version 999\.0/s, 'that of a later release asks for its library');
+
 $node->finish;
 done_testing();
