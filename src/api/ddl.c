@@ -261,7 +261,7 @@ reshapes_rows(const AlterTableCmd *command)
 	if (command->subtype == AT_SetExpression)
 		return true;
 #endif
-	return command->subtype == AT_AddColumn || command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType;
+	return changes_columns(command);
 }
 
 static void

@@ -142,7 +142,7 @@ after_alter_table(const AlterTableStmt *statement)
 	{
 		const AlterTableCmd *command = lfirst(cell);
 
-		if (command->subtype == AT_AddColumn || command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType)
+		if (changes_columns(command))
 			row_types_changed(statement->relation, CHANGE_OF_VALUES);
 #if PG_VERSION_NUM >= 170000
 		if (command->subtype == AT_SetExpression)

@@ -404,12 +404,6 @@ refuse_if_own_table(const RangeVar *relation)
 				errhint("Keep further columns in a table of your own."));
 }
 
-static bool
-changes_columns(const AlterTableCmd *command)
-{
-	return command->subtype == AT_AddColumn || command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType;
-}
-
 /* A restore adds a log's primary key. */
 static bool
 would_harm_log(const AlterTableCmd *command)

@@ -17,4 +17,10 @@ event_of_call(FunctionCallInfo fcinfo)
 	return (EventTriggerData *) fcinfo->context;
 }
 
+static inline bool
+changes_columns(const AlterTableCmd *command)
+{
+	return command->subtype == AT_AddColumn || command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType;
+}
+
 #endif
